@@ -1,0 +1,1 @@
+//! The scalars and the tape of ampi.
