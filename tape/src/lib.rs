@@ -1,1 +1,43 @@
-//! The scalars and the tape of ampi.
+//! The scalars and the tape of ampi: automatic differentiation without MPI.
+//!
+//! Write a function once, generic over [`Scalar`]. On `f64` it runs at plain speed, on [`Dual`] it carries tangents,
+//! and on [`Real`] it is recorded on a [`Tape`], whose reverse sweep gives the whole gradient.
+//!
+//! ```
+//! use ampi_tape::{Scalar, Tape};
+//!
+//! fn rosenbrock<T: Scalar>([x, y]: [T; 2]) -> T {
+//!     (x - 1.0).powi(2) + (y - x * x).powi(2) * 100.0
+//! }
+//!
+//! let tape = Tape::new();
+//! let point = tape.input(&[2.0, 3.0]);
+//! let gradient = tape.gradient(rosenbrock(point))?;
+//! assert_eq!(gradient.of(&point)?, [802.0, -200.0]);
+//! # Ok::<(), ampi_tape::Error>(())
+//! ```
+
+mod data;
+mod engine;
+mod error;
+mod gradient;
+#[doc(hidden)]
+pub mod hook;
+mod pause;
+mod position;
+mod scalar;
+mod shape;
+mod statistics;
+mod tape;
+mod variables;
+
+pub use data::{Data, DataMut, Element};
+pub use error::{Error, ErrorKind, Result};
+pub use gradient::Gradient;
+pub use num_traits::{Float, FloatConst};
+pub use pause::{Paused, is_paused, pause};
+pub use position::Position;
+pub use scalar::{Arithmetic, Dual, Elementary, Real, Scalar, Value};
+pub use shape::Shape;
+pub use statistics::Statistics;
+pub use tape::{Tape, release_memory};

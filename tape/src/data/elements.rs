@@ -5,7 +5,7 @@
 use bytemuck::Pod;
 
 use super::{Basic, DataMut, Signature};
-use crate::{Dual, Real, Value, __lone_data};
+use crate::{__lone_data, Dual, Real, Value};
 
 /// A value of fixed size that can be sent: a number, a `bool`, a scalar, an array or tuple of elements, or a struct
 /// with `#[derive(Element)]`.

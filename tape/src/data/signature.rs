@@ -102,7 +102,11 @@ impl Signature {
     /// A value of this signature with `tangents` tangents.
     pub(crate) const fn dual(self, tangents: usize) -> Self {
         let whole = self.repeated(tangents + 1);
-        Self { dual_words: whole.bytes / 8, sequence: Sequence::single(whole.sequence.hash.rotate_left(17) >> 1), ..whole }
+        Self {
+            dual_words: whole.bytes / 8,
+            sequence: Sequence::single(whole.sequence.hash.rotate_left(17) >> 1),
+            ..whole
+        }
     }
 
     /// A `Real` with a value of this signature. Its identifier is not packed.
@@ -127,7 +131,9 @@ impl Signature {
                 _ if same_basic => self.basic,
                 _ => None,
             },
-            in_memory_order: self.in_memory_order && Self::is_packed::<F>() && (offset == self.bytes || field.bytes == 0),
+            in_memory_order: self.in_memory_order
+                && Self::is_packed::<F>()
+                && (offset == self.bytes || field.bytes == 0),
         }
     }
 

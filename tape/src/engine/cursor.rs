@@ -1,0 +1,146 @@
+//! The few words that an operator needs of the innermost recording.
+//!
+//! They sit in a thread-local without a destructor, which costs no more to reach than a global. Whoever touches the
+//! recording itself first [`park`](Cursor::park)s the cursor and then [`aim`](Cursor::aim)s it again.
+
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr::null_mut;
+
+use super::entry::{Entry, Header};
+use super::recording::Recording;
+use super::{Id, SLOT_LIMIT, Slot};
+
+/// The identifiers of a recording's current run, which turn into slots by a subtraction.
+#[derive(Clone, Copy)]
+pub struct Window {
+    start: Id,
+    first_slot: Slot,
+}
+
+impl Window {
+    /// No identifier lies this high.
+    const EMPTY: Self = Self { start: Id::MAX - SLOT_LIMIT, first_slot: 0 };
+
+    #[inline(always)]
+    pub fn slot(self, id: Id) -> Option<Slot> {
+        let offset = id.wrapping_sub(self.start);
+        (offset < SLOT_LIMIT).then(|| self.first_slot + offset as Slot)
+    }
+
+    /// Two slots for one comparison.
+    #[inline(always)]
+    pub fn slots(self, a: Id, b: Id) -> Option<(Slot, Slot)> {
+        let (a, b) = (a.wrapping_sub(self.start), b.wrapping_sub(self.start));
+        (a | b < SLOT_LIMIT).then(|| (self.first_slot + a as Slot, self.first_slot + b as Slot))
+    }
+}
+
+pub struct Cursor {
+    /// Where the next entry goes. Null while nothing is being recorded.
+    free: Cell<*mut u64>,
+    /// How far entries may be written without asking the recording.
+    end: Cell<*mut u64>,
+    next: Cell<Id>,
+    surplus: Cell<u32>,
+    window: Cell<Window>,
+    is_paused: Cell<bool>,
+}
+
+thread_local! {
+    static CURSOR: Cursor = const {
+        Cursor {
+            free: Cell::new(null_mut()),
+            end: Cell::new(null_mut()),
+            next: Cell::new(0),
+            surplus: Cell::new(0),
+            window: Cell::new(Window::EMPTY),
+            is_paused: Cell::new(false),
+        }
+    };
+}
+
+/// Lends this thread's cursor.
+#[inline(always)]
+pub fn with<R>(action: impl FnOnce(&Cursor) -> R) -> R {
+    // Only the address passes through `LocalKey`, whose methods would not be inlined with a large closure in them.
+    let cursor = CURSOR.with(std::ptr::from_ref);
+    // SAFETY: a thread-local without a destructor lives as long as its thread, and the reference cannot leave it.
+    action(unsafe { &*cursor })
+}
+
+impl Cursor {
+    #[inline(always)]
+    pub fn window(&self) -> Window {
+        self.window.get()
+    }
+
+    /// Whether there is a recording, but it takes no entries.
+    #[inline(always)]
+    pub fn is_paused(&self) -> bool {
+        self.is_paused.get()
+    }
+
+    /// Whether an entry with `data` words before its header can be written.
+    #[inline(always)]
+    pub fn has_room(&self, data: usize) -> bool {
+        self.free.get().wrapping_add(data) < self.end.get()
+    }
+
+    /// Appends an entry with `outputs` variables and `data` words that `fill` writes. Gives the first identifier.
+    ///
+    /// # Safety
+    /// There must be room, by [`has_room`](Self::has_room) or by the recording's `reserve`. The entry must be whole,
+    /// for the recording's value type, and name only slots that it has. `fill` must not touch the cursor.
+    #[inline(always)]
+    pub unsafe fn append(&self, entry: Entry, outputs: usize, data: usize, fill: impl FnOnce(*mut u64)) -> Id {
+        let (free, id) = (self.free.get(), self.next.get());
+        fill(free);
+        // SAFETY: the caller has checked the room.
+        unsafe {
+            free.add(data).cast::<Header>().write(entry.encode());
+            self.free.set(free.add(data + 1));
+        }
+        self.next.set(id + outputs as Id);
+        if outputs > 1 {
+            self.surplus.set(self.surplus.get() + outputs as u32 - 1);
+        }
+        id
+    }
+
+    /// Tells the recording that the cursor was aimed at what has been written since, and lets go of it.
+    #[inline]
+    pub fn park(&self, recording: Option<&mut Recording>) {
+        let free = self.free.replace(null_mut());
+        self.end.set(null_mut());
+        if let Some(recording) = recording
+            && !free.is_null()
+        {
+            recording.stream.use_up_to(free);
+            recording.ids.current.end = self.next.get();
+            recording.status.surplus = self.surplus.get();
+        }
+    }
+
+    /// Points the parked cursor at the end of `recording`.
+    ///
+    /// # Safety
+    /// The cursor must be parked again before the recording is touched or dropped.
+    #[inline]
+    pub unsafe fn aim(&self, recording: Option<&mut Recording>) {
+        self.is_paused.set(recording.as_ref().is_some_and(|recording| !recording.is_recording()));
+        let Some(recording) = recording.filter(|recording| recording.is_recording()) else {
+            return self.window.set(Window::EMPTY);
+        };
+        let run = recording.ids.current;
+        self.window.set(Window { start: run.start, first_slot: run.first_slot });
+        self.next.set(run.end);
+        self.surplus.set(recording.status.surplus);
+        let unchecked = recording.unchecked_words();
+        let spare = recording.stream.spare();
+        let (room, free) = (spare.len().min(unchecked), spare.as_mut_ptr());
+        self.free.set(free);
+        self.end.set(free.wrapping_add(room));
+    }
+}

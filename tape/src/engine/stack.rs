@@ -1,0 +1,228 @@
+//! This thread's open recordings, and to which of them an identifier belongs.
+
+use std::cell::RefCell;
+
+use super::ids::{self, Run};
+use super::opaque::Stored;
+use super::recording::{Recording, Settings, TapeId, ValueType};
+use super::{CONSTANT, Id, Slot, cursor};
+use crate::{Error, ErrorKind, Result};
+
+thread_local! {
+    static STACK: RefCell<Stack> = const { RefCell::new(Stack { recordings: Vec::new(), depth: 0 }) };
+}
+
+pub struct Stack {
+    /// The open recordings from the outermost on, and after them closed ones, whose memory is reused.
+    recordings: Vec<Recording>,
+    depth: usize,
+}
+
+/// Lends the stack, unless the thread is ending and has dropped it. `action` must not run users' code.
+#[inline]
+pub fn try_with<R>(action: impl FnOnce(&mut Stack) -> R) -> Option<R> {
+    let lend = |stack: &RefCell<Stack>| {
+        let stack = &mut *stack.borrow_mut();
+        stack.park_cursor();
+        let result = action(stack);
+        stack.aim_cursor();
+        result
+    };
+    STACK.try_with(lend).ok()
+}
+
+/// Lends the stack. `action` must not run users' code.
+#[inline]
+pub fn with<R>(action: impl FnOnce(&mut Stack) -> R) -> R {
+    try_with(action).expect("a tape cannot be used after its thread has dropped its thread-locals")
+}
+
+/// Lends the innermost recording, if there is one. `action` must not run users' code.
+#[inline]
+pub fn with_innermost<R>(action: impl FnOnce(&mut Recording) -> R) -> Option<R> {
+    try_with(|stack| stack.innermost().map(action)).flatten()
+}
+
+/// Lends the stack, and the level of the recording `name`, which must be open.
+#[inline]
+pub fn with_level<R>(name: TapeId, action: impl FnOnce(&mut Stack, usize) -> R) -> R {
+    with(|stack| {
+        let level = stack.level(name).expect("a recording is open as long as its tape lives");
+        action(stack, level)
+    })
+}
+
+/// Lends the recording `name`, which must be open.
+#[inline]
+pub fn with_open<R>(name: TapeId, action: impl FnOnce(&mut Recording) -> R) -> R {
+    with_level(name, |stack, level| action(stack.at(level)))
+}
+
+/// A cheap look at the innermost recording, whose size may lag behind the cursor.
+#[inline]
+pub fn peek<R>(look: impl FnOnce(&Recording) -> R) -> Option<R> {
+    STACK.try_with(|stack| stack.borrow_mut().innermost().map(|recording| look(recording))).ok().flatten()
+}
+
+/// Whether `id` is a variable of an open recording of any thread.
+pub fn is_live(id: Id) -> bool {
+    id != CONSTANT && (cursor::with(|cursor| cursor.window().slot(id).is_some()) || ids::is_live_anywhere(id))
+}
+
+/// In strict mode, reports that a cast drops the derivative of the variable `id`.
+pub fn note_conversion(id: Id, value: f64) {
+    with_innermost(|recording| {
+        if recording.settings.strict && recording.is_recording() && ids::is_live_anywhere(id) {
+            let message =
+                format!("strict mode: a cast dropped the derivative of {value}; where that is meant, call `value()`");
+            recording.poison(Error::new(ErrorKind::DroppedDerivative, message));
+        }
+    });
+}
+
+/// Where a variable comes from, as one recording sees it.
+enum Origin {
+    /// It has this slot, or is a constant.
+    Known(Slot),
+    /// It is of an enclosing recording, and has no slot here yet.
+    Enclosing,
+    Stale,
+    Foreign(Error),
+}
+
+impl Stack {
+    #[inline]
+    fn park_cursor(&mut self) {
+        cursor::with(|cursor| cursor.park(self.innermost()));
+    }
+
+    #[inline]
+    #[allow(unsafe_code)]
+    fn aim_cursor(&mut self) {
+        // SAFETY: the streams are reached only through `try_with` and `drop`, which both park the cursor first.
+        cursor::with(|cursor| unsafe { cursor.aim(self.innermost()) });
+    }
+
+    #[inline]
+    pub fn innermost(&mut self) -> Option<&mut Recording> {
+        self.recordings.get_mut(self.depth.wrapping_sub(1))
+    }
+
+    /// How deep the recording `name` is nested, if it is open.
+    #[inline]
+    pub fn level(&self, name: TapeId) -> Option<usize> {
+        self.recordings[..self.depth].iter().rposition(|recording| recording.name == name)
+    }
+
+    #[inline]
+    pub fn at(&mut self, level: usize) -> &mut Recording {
+        &mut self.recordings[level]
+    }
+
+    pub fn open(&mut self, value_type: &'static ValueType) -> &mut Recording {
+        let settings = self.innermost().map_or(Settings::default(), |outer| outer.nested_settings());
+        if self.depth == self.recordings.len() {
+            self.recordings.push(Recording::new());
+        }
+        self.depth += 1;
+        let recording = &mut self.recordings[self.depth - 1];
+        recording.open(value_type, settings);
+        recording
+    }
+
+    /// Ends a recording. The caller drops its opaque entries.
+    pub fn close(&mut self, level: usize) -> Vec<Stored> {
+        let opaques = self.recordings[level].close();
+        self.recordings[level..self.depth].rotate_left(1);
+        self.depth -= 1;
+        opaques
+    }
+
+    /// Frees the memory of the closed recordings.
+    pub fn release_memory(&mut self) {
+        self.recordings.truncate(self.depth);
+    }
+
+    /// The identifiers of the recordings around the one at `level`, in ascending order.
+    pub fn enclosing(&self, level: usize) -> Vec<Run> {
+        let mut runs: Vec<Run> = self.recordings[..level].iter().flat_map(|outer| outer.ids.runs()).collect();
+        runs.sort_unstable_by_key(|run| run.start);
+        runs
+    }
+
+    #[inline]
+    fn origin(&self, level: usize, id: Id) -> Origin {
+        let recording = &self.recordings[level];
+        if id == CONSTANT {
+            return Origin::Known(0);
+        }
+        match recording.ids.slot(id).or_else(|| recording.imported.get(&id).copied()) {
+            Some(slot) => Origin::Known(slot),
+            None => self.outside_origin(level, id),
+        }
+    }
+
+    fn outside_origin(&self, level: usize, id: Id) -> Origin {
+        let foreign = |message: String| Origin::Foreign(Error::new(ErrorKind::ForeignValue, message));
+        let own = self.recordings[level].value_type;
+        match self.recordings[..self.depth].iter().rposition(|recording| recording.ids.slot(id).is_some()) {
+            Some(owner) if owner > level => {
+                foreign("the value belongs to a recording that is nested in this one".into())
+            }
+            Some(owner) if self.recordings[owner].value_type.id == own.id => Origin::Enclosing,
+            Some(owner) => foreign(format!(
+                "a `Real<{}>` of an enclosing recording was used in a recording of `Real<{}>`",
+                (self.recordings[owner].value_type.name)(),
+                (own.name)()
+            )),
+            None if self.is_live_elsewhere(id) => foreign(ANOTHER_THREAD.into()),
+            None => Origin::Stale,
+        }
+    }
+
+    /// Whether `id`, which no open recording of this thread has, is another thread's variable.
+    fn is_live_elsewhere(&self, id: Id) -> bool {
+        !self.recordings.iter().any(|recording| recording.ids.is_from_own_block(id)) && ids::is_live_anywhere(id)
+    }
+
+    /// The slot of `id` in the recording at `level`, or 0 if it has none. Enclosing variables get one if `import`.
+    #[inline]
+    pub fn slot(&mut self, level: usize, id: Id, import: bool) -> Result<Slot> {
+        match self.origin(level, id) {
+            Origin::Known(slot) => Ok(slot),
+            Origin::Enclosing => Ok(if import { self.at(level).import(id) } else { 0 }),
+            Origin::Stale => self.at(level).note_stale(1).map(|()| 0),
+            Origin::Foreign(error) => Err(error),
+        }
+    }
+
+    /// The slot of an operand in the innermost recording, or 0 if it counts as a constant. Errors poison.
+    ///
+    /// # Panics
+    /// If there is no recording to poison, and the operand is another thread's variable.
+    #[inline]
+    pub fn operand(&mut self, id: Id) -> Slot {
+        let Some(level) = self.depth.checked_sub(1) else {
+            assert!(id == CONSTANT || !self.is_live_elsewhere(id), "{ANOTHER_THREAD}");
+            return 0;
+        };
+        if !self.at(level).is_recording() {
+            return 0;
+        }
+        self.slot(level, id, true).unwrap_or_else(|error| {
+            self.at(level).poison(error);
+            0
+        })
+    }
+}
+
+const ANOTHER_THREAD: &str =
+    "the value belongs to another thread's tape; to compute on several threads, use `parallel::map`";
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        self.park_cursor();
+        self.depth = 0;
+        self.aim_cursor();
+    }
+}

@@ -1,0 +1,113 @@
+//! The words of a recording's entries, in chunks that never move and are kept for reuse.
+
+use super::{Slot, memory};
+use crate::Result;
+
+const SMALLEST_CHUNK: usize = 1 << 9;
+const LARGEST_CHUNK: usize = 1 << 23;
+
+/// A boundary between entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub chunk: u32,
+    pub offset: u32,
+    /// The slot of the first variable after the boundary.
+    pub slot: Slot,
+}
+
+impl Place {
+    pub const START: Self = Self { chunk: 0, offset: 0, slot: 1 };
+}
+
+#[derive(Default)]
+struct Chunk {
+    words: Box<[u64]>,
+    used: usize,
+    /// The words used in all earlier chunks.
+    before: usize,
+}
+
+/// No entry straddles two chunks. The first chunk is empty, so that a new stream costs next to nothing.
+pub struct Stream {
+    chunks: Vec<Chunk>,
+    current: usize,
+}
+
+impl Default for Stream {
+    fn default() -> Self {
+        Self { chunks: vec![Chunk::default()], current: 0 }
+    }
+}
+
+impl Stream {
+    /// The words in use.
+    #[inline]
+    pub fn words(&self) -> usize {
+        let chunk = &self.chunks[self.current];
+        chunk.before + chunk.used
+    }
+
+    /// The words allocated.
+    pub fn capacity(&self) -> usize {
+        self.chunks.iter().map(|chunk| chunk.words.len()).sum()
+    }
+
+    /// The end, given the next slot.
+    #[inline]
+    pub fn end(&self, slot: Slot) -> Place {
+        Place { chunk: self.current as u32, offset: self.chunks[self.current].used as u32, slot }
+    }
+
+    /// The words in use in one chunk.
+    #[inline]
+    pub fn chunk(&self, index: u32) -> &[u64] {
+        let chunk = &self.chunks[index as usize];
+        &chunk.words[..chunk.used]
+    }
+
+    /// The unused rest of the current chunk.
+    #[inline]
+    pub fn spare(&mut self) -> &mut [u64] {
+        let chunk = &mut self.chunks[self.current];
+        &mut chunk.words[chunk.used..]
+    }
+
+    /// Counts the start of [`spare`](Self::spare) as used, up to the address `end`.
+    #[inline]
+    pub fn use_up_to(&mut self, end: *const u64) {
+        let chunk = &mut self.chunks[self.current];
+        chunk.used = (end.addr() - chunk.words.as_ptr().addr()) / size_of::<u64>();
+    }
+
+    /// Makes [`spare`](Self::spare) at least `words` long, which must fit a `u32`.
+    #[inline]
+    pub fn reserve(&mut self, words: usize) -> Result<()> {
+        if self.spare().len() >= words { Ok(()) } else { self.start_chunk(words) }
+    }
+
+    fn start_chunk(&mut self, words: usize) -> Result<()> {
+        let (before, next) = (self.words(), self.current + 1);
+        if next == self.chunks.len() {
+            self.chunks.push(Chunk::default());
+        }
+        let chunk = &mut self.chunks[next];
+        if chunk.words.len() < words {
+            chunk.words = memory::zeroed(before.clamp(SMALLEST_CHUNK, LARGEST_CHUNK).max(words))?;
+        }
+        (chunk.used, chunk.before, self.current) = (0, before, next);
+        Ok(())
+    }
+
+    /// Appends reserved words.
+    #[inline]
+    pub fn push(&mut self, word: u64) {
+        let chunk = &mut self.chunks[self.current];
+        chunk.words[chunk.used] = word;
+        chunk.used += 1;
+    }
+
+    pub fn truncate(&mut self, place: Place) {
+        self.current = place.chunk as usize;
+        self.chunks[self.current].used = place.offset as usize;
+    }
+}

@@ -1,0 +1,191 @@
+//! The reverse sweep over the entries of a stream.
+
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use super::Slot;
+use super::entry::{Entry, Header, block_words};
+use super::stream::{Place, Stream};
+use crate::Value;
+use crate::scalar::{Private, words};
+
+/// An opaque entry that the sweep has just passed, and that the caller must reverse before it goes on.
+pub struct Interruption {
+    pub index: usize,
+    pub outputs: Range<usize>,
+}
+
+/// [`sweep`] for one value type.
+pub type Sweep = unsafe fn(&Stream, Place, &mut Place, &mut [f64], usize) -> Option<Interruption>;
+
+/// Moves `place` back to `start`, or to before the next opaque entry, propagating `adjoints` on the way.
+///
+/// # Safety
+/// `stream` must hold entries for `V`, and `start` and `place` must be boundaries in it, in that order.
+pub unsafe fn sweep<V: Value>(
+    stream: &Stream,
+    start: Place,
+    place: &mut Place,
+    adjoints: &mut [f64],
+    directions: usize,
+) -> Option<Interruption> {
+    assert!(adjoints.len() >= place.slot as usize * directions * words::<V>());
+    let adjoints = adjoints.as_mut_ptr().cast::<V>();
+    while place.slot > start.slot {
+        if place.offset == 0 {
+            place.chunk -= 1;
+            place.offset = stream.chunk(place.chunk).len() as u32;
+        }
+        let floor = if place.chunk == start.chunk { start.offset } else { 0 };
+        let entries = &stream.chunk(place.chunk)[floor as usize..place.offset as usize];
+        // SAFETY: these are whole entries, and the adjoints reach up to their last slot.
+        let (left, interruption) = unsafe {
+            if directions == 1 {
+                sweep_chunk(entries, &mut place.slot, Narrow(adjoints))
+            } else {
+                sweep_chunk(entries, &mut place.slot, Wide(adjoints, directions))
+            }
+        };
+        place.offset = floor + left as u32;
+        if interruption.is_some() {
+            return interruption;
+        }
+    }
+    None
+}
+
+/// A way to reach the adjoints.
+trait Directions<V>: Copy {
+    fn count(self) -> usize;
+
+    /// The adjoint of `slot` in direction `k`.
+    fn at(self, slot: usize, k: usize) -> *mut V;
+}
+
+#[derive(Clone, Copy)]
+struct Narrow<V>(*mut V);
+
+#[derive(Clone, Copy)]
+struct Wide<V>(*mut V, usize);
+
+impl<V: Copy> Directions<V> for Narrow<V> {
+    #[inline(always)]
+    fn count(self) -> usize {
+        1
+    }
+
+    #[inline(always)]
+    fn at(self, slot: usize, _: usize) -> *mut V {
+        self.0.wrapping_add(slot)
+    }
+}
+
+impl<V: Copy> Directions<V> for Wide<V> {
+    #[inline(always)]
+    fn count(self) -> usize {
+        self.1
+    }
+
+    #[inline(always)]
+    fn at(self, slot: usize, k: usize) -> *mut V {
+        self.0.wrapping_add(slot * self.1 + k)
+    }
+}
+
+/// Sweeps `entries` from their end, and says how many words are left.
+///
+/// # Safety
+/// `entries` must be whole entries for `V` that end before `next_slot`, and `adjoints` must hold all slots before it.
+unsafe fn sweep_chunk<V: Value>(
+    entries: &[u64],
+    next_slot: &mut Slot,
+    adjoints: impl Directions<V>,
+) -> (usize, Option<Interruption>) {
+    let Range { start: floor, end: mut word } = entries.as_ptr_range();
+    let mut slot = *next_slot as usize;
+    let mut interruption = None;
+    /// Runs `$body` in each direction `$k`, with the adjoint of the entry's one output.
+    macro_rules! propagate {
+        (|$k:ident, $adjoint:ident| $body:block) => {{
+            slot -= 1;
+            for $k in 0..adjoints.count() {
+                let $adjoint = *adjoints.at(slot, $k);
+                $body
+            }
+        }};
+    }
+    // SAFETY: each header is preceded by the data that it announces, and names only slots before its own.
+    unsafe {
+        while word > floor {
+            word = word.sub(1);
+            match word.cast::<Header>().read().decode() {
+                Entry::Sum(a, b) => propagate!(|k, adjoint| {
+                    *adjoints.at(a as usize, k) += adjoint;
+                    *adjoints.at(b as usize, k) += adjoint;
+                }),
+                Entry::Difference(a, b) => propagate!(|k, adjoint| {
+                    *adjoints.at(a as usize, k) += adjoint;
+                    *adjoints.at(b as usize, k) -= adjoint;
+                }),
+                Entry::Binary(a, b) => {
+                    word = word.sub(2 * words::<V>());
+                    let [by_a, by_b] = word.cast::<[V; 2]>().read();
+                    propagate!(|k, adjoint| {
+                        *adjoints.at(a as usize, k) += by_a.chain_product(adjoint, Private);
+                        *adjoints.at(b as usize, k) += by_b.chain_product(adjoint, Private);
+                    });
+                }
+                Entry::Scaled(a, factor) => propagate!(|k, adjoint| {
+                    *adjoints.at(a as usize, k) += V::constant(factor).chain_product(adjoint, Private);
+                }),
+                Entry::Unary(a) => {
+                    word = word.sub(words::<V>());
+                    let partial = word.cast::<V>().read();
+                    propagate!(|k, adjoint| {
+                        *adjoints.at(a as usize, k) += partial.chain_product(adjoint, Private);
+                    });
+                }
+                Entry::Block { inputs, outputs } => {
+                    let (inputs, outputs) = (inputs as usize, outputs as usize);
+                    word = word.sub(block_words(inputs, outputs, words::<V>()));
+                    slot -= outputs;
+                    sweep_block(word.cast(), inputs, slot..slot + outputs, adjoints);
+                }
+                Entry::Fresh { outputs } => slot -= outputs as usize,
+                Entry::Opaque { outputs } => {
+                    word = word.sub(1);
+                    slot -= outputs as usize;
+                    interruption = Some(Interruption { index: *word as usize, outputs: slot..slot + outputs as usize });
+                    break;
+                }
+            }
+        }
+        *next_slot = slot as Slot;
+        (word.offset_from_unsigned(floor), interruption)
+    }
+}
+
+/// # Safety
+/// `partials` must point to the data of a block of this size, and `adjoints` must hold all slots up to its outputs.
+#[inline(always)]
+unsafe fn sweep_block<V: Value>(
+    partials: *const V,
+    inputs: usize,
+    outputs: Range<usize>,
+    adjoints: impl Directions<V>,
+) {
+    // SAFETY: the slots follow the partials, and all of them lie before the outputs.
+    unsafe {
+        let slots = partials.add(inputs * outputs.len()).cast::<Slot>();
+        for k in 0..adjoints.count() {
+            for input in 0..inputs {
+                let mut sum = V::zero();
+                for (row, output) in outputs.clone().enumerate() {
+                    sum += (*partials.add(row * inputs + input)).chain_product(*adjoints.at(output, k), Private);
+                }
+                *adjoints.at(*slots.add(input) as usize, k) += sum;
+            }
+        }
+    }
+}

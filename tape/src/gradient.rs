@@ -1,0 +1,90 @@
+//! The adjoints of a recording's inputs, kept apart from its tape.
+
+use rustc_hash::FxHashMap;
+
+use crate::engine::ids::{Run, find};
+use crate::engine::stack::Stack;
+use crate::engine::{CONSTANT, Id, Slot};
+use crate::{Error, ErrorKind, Real, Result, Shape, Value};
+
+/// The derivatives with respect to a recording's inputs. It stays valid after the tape has changed or ended.
+#[derive(Clone, Debug)]
+pub struct Gradient<V: Value = f64> {
+    /// Here and in `imports`, a slot is a row of `adjoints`.
+    inputs: Vec<Run>,
+    imports: FxHashMap<Id, Slot>,
+    /// Variables of enclosing recordings are inputs even if they were never used.
+    enclosing: Vec<Run>,
+    adjoints: Vec<V>,
+    directions: usize,
+}
+
+impl<V: Value> Gradient<V> {
+    pub(crate) fn snapshot(stack: &mut Stack, level: usize) -> Self {
+        let enclosing = stack.enclosing(level);
+        let recording = stack.at(level);
+        let (all, directions) = (bytemuck::cast_slice::<f64, V>(recording.adjoints.used()), recording.directions);
+        let rows = recording.inputs.iter().map(|run| run.slots().len()).sum::<usize>() + recording.imports.len();
+        let mut adjoints = Vec::with_capacity(rows * directions);
+        let mut keep = |first: usize, count: usize| {
+            let (row, wanted) = (adjoints.len() / directions, count * directions);
+            let stored = all.get(first * directions..).unwrap_or_default();
+            adjoints.extend_from_slice(&stored[..wanted.min(stored.len())]);
+            adjoints.resize(row * directions + wanted, V::zero());
+            row as Slot
+        };
+        let inputs =
+            recording.inputs.iter().map(|run| Run { first_slot: keep(run.slots().start, run.slots().len()), ..*run });
+        let inputs = inputs.collect();
+        let imports = recording.imports.iter().map(|&(id, slot)| (id, keep(slot as usize, 1))).collect();
+        Self { inputs, imports, enclosing, adjoints, directions }
+    }
+
+    /// The number of directions that were swept at once.
+    pub fn directions(&self) -> usize {
+        self.directions
+    }
+
+    /// The derivatives with respect to `inputs`, in their shape. Those of constants are zero.
+    ///
+    /// # Errors
+    /// If one of them was computed, or is of another recording, and so is no input.
+    pub fn of<S: Shape<Scalar = Real<V>> + ?Sized>(&self, inputs: &S) -> Result<S::With<V>> {
+        self.of_direction(0, inputs)
+    }
+
+    /// As [`of`](Self::of), for one direction of a vector sweep.
+    pub fn of_direction<S: Shape<Scalar = Real<V>> + ?Sized>(
+        &self,
+        direction: usize,
+        inputs: &S,
+    ) -> Result<S::With<V>> {
+        check_direction(direction, self.directions)?;
+        let (mut index, mut stranger) = (0, None);
+        let derivatives = S::map_scalars(inputs, &mut |x| {
+            let row = find(&self.inputs, x.id).or_else(|| self.imports.get(&x.id).copied());
+            if row.is_none() && x.id != CONSTANT && find(&self.enclosing, x.id).is_none() {
+                stranger.get_or_insert((index, x.value()));
+            }
+            index += 1;
+            row.map_or(V::zero(), |row| self.adjoints[row as usize * self.directions + direction])
+        });
+        stranger.map_or(Ok(derivatives), |(index, value)| {
+            let message = format!(
+                "scalar {index}, with the value {value}, is no input of this recording; \
+                 if its variable was overwritten, keep a copy of what `input` returned"
+            );
+            Err(Error::new(ErrorKind::NotAnInput, message))
+        })
+    }
+}
+
+pub(crate) fn check_direction(direction: usize, directions: usize) -> Result<()> {
+    if direction < directions {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorKind::InvalidArgument,
+        format!("direction {direction} is out of range: there are {directions}"),
+    ))
+}

@@ -1,0 +1,134 @@
+//! What the `ampi` crate needs of the tape. It is no part of the stable API.
+
+use std::any::TypeId;
+
+pub use crate::data::{Basic, Reader, Sequence, Signature, Writer};
+use crate::engine::cursor::{self, Window};
+use crate::engine::recording::Recording;
+pub use crate::engine::recording::TapeId;
+use crate::engine::reverse::Loan;
+use crate::engine::{record, stack};
+use crate::variables::Variables;
+use crate::{Error, ErrorKind, Real, Result, Tape, Value};
+
+/// The name of a tape's recording.
+#[inline]
+pub fn id<V: Value>(tape: &Tape<V>) -> TapeId {
+    tape.name
+}
+
+/// The recording that this thread's operations go to.
+#[inline]
+pub fn innermost() -> Option<TapeId> {
+    stack::peek(|recording| recording.name)
+}
+
+/// Finds slots on the innermost tape. It is valid until a tape starts, ends, pauses, resumes or rewinds.
+pub struct Lookup(Window);
+
+impl Lookup {
+    /// Takes a snapshot of the innermost tape.
+    #[inline]
+    #[allow(clippy::new_without_default, reason = "it depends on the thread's state")]
+    pub fn new() -> Self {
+        Self(cursor::with(|cursor| cursor.window()))
+    }
+
+    /// The slot of `x`: 0 for a constant, a stale value and while paused. A foreign value poisons the recording.
+    #[inline]
+    pub fn slot<V: Value>(&mut self, x: &Real<V>) -> u32 {
+        record::operand(self.0, x.id)
+    }
+}
+
+/// New variables with consecutive slots.
+pub struct Fresh {
+    variables: Variables,
+    first_slot: u32,
+    value_type: TypeId,
+}
+
+/// Makes `count` variables on the innermost tape. None if there is no tape, or it is paused or full.
+#[inline]
+pub fn fresh(count: usize) -> Option<Fresh> {
+    let make = |recording: &mut Recording| {
+        let run = recording.is_recording().then(|| recording.fresh(count))??;
+        Some(Fresh {
+            variables: Variables::new(Some(run)),
+            first_slot: run.first_slot,
+            value_type: recording.value_type.id,
+        })
+    };
+    stack::with_innermost(make).flatten()
+}
+
+impl Fresh {
+    /// The slot of the first variable.
+    #[inline]
+    pub fn first_slot(&self) -> u32 {
+        self.first_slot
+    }
+
+    /// The next variable. If the tape has another value type, that poisons it and gives a constant.
+    #[inline]
+    pub fn next<V: Value>(&mut self, value: V) -> Real<V> {
+        if self.value_type == TypeId::of::<V>() {
+            return self.variables.next(value);
+        }
+        refuse_value_type(std::any::type_name::<V>());
+        Real::passive(value)
+    }
+}
+
+#[cold]
+fn refuse_value_type(name: &str) {
+    stack::with_innermost(|recording| {
+        let message = format!("a `Real<{name}>` arrived in a recording of `Real<{}>`", (recording.value_type.name)());
+        recording.poison(Error::new(ErrorKind::ForeignValue, message));
+    });
+}
+
+/// A `Real` without a derivative.
+#[inline]
+pub fn constant<V: Value>(value: V) -> Real<V> {
+    Real::passive(value)
+}
+
+/// The value of a `Real`.
+#[inline]
+pub fn value<V: Value>(x: &Real<V>) -> V {
+    x.primal
+}
+
+/// Lends the adjoints of all slots, by slot, direction and word of `V`. Meanwhile the tape is paused and cannot be
+/// swept, but `action` may open others.
+///
+/// # Panics
+/// Inside the tape's own sweep or another loan, and if the adjoints cannot be allocated, which a seed or a sweep
+/// reports as an error.
+#[inline]
+pub fn with_adjoints<V: Value, R>(tape: &Tape<V>, action: impl FnOnce(&mut [f64]) -> R) -> R {
+    action(Loan::new(tape.name).unwrap_or_else(|error| panic!("{error}")).words())
+}
+
+/// Makes every later fallible call on `tape` fail with `message`, unless it is poisoned already.
+pub fn poison<V: Value>(tape: &Tape<V>, message: String) {
+    tape.with(|recording| recording.poison(Error::new(ErrorKind::Poisoned, message)));
+}
+
+/// Counts stale values on the innermost tape. In strict mode that is an error.
+pub fn note_stale(count: usize) -> Result<()> {
+    stack::with_innermost(|recording| recording.note_stale(count)).unwrap_or(Ok(()))
+}
+
+/// Counts memory that is held elsewhere for the innermost tape, or, if negative, no longer held.
+#[inline]
+pub fn charge(bytes: isize) {
+    stack::with_innermost(|recording| recording.charge(bytes));
+}
+
+/// One more than the highest slot.
+#[inline]
+pub fn slot_count<V: Value>(tape: &Tape<V>) -> usize {
+    tape.with(|recording| recording.ids.next_slot() as usize)
+}

@@ -1,0 +1,36 @@
+//! Places on a tape.
+
+use std::cmp::Ordering;
+
+use crate::engine::Id;
+use crate::engine::stream::Place;
+
+/// A place between two entries of a [`Tape`](crate::Tape), to sweep from, sweep to or rewind to.
+///
+/// On one tape, later positions compare greater.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    pub(crate) mark: Id,
+    pub(crate) place: Place,
+    pub(crate) surplus: u32,
+}
+
+impl PartialEq for Position {
+    fn eq(&self, other: &Self) -> bool {
+        self.mark == other.mark
+    }
+}
+
+impl Eq for Position {}
+
+impl PartialOrd for Position {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Position {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.mark.cmp(&other.mark)
+    }
+}

@@ -1,0 +1,27 @@
+//! What [`Dual`](super::Dual) and [`Real`](super::Real) do differently: carry a derivative through one operation.
+
+use super::Value;
+
+/// The chain rule. Each function is given the operation's result, and attaches the derivative.
+pub(super) trait Chain<V: Value>: Copy {
+    /// Whether working out partials for this operand is a waste.
+    fn is_surely_constant(self) -> bool;
+
+    /// Notes that a conversion is about to drop the derivative.
+    fn note_conversion(self);
+
+    /// An operation with one partial, a plain number.
+    fn scaled(self, result: V, factor: f64) -> Self;
+
+    fn unary(self, result: V, partial: V) -> Self;
+
+    fn binary(self, other: Self, result: V, partials: [V; 2]) -> Self;
+
+    /// An operation with the partials 1 and 1.
+    fn added(self, other: Self, result: V) -> Self;
+
+    /// An operation with the partials 1 and -1.
+    fn subtracted(self, other: Self, result: V) -> Self;
+
+    fn nary<const M: usize>(operands: [Self; M], result: V, partials: [V; M]) -> Self;
+}

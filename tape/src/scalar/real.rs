@@ -1,0 +1,91 @@
+//! Reverse mode.
+
+use std::fmt;
+
+use super::Value;
+use super::chain::Chain;
+use crate::engine::{CONSTANT, Id, record, stack};
+
+/// A number whose operations are recorded on the thread's innermost [`Tape`](crate::Tape).
+///
+/// Comparisons look at the value alone. `Real<Dual>` gives second derivatives.
+///
+/// ```
+/// use ampi_tape::Tape;
+///
+/// let tape = Tape::new();
+/// let x = tape.input(&3.0);
+/// let y = x * x + 2.0 * x;
+/// assert_eq!(y.value(), 15.0);
+/// assert_eq!(tape.gradient(y)?.of(&x)?, 8.0);
+/// # Ok::<(), ampi_tape::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Real<V: Value = f64> {
+    pub(crate) primal: V,
+    /// Only a tape of `V`s hands out the identifier of a `Real<V>`. The sweep's memory safety rests on that.
+    pub(crate) id: Id,
+}
+
+impl<V: Value> Real<V> {
+    /// A number that no tape knows, so that its adjoint goes nowhere.
+    #[inline]
+    pub const fn passive(primal: V) -> Self {
+        Self { primal, id: CONSTANT }
+    }
+
+    /// Whether the number is a variable of an open recording, so that derivatives flow through it.
+    pub fn is_active(self) -> bool {
+        stack::is_live(self.id)
+    }
+}
+
+impl<V: Value> fmt::Debug for Real<V> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Real").field(&self.primal).finish()
+    }
+}
+
+impl<V: Value> Chain<V> for Real<V> {
+    #[inline(always)]
+    fn is_surely_constant(self) -> bool {
+        self.id == CONSTANT
+    }
+
+    #[inline]
+    fn note_conversion(self) {
+        if self.id != CONSTANT {
+            stack::note_conversion(self.id, self.value());
+        }
+    }
+
+    #[inline(always)]
+    fn scaled(self, primal: V, factor: f64) -> Self {
+        Self { primal, id: record::scaled::<V>(self.id, factor) }
+    }
+
+    #[inline(always)]
+    fn unary(self, primal: V, partial: V) -> Self {
+        Self { primal, id: record::unary(self.id, partial) }
+    }
+
+    #[inline(always)]
+    fn binary(self, other: Self, primal: V, [first, second]: [V; 2]) -> Self {
+        Self { primal, id: record::binary(self.id, other.id, first, second) }
+    }
+
+    #[inline(always)]
+    fn added(self, other: Self, primal: V) -> Self {
+        Self { primal, id: record::sum::<V, false>(self.id, other.id) }
+    }
+
+    #[inline(always)]
+    fn subtracted(self, other: Self, primal: V) -> Self {
+        Self { primal, id: record::sum::<V, true>(self.id, other.id) }
+    }
+
+    #[inline]
+    fn nary<const M: usize>(operands: [Self; M], primal: V, partials: [V; M]) -> Self {
+        Self { primal, id: record::block(&operands.map(|x| x.id), 1, &partials).unwrap_or(CONSTANT) }
+    }
+}

@@ -1,0 +1,234 @@
+//! A recording, and everything that is done with it.
+
+use std::marker::PhantomData;
+
+use crate::engine::recording::{Recording, TapeId, ValueType};
+use crate::engine::stack::{self, Stack};
+use crate::engine::{Id, Slot, reverse};
+use crate::gradient::check_direction;
+use crate::shape::{count, flatten, refill};
+use crate::variables::Variables;
+use crate::{Error, ErrorKind, Gradient, Position, Real, Result, Shape, Statistics, Value};
+
+/// A recording of the operations on [`Real`]s that this thread carries out, until it is dropped.
+///
+/// A tape that is started while another is open nests in it: it takes over the recording, and the outer tape's
+/// values are its inputs. The thread keeps a dropped tape's memory for the next one.
+///
+/// Operators cannot return errors, so they *poison* the recording: every later call that gives a `Result` fails.
+///
+/// ```
+/// use ampi_tape::Tape;
+///
+/// let tape = Tape::new();
+/// let x = tape.input(&[3.0, 4.0]);
+/// let length = x[0].hypot(x[1]);
+/// assert_eq!(tape.gradient(length)?.of(&x)?, [0.6, 0.8]);
+/// # Ok::<(), ampi_tape::Error>(())
+/// ```
+///
+/// A tape stays on its thread:
+///
+/// ```compile_fail,E0277
+/// let tape = ampi_tape::Tape::<f64>::new();
+/// std::thread::spawn(move || drop(tape));
+/// ```
+#[derive(Debug)]
+pub struct Tape<V: Value = f64> {
+    pub(crate) name: TapeId,
+    start: Position,
+    this_thread: PhantomData<*const V>,
+}
+
+impl<V: Value> Tape<V> {
+    /// Starts a recording on this thread.
+    #[must_use = "the recording ends when the tape is dropped"]
+    #[allow(clippy::new_without_default, reason = "a default should not redirect the thread's operations")]
+    pub fn new() -> Self {
+        stack::with(|stack| {
+            let recording = stack.open(ValueType::of::<V>());
+            Self { name: recording.name, start: recording.position(), this_thread: PhantomData }
+        })
+    }
+
+    #[inline]
+    pub(crate) fn with<R>(&self, action: impl FnOnce(&mut Recording) -> R) -> R {
+        stack::with_open(self.name, action)
+    }
+
+    /// Makes variables to differentiate by, in the shape of `values`.
+    pub fn input<S: Shape<Scalar = V> + ?Sized>(&self, values: &S) -> S::With<Real<V>> {
+        let count = count(values);
+        let mut variables = Variables::new(self.with(|recording| recording.input(count)));
+        S::map_scalars(values, &mut |value| variables.next(value))
+    }
+
+    /// The derivatives of `objective` with respect to the inputs: clears the adjoints, seeds it with 1 and sweeps.
+    pub fn gradient(&self, objective: Real<V>) -> Result<Gradient<V>> {
+        self.clear_adjoints();
+        self.seed(&objective, &V::one())?;
+        self.sweep()?;
+        Ok(self.input_adjoints())
+    }
+
+    /// The present end of the tape.
+    #[inline]
+    pub fn position(&self) -> Position {
+        self.with(|recording| recording.position())
+    }
+
+    /// Forgets what was recorded after `position`. The values that were computed there become constants.
+    ///
+    /// # Errors
+    /// If the position is not on this tape. Poison is not reported, and stays.
+    pub fn rewind(&self, position: Position) -> Result<()> {
+        self.with(|recording| recording.rewind(position)).map(drop)
+    }
+
+    /// Sets how many adjoints each variable has, so that one sweep serves as many objectives. Clears the adjoints.
+    ///
+    /// A number outside 1 to 2²⁰ poisons the recording.
+    pub fn set_directions(&self, directions: usize) {
+        self.with(|recording| recording.set_directions(directions));
+    }
+
+    /// How many adjoints each variable has.
+    pub fn directions(&self) -> usize {
+        self.with(|recording| recording.directions)
+    }
+
+    /// Adds `seeds` to the adjoints of `values`. A constant's seed goes nowhere.
+    ///
+    /// # Errors
+    /// If the two have different numbers of scalars, or a value belongs to another tape. Nothing is seeded then.
+    pub fn seed<S, W>(&self, values: &S, seeds: &W) -> Result<()>
+    where
+        S: Shape<Scalar = Real<V>> + ?Sized,
+        W: Shape<Scalar = V> + ?Sized,
+    {
+        self.seed_direction(0, values, seeds)
+    }
+
+    /// As [`seed`](Self::seed), for one direction of a vector sweep.
+    pub fn seed_direction<S, W>(&self, direction: usize, values: &S, seeds: &W) -> Result<()>
+    where
+        S: Shape<Scalar = Real<V>> + ?Sized,
+        W: Shape<Scalar = V> + ?Sized,
+    {
+        self.seed_row(direction, &flatten(values, |x| x.id), &flatten(seeds, |seed| seed))
+    }
+
+    fn seed_row(&self, direction: usize, ids: &[Id], seeds: &[V]) -> Result<()> {
+        if ids.len() != seeds.len() {
+            let message = format!("{} values were given {} seeds", ids.len(), seeds.len());
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        stack::with_level(self.name, |stack, level| {
+            let slots = slots(stack, level, direction, ids, true)?;
+            let recording = stack.at(level);
+            let directions = recording.directions;
+            let adjoints: &mut [V] = bytemuck::cast_slice_mut(recording.all_adjoints()?);
+            for (slot, &seed) in slots.into_iter().zip(seeds) {
+                adjoints[slot as usize * directions + direction] += seed;
+            }
+            Ok(())
+        })
+    }
+
+    /// The adjoints of `values`, which may be inputs or intermediate values. Those of constants are zero.
+    pub fn adjoint<S: Shape<Scalar = Real<V>> + ?Sized>(&self, values: &S) -> Result<S::With<V>> {
+        self.adjoint_direction(0, values)
+    }
+
+    /// As [`adjoint`](Self::adjoint), for one direction of a vector sweep.
+    pub fn adjoint_direction<S: Shape<Scalar = Real<V>> + ?Sized>(
+        &self,
+        direction: usize,
+        values: &S,
+    ) -> Result<S::With<V>> {
+        Ok(refill(values, self.adjoint_row(direction, &flatten(values, |x| x.id))?))
+    }
+
+    fn adjoint_row(&self, direction: usize, ids: &[Id]) -> Result<Vec<V>> {
+        stack::with_level(self.name, |stack, level| {
+            let slots = slots(stack, level, direction, ids, false)?;
+            let recording = stack.at(level);
+            let adjoints: &[V] = bytemuck::cast_slice(recording.adjoints.used());
+            let read =
+                |slot: Slot| adjoints.get(slot as usize * recording.directions + direction).filter(|_| slot != 0);
+            Ok(slots.into_iter().map(|slot| read(slot).copied().unwrap_or_default()).collect())
+        })
+    }
+
+    /// A copy of the adjoints of the inputs, and of the enclosing recordings' values, in all directions.
+    pub fn input_adjoints(&self) -> Gradient<V> {
+        stack::with_level(self.name, Gradient::snapshot)
+    }
+
+    /// Sets all adjoints to zero.
+    pub fn clear_adjoints(&self) {
+        self.with(Recording::clear_adjoints);
+    }
+
+    /// Propagates the adjoints from the end of the tape to its start.
+    ///
+    /// Every adjoint stays afterwards, so [clear](Self::clear_adjoints) them before sweeping the same entries again.
+    pub fn sweep(&self) -> Result<()> {
+        self.sweep_between(self.start, self.position())
+    }
+
+    /// Propagates the adjoints through the entries that were recorded from `start` to `end`.
+    #[inline]
+    pub fn sweep_between(&self, start: Position, end: Position) -> Result<()> {
+        reverse::sweep_between(self.name, start, end)
+    }
+
+    /// Reports what has poisoned the recording, if anything has.
+    pub fn check(&self) -> Result<()> {
+        self.with(|recording| recording.check_poison())
+    }
+
+    /// How large the recording is.
+    pub fn statistics(&self) -> Statistics {
+        self.with(|recording| Statistics::of(recording))
+    }
+
+    /// In strict mode it is an error to use a stale value, or to drop a derivative by `ToPrimitive` or `NumCast`.
+    ///
+    /// Tapes that nest in this one start in its mode.
+    pub fn set_strict(&self, strict: bool) {
+        self.with(|recording| recording.settings.strict = strict);
+    }
+
+    /// Limits [`Statistics::bytes`]. A recording that would pass the limit stops, and is poisoned.
+    ///
+    /// Tapes that nest in this one start with what is left as their limit.
+    pub fn set_memory_limit(&self, bytes: Option<usize>) {
+        self.with(|recording| {
+            recording.settings.memory_limit = bytes;
+            recording.reserve(0, 0);
+        });
+    }
+}
+
+impl<V: Value> Drop for Tape<V> {
+    fn drop(&mut self) {
+        drop(stack::try_with(|stack| stack.level(self.name).map(|level| stack.close(level))));
+    }
+}
+
+/// The slots of `ids`, for access to their adjoints in `direction`.
+fn slots(stack: &mut Stack, level: usize, direction: usize, ids: &[Id], import: bool) -> Result<Vec<Slot>> {
+    stack.at(level).check()?;
+    check_direction(direction, stack.at(level).directions)?;
+    let mut slots = Vec::with_capacity(ids.len());
+    for &id in ids {
+        slots.push(stack.slot(level, id, import)?);
+    }
+    stack.at(level).check_poison().map(|()| slots)
+}
+
+/// Frees the memory that this thread keeps from its finished recordings.
+pub fn release_memory() {
+    stack::with(Stack::release_memory);
+}
