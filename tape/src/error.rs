@@ -6,6 +6,9 @@ use std::sync::Arc;
 /// The result of a call on a tape.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// An error of the user's code.
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+
 /// Why a tape refuses to give a derivative. The message names the cause.
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
@@ -13,7 +16,7 @@ pub struct Error(Arc<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
-    source: Option<Box<dyn std::error::Error + Send + Sync>>,
+    source: Option<Failure>,
 }
 
 /// The kinds of [`Error`].
@@ -32,6 +35,8 @@ pub enum ErrorKind {
     InvalidPosition,
     /// A gradient was asked for a value that is no input.
     NotAnInput,
+    /// Entries were swept a second time, without clearing their adjoints in between.
+    SweptTwice,
     /// A count or a direction does not fit.
     InvalidArgument,
     /// The call cannot be made at this place, such as inside the tape's own sweep.
@@ -48,6 +53,12 @@ impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Details { kind, message: message.into(), source: None }))
+    }
+
+    /// The failure of the external function `name`.
+    pub(crate) fn external(name: &str, failure: Failure) -> Self {
+        let message = format!("the external function `{name}` failed: {failure}");
+        Self(Arc::new(Details { kind: ErrorKind::External, message, source: Some(failure) }))
     }
 
     /// What kind of error this is.

@@ -1,6 +1,7 @@
 //! What the `ampi` crate needs of the tape. It is no part of the stable API.
 
 use std::any::TypeId;
+use std::sync::Arc;
 
 pub use crate::data::{Basic, Reader, Sequence, Signature, Writer};
 use crate::engine::cursor::{self, Window};
@@ -8,8 +9,10 @@ use crate::engine::recording::Recording;
 pub use crate::engine::recording::TapeId;
 use crate::engine::reverse::Loan;
 use crate::engine::{record, stack};
+pub use crate::external::entry::{Registration, attach, untaped};
+use crate::scalar::{Parts, Private};
 use crate::variables::Variables;
-use crate::{Error, ErrorKind, Real, Result, Tape, Value};
+use crate::{Error, ErrorKind, Real, Result, Scalar, Tape, Value};
 
 /// The name of a tape's recording.
 #[inline]
@@ -125,6 +128,26 @@ pub fn note_stale(count: usize) -> Result<()> {
 #[inline]
 pub fn charge(bytes: isize) {
     stack::with_innermost(|recording| recording.charge(bytes));
+}
+
+/// The innermost named region that this thread is in, with any scalar and with or without a tape.
+pub fn current_region() -> Option<Arc<str>> {
+    stack::try_with(|stack| stack.current_region().region).flatten()
+}
+
+/// A `T` without its identifier: the value type of a `Real`, and any other scalar itself.
+pub type Untaped<T> = <T as Parts>::Untaped;
+
+/// Whether `T` is a `Real`.
+#[inline]
+pub fn is_taped<T: Scalar>() -> bool {
+    T::mode(Private).is_taped
+}
+
+/// The highest order of the derivatives that a `T` carries.
+#[inline]
+pub fn order<T: Scalar>() -> usize {
+    T::mode(Private).order
 }
 
 /// One more than the highest slot.

@@ -20,11 +20,15 @@
 mod data;
 mod engine;
 mod error;
+pub mod external;
 mod gradient;
 #[doc(hidden)]
 pub mod hook;
+pub mod parallel;
 mod pause;
 mod position;
+mod preaccumulate;
+mod region;
 mod scalar;
 mod shape;
 mod statistics;
@@ -37,7 +41,9 @@ pub use gradient::Gradient;
 pub use num_traits::{Float, FloatConst};
 pub use pause::{Paused, is_paused, pause};
 pub use position::Position;
+pub use preaccumulate::preaccumulate;
+pub use region::{Region, region};
 pub use scalar::{Arithmetic, Dual, Elementary, Real, Scalar, Value};
 pub use shape::Shape;
-pub use statistics::Statistics;
+pub use statistics::{RegionStatistics, Statistics};
 pub use tape::{Tape, release_memory};

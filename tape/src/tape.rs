@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use crate::engine::recording::{Recording, TapeId, ValueType};
 use crate::engine::stack::{self, Stack};
-use crate::engine::{Id, Slot, reverse};
+use crate::engine::{Id, Slot, detached, reverse};
 use crate::gradient::check_direction;
 use crate::shape::{count, flatten, refill};
 use crate::variables::Variables;
@@ -82,7 +82,9 @@ impl<V: Value> Tape<V> {
     /// # Errors
     /// If the position is not on this tape. Poison is not reported, and stays.
     pub fn rewind(&self, position: Position) -> Result<()> {
-        self.with(|recording| recording.rewind(position)).map(drop)
+        let dropped = self.with(|recording| recording.rewind(position));
+        stack::with(Stack::mark_region);
+        dropped.map(drop)
     }
 
     /// Sets how many adjoints each variable has, so that one sweep serves as many objectives. Clears the adjoints.
@@ -170,9 +172,18 @@ impl<V: Value> Tape<V> {
         self.with(Recording::clear_adjoints);
     }
 
+    /// Sets the adjoints of the values that were made from `start` to `end` to zero, so that this range can be swept
+    /// again while the others go on adding up.
+    pub fn clear_adjoints_between(&self, start: Position, end: Position) -> Result<()> {
+        self.with(|recording| recording.clear_adjoints_between(start, end))
+    }
+
     /// Propagates the adjoints from the end of the tape to its start.
     ///
-    /// Every adjoint stays afterwards, so [clear](Self::clear_adjoints) them before sweeping the same entries again.
+    /// Every adjoint stays afterwards, also those of intermediate values.
+    ///
+    /// # Errors
+    /// If some entries were swept before and not [cleared](Self::clear_adjoints), as their adjoints would count twice.
     pub fn sweep(&self) -> Result<()> {
         self.sweep_between(self.start, self.position())
     }
@@ -198,6 +209,15 @@ impl<V: Value> Tape<V> {
     /// Tapes that nest in this one start in its mode.
     pub fn set_strict(&self, strict: bool) {
         self.with(|recording| recording.settings.strict = strict);
+    }
+
+    /// With this check on, a sweep fails at the first adjoint that becomes NaN or infinite, and names the
+    /// [region](crate::region) and its item. Such sweeps are slow. Items are kept only if the check is on as they are
+    /// recorded.
+    ///
+    /// Tapes that nest in this one start with its setting.
+    pub fn set_finite_check(&self, check: bool) {
+        self.with(|recording| recording.settings.is_watching = check);
     }
 
     /// Limits [`Statistics::bytes`]. A recording that would pass the limit stops, and is poisoned.
@@ -228,7 +248,8 @@ fn slots(stack: &mut Stack, level: usize, direction: usize, ids: &[Id], import: 
     stack.at(level).check_poison().map(|()| slots)
 }
 
-/// Frees the memory that this thread keeps from its finished recordings.
+/// Frees the memory that is kept from this thread's finished recordings, and from parallel maps.
 pub fn release_memory() {
     stack::with(Stack::release_memory);
+    detached::release_memory();
 }

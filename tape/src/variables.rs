@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use crate::engine::ids::Run;
 use crate::engine::{CONSTANT, Id};
-use crate::{Real, Value};
+use crate::scalar::Private;
+use crate::{Real, Scalar, Value};
 
 /// Identifiers that a recording has made and that no value has yet. Without any, values become constants.
 pub(crate) struct Variables(Option<Range<Id>>);
@@ -17,7 +18,13 @@ impl Variables {
     /// The next variable. `V` must be the recording's value type.
     #[inline]
     pub fn next<V: Value>(&mut self, primal: V) -> Real<V> {
+        self.next_scalar(primal)
+    }
+
+    /// As [`next`](Self::next), in code that is generic over the scalar.
+    #[inline]
+    pub fn next_scalar<T: Scalar>(&mut self, untaped: T::Untaped) -> T {
         let id = self.0.as_mut().map_or(CONSTANT, |ids| ids.next().expect("more values came than were counted"));
-        Real { primal, id }
+        T::join(untaped, id, Private)
     }
 }

@@ -37,6 +37,16 @@ impl Window {
     }
 }
 
+const RECENT: usize = 64;
+
+/// An identifier's slot, valid while the window has this start. No other run ever has the same.
+#[derive(Clone, Copy)]
+struct Recent {
+    id: Id,
+    window_start: Id,
+    slot: Slot,
+}
+
 pub struct Cursor {
     /// Where the next entry goes. Null while nothing is being recorded.
     free: Cell<*mut u64>,
@@ -46,6 +56,8 @@ pub struct Cursor {
     surplus: Cell<u32>,
     window: Cell<Window>,
     is_paused: Cell<bool>,
+    /// Operands from outside the window that were looked up lately.
+    recent: [Cell<Recent>; RECENT],
 }
 
 thread_local! {
@@ -57,6 +69,7 @@ thread_local! {
             surplus: Cell::new(0),
             window: Cell::new(Window::EMPTY),
             is_paused: Cell::new(false),
+            recent: [const { Cell::new(Recent { id: 0, window_start: 0, slot: 0 }) }; RECENT],
         }
     };
 }
@@ -74,6 +87,27 @@ impl Cursor {
     #[inline(always)]
     pub fn window(&self) -> Window {
         self.window.get()
+    }
+
+    #[inline(always)]
+    fn recent(&self, id: Id) -> &Cell<Recent> {
+        &self.recent[(id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (Id::BITS - RECENT.ilog2())) as usize]
+    }
+
+    /// The slot of `id`, if it is in the window or was [remembered](Self::remember).
+    #[inline(always)]
+    pub fn known_slot(&self, id: Id) -> Option<Slot> {
+        let window = self.window();
+        window.slot(id).or_else(|| {
+            let recent = self.recent(id).get();
+            (recent.id == id && recent.window_start == window.start).then_some(recent.slot)
+        })
+    }
+
+    /// Speeds up the next use of `id`, which has `slot` in the recording that the window is of.
+    #[inline]
+    pub fn remember(&self, id: Id, slot: Slot) {
+        self.recent(id).set(Recent { id, window_start: self.window().start, slot });
     }
 
     /// Whether there is a recording, but it takes no entries.

@@ -49,7 +49,7 @@ pub enum Entry {
 /// Whether a scaled entry can hold `factor`. For a literal this is settled at compile time.
 #[inline(always)]
 pub fn fits_header(factor: f64) -> bool {
-    factor.to_bits().trailing_zeros() >= DROPPED_BITS && (factor.to_bits() >> DROPPED_BITS) as u32 >= FIRST_FACTOR
+    factor.to_bits().trailing_zeros() >= DROPPED_BITS && factor.is_normal()
 }
 
 /// The words of a block's data, with values of `value_words` words.
@@ -99,6 +99,11 @@ impl Header {
         } else {
             Entry::Opaque { outputs: first }
         }
+    }
+
+    pub fn from_word(word: u64) -> Self {
+        let [first, second] = bytemuck::cast(word);
+        Self(first, second)
     }
 
     pub fn to_word(self) -> u64 {

@@ -5,20 +5,25 @@
 //! only its operands. Slot 0 takes the adjoints of constants, and is never read.
 //!
 //! From the bottom up: [`memory`], [`ids`] and [`entry`]; the [`stream`] of entries, the [`adjoints`] and the [`sweep`];
-//! a [`recording`]; the thread's [`cursor`] into its innermost recording and its [`stack`] of them; [`record`].
+//! a [`recording`]; the thread's [`cursor`] into its innermost recording and its [`stack`] of them; and
+//! [`record`] and [`reverse`], which the public calls use.
 
 pub mod adjoints;
 pub mod cursor;
+pub mod detached;
 pub mod entry;
 pub mod ids;
 pub mod memory;
 pub mod opaque;
 pub mod record;
 pub mod recording;
+pub mod regions;
 pub mod reverse;
 pub mod stack;
 pub mod stream;
 pub mod sweep;
+pub mod swept;
+pub mod watch;
 
 /// A variable's name in the process.
 pub type Id = u64;

@@ -1,16 +1,24 @@
 //! Entries that bring their own reverse function.
 
-use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Slot;
+use super::watch::Finding;
 use crate::Result;
 
 /// An entry that the sweep cannot read: an external function, a parallel map, a whole loop.
 pub trait Opaque {
     /// Adds to the adjoints of the inputs. No recording is borrowed meanwhile, so this may open tapes and run users' code.
     fn reverse(&self, reversal: Reversal<'_>) -> Result<()>;
+
+    /// As [`reverse`](Self::reverse), but reports an adjoint that it made NaN or infinite. A slot has `stride` words.
+    ///
+    /// An entry that knows its inputs can look at fewer, and one that has items can name the item.
+    fn reverse_watching(&self, reversal: Reversal<'_>, stride: usize) -> Result<Option<Finding>> {
+        self.reverse(Reversal { earlier: &mut *reversal.earlier, ..reversal })?;
+        Ok(Finding::among(&reversal.earlier[stride..]))
+    }
 }
 
 /// What an opaque entry is reversed with. Adjoints are `f64` words, by slot and then by direction.
@@ -43,12 +51,4 @@ pub struct Stored {
     pub handle: Handle,
     pub first_slot: Slot,
     pub bytes: usize,
-}
-
-impl<'a> Reversal<'a> {
-    /// Splits `adjoints`, with `stride` words a slot, for an entry with the slots `outputs`.
-    pub fn new(adjoints: &'a mut [f64], stride: usize, directions: usize, outputs: Range<usize>) -> Self {
-        let (earlier, later) = adjoints.split_at_mut(outputs.start * stride);
-        Self { earlier, outputs: &later[..outputs.len() * stride], directions }
-    }
 }

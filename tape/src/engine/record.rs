@@ -120,11 +120,10 @@ fn general<V: Value>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
 /// Finds the operands' slots, and makes room for an entry with `data` words. False if nothing is to be recorded.
 #[inline(always)]
 fn prepare(operands: &[Id], slots: &mut [Slot], data: usize, outputs: usize) -> bool {
-    let (window, has_room, is_paused) =
-        cursor::with(|cursor| (cursor.window(), cursor.has_room(data), cursor.is_paused()));
+    let (has_room, is_paused) = cursor::with(|cursor| (cursor.has_room(data), cursor.is_paused()));
     let (mut any_active, mut all_known) = (false, true);
     for (slot, &id) in slots.iter_mut().zip(operands) {
-        *slot = window.slot(id).unwrap_or(0);
+        *slot = cursor::with(|cursor| cursor.known_slot(id)).unwrap_or(0);
         any_active |= id != CONSTANT;
         all_known &= *slot != 0 || id == CONSTANT;
     }
@@ -137,6 +136,7 @@ fn prepare_on_stack(operands: &[Id], slots: &mut [Slot], data: usize, outputs: u
         for (slot, &id) in slots.iter_mut().zip(operands) {
             if *slot == 0 && id != CONSTANT {
                 *slot = stack.operand(id);
+                cursor::with(|cursor| cursor.remember(id, *slot));
             }
         }
         slots.iter().any(|&slot| slot != 0)
@@ -185,9 +185,7 @@ pub fn operand(window: cursor::Window, id: Id) -> Slot {
 
 /// An entry that holds `bytes` and makes `outputs` variables of `Real<V>`. Its inputs' slots come from [`operand`].
 pub fn opaque<V: Value>(handle: &Handle, outputs: usize, bytes: usize) -> Option<Run> {
-    let append = |recording: &mut super::recording::Recording| {
-        let fits = recording.is_recording() && recording.value_type.id == std::any::TypeId::of::<V>();
-        fits.then(|| recording.opaque(handle, outputs, bytes))?
-    };
-    stack::with_innermost(append).flatten()
+    stack::with_innermost(|recording| {
+        recording.is_recording_of::<V>().then(|| recording.opaque(handle, outputs, bytes))?
+    })?
 }

@@ -1,6 +1,7 @@
 //! The state of one recording.
 
 use std::any::{TypeId, type_name};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -8,8 +9,10 @@ use super::adjoints::Adjoints;
 use super::entry::Entry;
 use super::ids::{Ids, Run};
 use super::opaque::{Handle, Stored};
+use super::regions::{Extent, Label, Marks};
 use super::stream::{Place, Stream};
 use super::sweep::{Sweep, sweep};
+use super::swept::Swept;
 use super::{Id, SLOT_LIMIT, Slot};
 use crate::scalar::words;
 use crate::{Error, ErrorKind, Position, Result, Value};
@@ -41,6 +44,8 @@ impl ValueType {
 #[derive(Clone, Copy, Default)]
 pub struct Settings {
     pub strict: bool,
+    /// Whether sweeps stop at an adjoint that is not finite.
+    pub is_watching: bool,
     pub memory_limit: Option<usize>,
 }
 
@@ -57,6 +62,8 @@ pub struct Status {
     pub surplus: u32,
     /// Bytes held outside the stream and the adjoints.
     pub charged: usize,
+    /// For a chunk of a parallel map: the caller's variables. They enclose it in place of this thread's recordings.
+    pub caller: Option<Arc<[Run]>>,
 }
 
 pub struct Recording {
@@ -68,7 +75,9 @@ pub struct Recording {
     pub ids: Ids,
     pub stream: Stream,
     pub opaques: Vec<Stored>,
+    pub marks: Marks,
     pub adjoints: Adjoints,
+    pub swept: Swept,
     pub inputs: Vec<Run>,
     /// The variables of enclosing recordings that this one has used, by ascending slot.
     pub imports: Vec<(Id, Slot)>,
@@ -87,7 +96,9 @@ impl Recording {
             ids: Ids::new(),
             stream: Stream::default(),
             opaques: Vec::new(),
+            marks: Marks::default(),
             adjoints: Adjoints::default(),
+            swept: Swept::default(),
             inputs: Vec::new(),
             imports: Vec::new(),
             imported: FxHashMap::default(),
@@ -119,6 +130,8 @@ impl Recording {
     fn truncate(&mut self, place: Place) -> Vec<Stored> {
         self.stream.truncate(place);
         self.adjoints.truncate(place.slot as usize * self.stride());
+        self.swept.remove(place.slot..Slot::MAX);
+        self.marks.truncate(place.slot as usize - 1);
         while self.inputs.pop_if(|run| run.first_slot >= place.slot).is_some() {}
         while let Some((id, _)) = self.imports.pop_if(|(_, slot)| *slot >= place.slot) {
             self.imported.remove(&id);
@@ -139,6 +152,17 @@ impl Recording {
             return Ok(());
         }
         Err(Error::new(ErrorKind::InvalidPosition, "the position is of another recording, or lies behind a rewind"))
+    }
+
+    #[inline]
+    pub fn check_range(&self, start: Position, end: Position) -> Result<()> {
+        self.check_position(start)?;
+        self.check_position(end)?;
+        if start <= end {
+            Ok(())
+        } else {
+            Err(Error::new(ErrorKind::InvalidPosition, "the range starts after its end"))
+        }
     }
 
     /// Fails if the recording is poisoned, or in the middle of a sweep.
@@ -166,6 +190,15 @@ impl Recording {
         self.status.poison.get_or_insert(cause);
     }
 
+    /// Takes over what happened in a nested recording that was part of this one.
+    pub fn absorb(&mut self, stale_uses: usize, outcome: Result<()>) {
+        self.status.stale_uses += stale_uses;
+        if let Err(cause) = outcome {
+            self.status.is_full |= cause.kind() == ErrorKind::Full;
+            self.poison(cause);
+        }
+    }
+
     pub fn note_stale(&mut self, uses: usize) -> Result<()> {
         self.status.stale_uses += uses;
         if self.settings.strict && uses > 0 {
@@ -181,6 +214,12 @@ impl Recording {
         self.status.pauses == 0 && !self.status.is_full
     }
 
+    /// Whether it is taking entries for `Real<V>`.
+    #[inline]
+    pub fn is_recording_of<V: Value>(&self) -> bool {
+        self.is_recording() && self.value_type.id == TypeId::of::<V>()
+    }
+
     /// The `f64` words of one slot's adjoints.
     #[inline]
     pub fn stride(&self) -> usize {
@@ -192,14 +231,21 @@ impl Recording {
         self.ids.next_slot() as usize - 1
     }
 
-    pub fn entries(&self) -> usize {
-        self.variables() - self.status.surplus as usize
+    pub fn extent(&self) -> Extent {
+        let (variables, held) = (self.variables(), self.stream.words() * WORD + self.status.charged);
+        Extent { variables, entries: variables - self.status.surplus as usize, held }
+    }
+
+    /// Notes the region of the entries to come. Items are many, and only the watch needs them.
+    pub fn mark(&mut self, label: Label) {
+        let item = label.item.filter(|_| self.settings.is_watching);
+        self.marks.change(Label { item, ..label }, self.extent());
     }
 
     /// The bytes that a sweep of the recording needs.
     #[inline]
     pub fn bytes(&self) -> usize {
-        (self.stream.words() + self.variables() * self.stride()) * WORD + self.status.charged
+        (self.stream.words() + self.variables() * self.stride()) * WORD + self.status.charged + self.marks.bytes()
     }
 
     /// The settings of a recording nested in this one, which may use the memory that is left.
@@ -303,9 +349,22 @@ impl Recording {
 
     pub fn clear_adjoints(&mut self) {
         match self.check_idle() {
-            Ok(()) => self.adjoints.truncate(0),
+            Ok(()) => {
+                self.adjoints.truncate(0);
+                self.swept.clear();
+            }
             Err(error) => self.poison(error),
         }
+    }
+
+    pub fn clear_adjoints_between(&mut self, start: Position, end: Position) -> Result<()> {
+        self.check_idle()?;
+        self.check_range(start, end)?;
+        let [first, last] =
+            [start, end].map(|at| (at.place.slot as usize * self.stride()).min(self.adjoints.used().len()));
+        self.adjoints.used_mut()[first..last].fill(0.0);
+        self.swept.remove(start.place.slot..end.place.slot);
+        Ok(())
     }
 
     pub fn set_directions(&mut self, directions: usize) {

@@ -1,51 +1,137 @@
-//! Drives a sweep of an open recording, and lends its adjoints out.
+//! Drives a sweep: plain entries, opaque ones between them, and the watch for adjoints that are not finite.
+
+#![allow(unsafe_code)]
 
 use std::mem::take;
+use std::ops::Range;
 
 use super::adjoints::Adjoints;
-use super::opaque::{Handle, Reversal};
-use super::recording::{Recording, TapeId};
-use super::stack;
-use super::stream::Place;
+use super::opaque::{Opaque, Reversal};
+use super::recording::{Recording, TapeId, ValueType};
+use super::stream::{Place, Stream};
 use super::sweep::Interruption;
+use super::watch::{Finding, Step};
+use super::{Slot, stack};
 use crate::{Error, ErrorKind, Position, Result};
 
+/// Why a sweep ends early.
+pub enum Halt {
+    Failed(Error),
+    /// The watch has found something at the entry that made this slot.
+    NotFinite(Finding, Slot),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// How a stream is swept.
+#[derive(Clone, Copy)]
+pub struct Pass {
+    pub value_type: &'static ValueType,
+    pub directions: usize,
+    pub is_watching: bool,
+}
+
+impl Pass {
+    #[inline]
+    fn of(recording: &Recording) -> Self {
+        Self {
+            value_type: recording.value_type,
+            directions: recording.directions,
+            is_watching: recording.settings.is_watching,
+        }
+    }
+
+    /// The `f64` words of one slot's adjoints.
+    #[inline]
+    pub fn stride(self) -> usize {
+        self.directions * self.value_type.words
+    }
+
+    /// Moves `place` back to `start`, or to before the next opaque entry.
+    ///
+    /// # Safety
+    /// `stream` must be of this value type, and `start` and `place` must be boundaries in it, in that order.
+    #[inline]
+    pub unsafe fn advance(
+        self,
+        stream: &Stream,
+        start: Place,
+        place: &mut Place,
+        adjoints: &mut [f64],
+    ) -> Result<Option<Interruption>, Halt> {
+        let sweep = |start, place: &mut Place, adjoints: &mut [f64]| {
+            // SAFETY: the range is the caller's, or one entry of it.
+            unsafe { (self.value_type.sweep)(stream, start, place, adjoints, self.directions) }
+        };
+        if !self.is_watching {
+            return Ok(sweep(start, place, adjoints));
+        }
+        while place.slot > start.slot {
+            let step = Step::before(stream, *place, self.value_type.words);
+            let report =
+                |finding: Option<Finding>| finding.map_or(Ok(()), |it| Err(Halt::NotFinite(it, step.start.slot)));
+            report(step.check_outputs(adjoints, self.stride()))?;
+            if let Some(interruption) = sweep(step.start, place, adjoints) {
+                return Ok(Some(interruption));
+            }
+            report(step.check_operands(adjoints, self.stride()))?;
+        }
+        Ok(None)
+    }
+
+    /// Reverses an opaque entry with the slots `outputs`.
+    pub fn reverse(self, entry: &dyn Opaque, adjoints: &mut [f64], outputs: Range<usize>) -> Result<(), Halt> {
+        let (earlier, later) = adjoints.split_at_mut(outputs.start * self.stride());
+        let reversal =
+            Reversal { earlier, outputs: &later[..outputs.len() * self.stride()], directions: self.directions };
+        if !self.is_watching {
+            return Ok(entry.reverse(reversal)?);
+        }
+        let finding = entry.reverse_watching(reversal, self.stride())?;
+        finding.map_or(Ok(()), |finding| Err(Halt::NotFinite(finding, outputs.start as Slot)))
+    }
+}
+
 /// Sweeps the recording `name` from `end` back to `start`.
+#[inline]
 pub fn sweep_between(name: TapeId, start: Position, end: Position) -> Result<()> {
+    sweep_or_halt(name, start, end).map_err(|halt| match halt {
+        Halt::Failed(error) => error,
+        Halt::NotFinite(finding, slot) => {
+            stack::with_open(name, |recording| finding.into_error(&recording.marks, slot))
+        }
+    })
+}
+
+fn sweep_or_halt(name: TapeId, start: Position, end: Position) -> Result<(), Halt> {
     let mut place = end.place;
     loop {
         let interrupted = stack::with_open(name, |recording| {
             recording.check()?;
-            recording.check_position(start)?;
-            recording.check_position(end)?;
-            if start > end {
-                return Err(Error::new(ErrorKind::InvalidPosition, "the range of the sweep starts after its end"));
+            recording.check_range(start, end)?;
+            if place == end.place && !recording.swept.insert(start.place.slot..place.slot) {
+                let message = "these entries have been swept already; clear the adjoints before seeding another sweep";
+                return Err(Halt::Failed(Error::new(ErrorKind::SweptTwice, message)));
             }
-            advance(recording, start.place, &mut place)
+            let pass = Pass::of(recording);
+            let adjoints = recording.adjoints.first(place.slot as usize * pass.stride())?;
+            // SAFETY: the pass is the recording's own, and both ends of the range have been checked.
+            let stop = unsafe { pass.advance(&recording.stream, start.place, &mut place, adjoints) }?;
+            Ok(stop.map(|stop| (pass, recording.opaques[stop.index].handle.clone(), stop.outputs)))
         })?;
-        let Some((handle, Interruption { outputs, .. })) = interrupted else { return Ok(()) };
-        let mut loan = Loan::new(name)?;
-        let (stride, directions) = (loan.stride, loan.directions);
-        handle.get().reverse(Reversal::new(loan.words(), stride, directions, outputs))?;
+        let Some((pass, handle, outputs)) = interrupted else { return Ok(()) };
+        pass.reverse(handle.get(), Loan::new(name)?.words(), outputs)?;
     }
-}
-
-/// Sweeps up to the next opaque entry.
-#[allow(unsafe_code)]
-#[inline]
-fn advance(recording: &mut Recording, start: Place, place: &mut Place) -> Result<Option<(Handle, Interruption)>> {
-    let adjoints = recording.adjoints.first(place.slot as usize * recording.stride())?;
-    // SAFETY: the sweep is that of the recording's value type, and the caller has checked both ends of the range.
-    let stop = unsafe { (recording.value_type.sweep)(&recording.stream, start, place, adjoints, recording.directions) };
-    Ok(stop.map(|stop| (recording.opaques[stop.index].handle.clone(), stop)))
 }
 
 /// A recording's adjoints, taken out of it so that users' code can run meanwhile. It is paused until they are back.
 pub struct Loan {
     name: TapeId,
     adjoints: Adjoints,
-    stride: usize,
-    directions: usize,
 }
 
 impl Loan {
@@ -56,12 +142,7 @@ impl Loan {
             recording.all_adjoints()?;
             recording.status.is_lent = true;
             recording.status.pauses += 1;
-            Ok(Self {
-                name,
-                adjoints: take(&mut recording.adjoints),
-                stride: recording.stride(),
-                directions: recording.directions,
-            })
+            Ok(Self { name, adjoints: take(&mut recording.adjoints) })
         })
     }
 

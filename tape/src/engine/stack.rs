@@ -1,21 +1,24 @@
 //! This thread's open recordings, and to which of them an identifier belongs.
 
+use std::any::TypeId;
 use std::cell::RefCell;
 
 use super::ids::{self, Run};
 use super::opaque::Stored;
 use super::recording::{Recording, Settings, TapeId, ValueType};
+use super::regions::{Label, OpenRegions};
 use super::{CONSTANT, Id, Slot, cursor};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Value};
 
 thread_local! {
-    static STACK: RefCell<Stack> = const { RefCell::new(Stack { recordings: Vec::new(), depth: 0 }) };
+    static STACK: RefCell<Stack> = const { RefCell::new(Stack { recordings: Vec::new(), depth: 0, regions: OpenRegions::NONE }) };
 }
 
 pub struct Stack {
     /// The open recordings from the outermost on, and after them closed ones, whose memory is reused.
     recordings: Vec<Recording>,
     depth: usize,
+    regions: OpenRegions,
 }
 
 /// Lends the stack, unless the thread is ending and has dropped it. `action` must not run users' code.
@@ -127,6 +130,7 @@ impl Stack {
         self.depth += 1;
         let recording = &mut self.recordings[self.depth - 1];
         recording.open(value_type, settings);
+        recording.mark(self.regions.current());
         recording
     }
 
@@ -135,7 +139,25 @@ impl Stack {
         let opaques = self.recordings[level].close();
         self.recordings[level..self.depth].rotate_left(1);
         self.depth -= 1;
+        self.mark_region();
         opaques
+    }
+
+    pub fn current_region(&self) -> Label {
+        self.regions.current()
+    }
+
+    pub fn change_regions<R>(&mut self, change: impl FnOnce(&mut OpenRegions) -> R) -> R {
+        let result = change(&mut self.regions);
+        self.mark_region();
+        result
+    }
+
+    /// Tells the innermost recording which region the thread is in.
+    pub fn mark_region(&mut self) {
+        if let Some(recording) = self.recordings[..self.depth].last_mut() {
+            recording.mark(self.regions.current());
+        }
     }
 
     /// Frees the memory of the closed recordings.
@@ -143,11 +165,32 @@ impl Stack {
         self.recordings.truncate(self.depth);
     }
 
-    /// The identifiers of the recordings around the one at `level`, in ascending order.
-    pub fn enclosing(&self, level: usize) -> Vec<Run> {
-        let mut runs: Vec<Run> = self.recordings[..level].iter().flat_map(|outer| outer.ids.runs()).collect();
-        runs.sort_unstable_by_key(|run| run.start);
+    /// The outermost of the recordings that the one at `level` is nested in, or itself. A chunk hides all around it.
+    fn floor(&self, level: usize) -> usize {
+        self.recordings[..=level].iter().rposition(|recording| recording.status.caller.is_some()).unwrap_or(0)
+    }
+
+    /// The variables that the recording at `level` can import, if its value type is `value_type`. They ascend.
+    fn importable(&self, level: usize, value_type: TypeId, with_own: bool) -> Vec<Run> {
+        let mut runs = Vec::new();
+        for (at, recording) in self.recordings.iter().enumerate().take(level + 1).skip(self.floor(level)) {
+            if recording.value_type.id == value_type {
+                runs.extend(recording.status.caller.iter().flat_map(|caller| caller.iter()));
+                runs.extend(recording.ids.runs().filter(|_| with_own || at < level));
+            }
+        }
+        runs.sort_unstable_by_key(|run: &Run| run.start);
         runs
+    }
+
+    /// The variables of the recordings around the one at `level`.
+    pub fn enclosing(&self, level: usize) -> Vec<Run> {
+        self.importable(level, self.recordings[level].value_type.id, false)
+    }
+
+    /// The variables that a recording of `Real<V>` could use if it were started here.
+    pub fn visible<V: Value>(&self) -> Vec<Run> {
+        self.depth.checked_sub(1).map_or(Vec::new(), |level| self.importable(level, TypeId::of::<V>(), true))
     }
 
     #[inline]
@@ -165,7 +208,13 @@ impl Stack {
     fn outside_origin(&self, level: usize, id: Id) -> Origin {
         let foreign = |message: String| Origin::Foreign(Error::new(ErrorKind::ForeignValue, message));
         let own = self.recordings[level].value_type;
-        match self.recordings[..self.depth].iter().rposition(|recording| recording.ids.slot(id).is_some()) {
+        let floor = self.floor(level);
+        let has = |at: &usize| {
+            let recording = &self.recordings[*at];
+            let from_caller = recording.status.caller.as_ref().filter(|_| *at == floor);
+            recording.ids.slot(id).or_else(|| ids::find(from_caller?, id)).is_some()
+        };
+        match (floor..self.depth).find(has) {
             Some(owner) if owner > level => {
                 foreign("the value belongs to a recording that is nested in this one".into())
             }
@@ -180,9 +229,12 @@ impl Stack {
         }
     }
 
-    /// Whether `id`, which no open recording of this thread has, is another thread's variable.
+    /// Whether `id`, which is out of sight, is alive all the same. For most stale values this takes no lock.
     fn is_live_elsewhere(&self, id: Id) -> bool {
-        !self.recordings.iter().any(|recording| recording.ids.is_from_own_block(id)) && ids::is_live_anywhere(id)
+        match self.recordings.iter().find(|recording| recording.ids.is_from_own_block(id)) {
+            Some(owner) => owner.ids.slot(id).is_some(),
+            None => ids::is_live_anywhere(id),
+        }
     }
 
     /// The slot of `id` in the recording at `level`, or 0 if it has none. Enclosing variables get one if `import`.

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::mem::replace;
 use std::ops::Range;
 
 use super::Slot;
@@ -57,6 +58,9 @@ pub unsafe fn sweep<V: Value>(
 
 /// A way to reach the adjoints.
 trait Directions<V>: Copy {
+    /// Whether an adjoint fits a register.
+    const CARRIES: bool = false;
+
     fn count(self) -> usize;
 
     /// The adjoint of `slot` in direction `k`.
@@ -70,6 +74,8 @@ struct Narrow<V>(*mut V);
 struct Wide<V>(*mut V, usize);
 
 impl<V: Copy> Directions<V> for Narrow<V> {
+    const CARRIES: bool = true;
+
     #[inline(always)]
     fn count(self) -> usize {
         1
@@ -97,63 +103,77 @@ impl<V: Copy> Directions<V> for Wide<V> {
 ///
 /// # Safety
 /// `entries` must be whole entries for `V` that end before `next_slot`, and `adjoints` must hold all slots before it.
-unsafe fn sweep_chunk<V: Value>(
+unsafe fn sweep_chunk<V: Value, D: Directions<V>>(
     entries: &[u64],
     next_slot: &mut Slot,
-    adjoints: impl Directions<V>,
+    adjoints: D,
 ) -> (usize, Option<Interruption>) {
     let Range { start: floor, end: mut word } = entries.as_ptr_range();
     let mut slot = *next_slot as usize;
     let mut interruption = None;
-    /// Runs `$body` in each direction `$k`, with the adjoint of the entry's one output.
+    // An operand is often the result of the entry before. Its share waits in a register, as a way through memory
+    // would stall the next entry.
+    let mut carry = V::neg_zero();
+    /// Passes the adjoint of an entry's one output on to its operands, in each direction.
     macro_rules! propagate {
-        (|$k:ident, $adjoint:ident| $body:block) => {{
+        (|$adjoint:ident| $($operand:ident += $share:expr),*) => {{
             slot -= 1;
-            for $k in 0..adjoints.count() {
-                let $adjoint = *adjoints.at(slot, $k);
-                $body
+            for k in 0..adjoints.count() {
+                if D::CARRIES {
+                    *adjoints.at(slot, k) += replace(&mut carry, V::neg_zero());
+                }
+                let $adjoint = *adjoints.at(slot, k);
+                $(
+                    let share = $share;
+                    if D::CARRIES && $operand as usize == slot - 1 {
+                        carry += share;
+                    } else {
+                        *adjoints.at($operand as usize, k) += share;
+                    }
+                )*
             }
         }};
+    }
+    /// Stores the carry.
+    macro_rules! settle {
+        () => {
+            *adjoints.at(slot - 1, 0) += replace(&mut carry, V::neg_zero())
+        };
     }
     // SAFETY: each header is preceded by the data that it announces, and names only slots before its own.
     unsafe {
         while word > floor {
             word = word.sub(1);
             match word.cast::<Header>().read().decode() {
-                Entry::Sum(a, b) => propagate!(|k, adjoint| {
-                    *adjoints.at(a as usize, k) += adjoint;
-                    *adjoints.at(b as usize, k) += adjoint;
-                }),
-                Entry::Difference(a, b) => propagate!(|k, adjoint| {
-                    *adjoints.at(a as usize, k) += adjoint;
-                    *adjoints.at(b as usize, k) -= adjoint;
-                }),
+                Entry::Sum(a, b) => propagate!(|adjoint| a += adjoint, b += adjoint),
+                Entry::Difference(a, b) => propagate!(|adjoint| a += adjoint, b += -adjoint),
                 Entry::Binary(a, b) => {
                     word = word.sub(2 * words::<V>());
                     let [by_a, by_b] = word.cast::<[V; 2]>().read();
-                    propagate!(|k, adjoint| {
-                        *adjoints.at(a as usize, k) += by_a.chain_product(adjoint, Private);
-                        *adjoints.at(b as usize, k) += by_b.chain_product(adjoint, Private);
-                    });
+                    propagate!(
+                        |adjoint| a += by_a.chain_product(adjoint, Private),
+                        b += by_b.chain_product(adjoint, Private)
+                    );
                 }
-                Entry::Scaled(a, factor) => propagate!(|k, adjoint| {
-                    *adjoints.at(a as usize, k) += V::constant(factor).chain_product(adjoint, Private);
-                }),
+                Entry::Scaled(a, factor) => propagate!(|adjoint| a += adjoint * factor),
                 Entry::Unary(a) => {
                     word = word.sub(words::<V>());
                     let partial = word.cast::<V>().read();
-                    propagate!(|k, adjoint| {
-                        *adjoints.at(a as usize, k) += partial.chain_product(adjoint, Private);
-                    });
+                    propagate!(|adjoint| a += partial.chain_product(adjoint, Private));
                 }
                 Entry::Block { inputs, outputs } => {
+                    settle!();
                     let (inputs, outputs) = (inputs as usize, outputs as usize);
                     word = word.sub(block_words(inputs, outputs, words::<V>()));
                     slot -= outputs;
                     sweep_block(word.cast(), inputs, slot..slot + outputs, adjoints);
                 }
-                Entry::Fresh { outputs } => slot -= outputs as usize,
+                Entry::Fresh { outputs } => {
+                    settle!();
+                    slot -= outputs as usize;
+                }
                 Entry::Opaque { outputs } => {
+                    settle!();
                     word = word.sub(1);
                     slot -= outputs as usize;
                     interruption = Some(Interruption { index: *word as usize, outputs: slot..slot + outputs as usize });
@@ -161,6 +181,7 @@ unsafe fn sweep_chunk<V: Value>(
                 }
             }
         }
+        settle!();
         *next_slot = slot as Slot;
         (word.offset_from_unsigned(floor), interruption)
     }

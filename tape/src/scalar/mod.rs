@@ -6,6 +6,7 @@ mod dual;
 mod elementary;
 mod float;
 mod operators;
+mod parts;
 mod real;
 pub(crate) mod rules;
 
@@ -19,6 +20,7 @@ use num_traits::{Float, FloatConst, FromPrimitive, NumAssignOps};
 pub use arithmetic::Arithmetic;
 pub use dual::Dual;
 pub use elementary::Elementary;
+pub(crate) use parts::Parts;
 pub use real::Real;
 
 use crate::{Data, Element, Shape};
@@ -59,6 +61,7 @@ pub(crate) mod sealed {
 /// ```
 pub trait Scalar:
     sealed::Scalar
+    + Parts
     + Float
     + FloatConst
     + FromPrimitive

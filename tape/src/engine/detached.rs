@@ -1,0 +1,85 @@
+//! A finished recording that any thread can sweep.
+
+use std::mem::{replace, take};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::opaque::{Handle, Opaque};
+use super::recording::{Recording, ValueType};
+use super::regions::Marks;
+use super::reverse::{Halt, Pass};
+use super::stream::{Place, Stream};
+use crate::{Error, ErrorKind, Result};
+
+/// The memory of dropped [`Detached`] recordings. It is shared, as the next ones may be made on other threads.
+static SPARE: Mutex<Vec<Stream>> = Mutex::new(Vec::new());
+
+fn with_spare<R>(action: impl FnOnce(&mut Vec<Stream>) -> R) -> R {
+    action(&mut SPARE.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Frees the memory that is kept for detached recordings.
+pub fn release_memory() {
+    drop(with_spare(take));
+}
+
+/// The entries of a recording, without its identifiers and adjoints.
+pub struct Detached {
+    value_type: &'static ValueType,
+    stream: Stream,
+    end: Place,
+    opaques: Vec<Arc<dyn Opaque + Send + Sync>>,
+    marks: Marks,
+}
+
+impl Detached {
+    /// Gives a new recording spare memory, and gives back its own, which is usually far larger than needed.
+    pub fn prepare(recording: &mut Recording) -> Stream {
+        replace(&mut recording.stream, with_spare(Vec::pop).unwrap_or_default())
+    }
+
+    /// Takes the entries out of a [prepared](Self::prepare) recording, which can then only be closed.
+    pub fn new(recording: &mut Recording, own_stream: Stream) -> Result<Self> {
+        let shared = recording.opaques.iter().map(|entry| match &entry.handle {
+            Handle::Shared(entry) => Ok(entry.clone()),
+            Handle::Local(_) => {
+                let message = "an external function cannot be called inside a parallel map; an `Elementary` can";
+                Err(Error::new(ErrorKind::Unsupported, message))
+            }
+        });
+        let opaques = shared.collect::<Result<_>>()?;
+        let end = recording.position().place;
+        recording.status.is_full = true;
+        let (stream, marks) = (replace(&mut recording.stream, own_stream), take(&mut recording.marks));
+        Ok(Self { value_type: recording.value_type, stream, end, opaques, marks })
+    }
+
+    /// One more than the highest slot.
+    pub fn slots(&self) -> usize {
+        self.end.slot as usize
+    }
+
+    /// Sweeps all entries. A finding comes back with what is known here of its place.
+    #[allow(unsafe_code)]
+    pub fn sweep(&self, adjoints: &mut [f64], directions: usize, is_watching: bool) -> Result<(), Halt> {
+        let (pass, mut place) = (Pass { value_type: self.value_type, directions, is_watching }, self.end);
+        let mut sweep = || {
+            // SAFETY: the value type is the stream's, and the range is all of it.
+            while let Some(stop) = unsafe { pass.advance(&self.stream, Place::START, &mut place, adjoints) }? {
+                pass.reverse(&*self.opaques[stop.index], adjoints, stop.outputs)?;
+            }
+            Ok(())
+        };
+        sweep().map_err(|halt| match halt {
+            Halt::NotFinite(finding, slot) => Halt::NotFinite(finding.located(&self.marks, slot), slot),
+            failed @ Halt::Failed(_) => failed,
+        })
+    }
+}
+
+impl Drop for Detached {
+    fn drop(&mut self) {
+        let mut stream = take(&mut self.stream);
+        stream.truncate(Place::START);
+        with_spare(|spare| spare.push(stream));
+    }
+}

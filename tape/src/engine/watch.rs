@@ -1,0 +1,91 @@
+//! A slow sweep that stops where a NaN or an infinity enters the adjoints.
+
+use std::ops::Range;
+
+use super::Slot;
+use super::entry::{Entry, Header, block_words};
+use super::regions::{Label, Marks};
+use super::stream::{Place, Stream};
+use crate::{Error, ErrorKind};
+
+/// An adjoint that is not finite.
+#[derive(Clone)]
+pub struct Finding {
+    pub adjoint: f64,
+    /// Whether it was there before the entry was swept.
+    pub is_incoming: bool,
+    /// What an opaque entry knows of the place.
+    pub label: Label,
+}
+
+impl Finding {
+    /// The first word of `adjoints` that is not finite.
+    pub fn among(adjoints: &[f64]) -> Option<Self> {
+        let adjoint = *adjoints.iter().find(|word| !word.is_finite())?;
+        Some(Self { adjoint, is_incoming: false, label: Label::default() })
+    }
+
+    /// Completes the place, for a finding at the entry that made `slot`.
+    pub fn located(mut self, marks: &Marks, slot: Slot) -> Self {
+        if let Some(mark) = marks.find(slot) {
+            self.label.region = self.label.region.or_else(|| mark.label.region.clone());
+            self.label.item = self.label.item.or(mark.label.item);
+        }
+        self
+    }
+
+    pub fn into_error(self, marks: &Marks, slot: Slot) -> Error {
+        let Self { adjoint, is_incoming, label } = self.located(marks, slot);
+        let region = label.region.map_or("outside any region".into(), |name| format!("in region {name:?}"));
+        let item = label.item.map_or(String::new(), |item| format!(", item {item}"));
+        let cause = if is_incoming { "was seeded or received for" } else { "comes from the derivative of" };
+        let message =
+            format!("the first adjoint that is not finite, {adjoint}, {cause} variable {slot}, {region}{item}");
+        Error::new(ErrorKind::NotFinite, message)
+    }
+}
+
+/// The entry that ends at a place.
+pub struct Step {
+    pub start: Place,
+    pub outputs: Range<usize>,
+    /// The slots of its operands, unless it is opaque.
+    pub operands: Vec<Slot>,
+}
+
+impl Step {
+    pub fn before(stream: &Stream, mut end: Place, value_words: usize) -> Self {
+        while end.offset == 0 {
+            end.chunk -= 1;
+            end.offset = stream.chunk(end.chunk).len() as u32;
+        }
+        let (&header, data) = stream.chunk(end.chunk)[..end.offset as usize].split_last().expect("the offset is not 0");
+        let (words, outputs, operands) = match Header::from_word(header).decode() {
+            Entry::Sum(a, b) | Entry::Difference(a, b) => (0, 1, vec![a, b]),
+            Entry::Binary(a, b) => (2 * value_words, 1, vec![a, b]),
+            Entry::Scaled(a, _) => (0, 1, vec![a]),
+            Entry::Unary(a) => (value_words, 1, vec![a]),
+            Entry::Fresh { outputs } => (0, outputs, Vec::new()),
+            Entry::Opaque { outputs } => (1, outputs, Vec::new()),
+            Entry::Block { inputs, outputs } => {
+                let inputs = inputs as usize;
+                let slots: &[Slot] = bytemuck::cast_slice(&data[data.len() - inputs.div_ceil(2)..]);
+                (block_words(inputs, outputs as usize, value_words), outputs, slots[..inputs].to_vec())
+            }
+        };
+        let start = Place { offset: (data.len() - words) as u32, slot: end.slot - outputs, ..end };
+        Self { start, outputs: start.slot as usize..end.slot as usize, operands }
+    }
+
+    /// Looks at the outputs' adjoints, with `stride` words a slot.
+    pub fn check_outputs(&self, adjoints: &[f64], stride: usize) -> Option<Finding> {
+        let finding = Finding::among(&adjoints[self.outputs.start * stride..self.outputs.end * stride])?;
+        Some(Finding { is_incoming: true, ..finding })
+    }
+
+    /// Looks at the operands' adjoints, with `stride` words a slot.
+    pub fn check_operands(&self, adjoints: &[f64], stride: usize) -> Option<Finding> {
+        let mut variables = self.operands.iter().filter(|&&slot| slot != 0);
+        variables.find_map(|&slot| Finding::among(&adjoints[slot as usize * stride..][..stride]))
+    }
+}

@@ -1,0 +1,126 @@
+//! An adjoint function on the tape.
+
+use std::any::TypeId;
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::Failure;
+use crate::engine::opaque::{Handle, Opaque, Reversal};
+use crate::engine::recording::Recording;
+use crate::engine::watch::Finding;
+use crate::engine::{CONSTANT, Slot, cursor, record, stack};
+use crate::scalar::Private;
+use crate::variables::Variables;
+use crate::{Error, ErrorKind, Result, Scalar, Value};
+
+/// How an adjoint function goes onto the tape.
+pub struct Registration {
+    /// What errors call it.
+    pub name: &'static str,
+    /// The memory that it holds.
+    pub bytes: usize,
+    /// Whether it is called even if no input is active, or the tape is paused, as one that communicates must be.
+    pub always: bool,
+}
+
+/// The scalars without their identifiers.
+pub fn untaped<T: Scalar>(scalars: &[T]) -> Vec<T::Untaped> {
+    scalars.iter().map(|x| x.split(Private).0).collect()
+}
+
+/// Turns `outputs` into scalars. If these are `Real`s, they depend on `inputs` by way of `adjoint`.
+///
+/// For each direction, `adjoint` gets the outputs' adjoints, and zeros to overwrite with those of the inputs.
+pub fn attach<T: Scalar>(
+    inputs: &[T],
+    outputs: &[T::Untaped],
+    registration: Registration,
+    adjoint: impl FnMut(&[T::Untaped], &mut [T::Untaped]) -> Result<(), Failure> + 'static,
+) -> Vec<T> {
+    let mut variables = Variables::new(None);
+    if T::mode(Private).is_taped {
+        let Registration { name, bytes, always } = registration;
+        let stretches = active_stretches(inputs);
+        if always || !stretches.is_empty() {
+            let bytes = bytes + size_of_val(&*stretches);
+            let (inputs, outputs, adjoint) = (inputs.len(), outputs.len(), RefCell::new(adjoint));
+            let handle =
+                Handle::Local(Rc::new(Entry { name, inputs, outputs, stretches, adjoint, value_type: PhantomData }));
+            let append = |recording: &mut Recording| append::<T::Untaped>(recording, &handle, outputs, bytes);
+            variables = stack::with_innermost(append).unwrap_or(variables);
+        }
+    }
+    outputs.iter().map(|&output| variables.next_scalar(output)).collect()
+}
+
+/// While the recording is paused, the outputs are constants, and so their adjoints stay zero.
+fn append<V: Value>(recording: &mut Recording, handle: &Handle, outputs: usize, bytes: usize) -> Variables {
+    if recording.value_type.id != TypeId::of::<V>() {
+        let message = "an external function was called with `Real`s of another value type than the recording's";
+        recording.poison(Error::new(ErrorKind::ForeignValue, message));
+    }
+    let is_open = recording.check().is_ok();
+    let run = is_open.then(|| recording.opaque(handle, outputs, bytes)).flatten();
+    Variables::new(run.filter(|_| recording.is_recording()))
+}
+
+/// Consecutive inputs with consecutive slots.
+struct Stretch {
+    first_input: usize,
+    first_slot: Slot,
+    count: Slot,
+}
+
+fn active_stretches<T: Scalar>(inputs: &[T]) -> Box<[Stretch]> {
+    let window = cursor::with(|cursor| cursor.window());
+    let mut stretches: Vec<Stretch> = Vec::new();
+    let ids = inputs.iter().map(|x| x.split(Private).1).enumerate().filter(|&(_, id)| id != CONSTANT);
+    for (input, slot) in ids.map(|(input, id)| (input, record::operand(window, id))).filter(|&(_, slot)| slot != 0) {
+        match stretches.last_mut() {
+            Some(last) if last.first_input + last.count as usize == input && last.first_slot + last.count == slot => {
+                last.count += 1
+            }
+            _ => stretches.push(Stretch { first_input: input, first_slot: slot, count: 1 }),
+        }
+    }
+    stretches.into()
+}
+
+struct Entry<V, F> {
+    name: &'static str,
+    inputs: usize,
+    outputs: usize,
+    stretches: Box<[Stretch]>,
+    adjoint: RefCell<F>,
+    value_type: PhantomData<V>,
+}
+
+impl<V, F> Entry<V, F> {
+    /// The index and the slot of each active input.
+    fn active_inputs(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.stretches.iter().flat_map(|it| (it.first_input..).zip(it.first_slot as usize..).take(it.count as usize))
+    }
+}
+
+impl<V: Value, F: FnMut(&[V], &mut [V]) -> Result<(), Failure>> Opaque for Entry<V, F> {
+    fn reverse(&self, Reversal { earlier, outputs, directions }: Reversal<'_>) -> Result<()> {
+        let (earlier, outputs): (&mut [V], &[V]) = (cast_slice_mut(earlier), cast_slice(outputs));
+        for direction in 0..directions {
+            let seeds: Vec<V> = outputs.chunks(directions).take(self.outputs).map(|all| all[direction]).collect();
+            let mut adjoints = vec![V::zero(); self.inputs];
+            self.adjoint.borrow_mut()(&seeds, &mut adjoints).map_err(|failure| Error::external(self.name, failure))?;
+            for (input, slot) in self.active_inputs() {
+                earlier[slot * directions + direction] += adjoints[input];
+            }
+        }
+        Ok(())
+    }
+
+    fn reverse_watching(&self, reversal: Reversal<'_>, stride: usize) -> Result<Option<Finding>> {
+        self.reverse(Reversal { earlier: &mut *reversal.earlier, ..reversal })?;
+        Ok(self.active_inputs().find_map(|(_, slot)| Finding::among(&reversal.earlier[slot * stride..][..stride])))
+    }
+}

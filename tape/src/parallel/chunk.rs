@@ -1,0 +1,129 @@
+//! Records one chunk of a parallel map, on a tape that nests in the caller's from any thread.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::engine::detached::Detached;
+use crate::engine::ids::{Run, find};
+use crate::engine::recording::{Recording, Settings};
+use crate::engine::regions::Label;
+use crate::engine::{Id, Slot, stack};
+use crate::scalar::Private;
+use crate::{Region, Result, Scalar, Shape, Tape, Value};
+
+/// The indices of a chunk's items. If the tape wants to know, each is announced as it is handed out.
+pub struct Items<'a> {
+    range: Range<usize>,
+    region: Option<&'a Region>,
+}
+
+impl<'a> Items<'a> {
+    pub fn new(range: Range<usize>, region: Option<&'a Region>) -> Self {
+        Self { range, region }
+    }
+}
+
+impl Iterator for Items<'_> {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        self.range.next().inspect(|&index| self.region.into_iter().for_each(|region| region.item(index)))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.range.size_hint()
+    }
+}
+
+/// What chunks take over from the thread that starts the map.
+pub struct Caller {
+    variables: Arc<[Run]>,
+    settings: Settings,
+    is_paused: bool,
+    label: Label,
+    /// What the finished chunks hold, which counts against the memory limit of the next.
+    bytes: AtomicUsize,
+}
+
+/// A recorded chunk.
+pub struct Chunk {
+    pub entries: Detached,
+    /// The caller's variables that it used.
+    pub imports: Vec<(Id, Slot)>,
+    /// The slots of those scalars of its results that it made.
+    pub outputs: Vec<Slot>,
+    pub bytes: usize,
+    pub stale_uses: usize,
+}
+
+/// The results of a chunk, which still carry its identifiers.
+pub struct Results<S> {
+    results: Vec<S>,
+    own: Vec<Run>,
+}
+
+impl<T: Scalar, S: Shape<Scalar = T, With<T> = S>> Results<S> {
+    pub fn len(&self) -> usize {
+        self.results.len()
+    }
+
+    /// The results, with `output` of the value in place of each scalar that the chunk made.
+    pub fn renumbered(&self, mut output: impl FnMut(T::Untaped) -> T) -> impl Iterator<Item = S> {
+        self.results.iter().map(move |result| {
+            S::map_scalars(result, &mut |y| match y.split(Private) {
+                (value, id) if find(&self.own, id).is_some() => output(value),
+                _ => y,
+            })
+        })
+    }
+}
+
+impl Caller {
+    pub fn current<V: Value>() -> Self {
+        stack::with(|stack| Self {
+            variables: stack.visible::<V>().into(),
+            settings: stack.innermost().map_or(Settings::default(), |recording| recording.nested_settings()),
+            is_paused: stack.innermost().is_some_and(|recording| !recording.is_recording()),
+            label: Label { item: None, ..stack.current_region() },
+            bytes: AtomicUsize::new(0),
+        })
+    }
+
+    /// Records `work` on the items in `range`.
+    pub fn record<T: Scalar, S: Shape<Scalar = T>>(
+        &self,
+        range: Range<usize>,
+        work: impl Fn(Items<'_>) -> Vec<S>,
+    ) -> (Results<S>, Result<Chunk>) {
+        let region = Region::open(self.label.clone());
+        let tape = Tape::<T::Untaped>::new();
+        let own_stream = tape.with(|recording| {
+            self.adopt(recording);
+            Detached::prepare(recording)
+        });
+        let results = work(Items::new(range, self.settings.is_watching.then_some(&region)));
+        let own: Vec<Run> = tape.with(|recording| recording.ids.runs().collect());
+        let mut outputs = Vec::with_capacity(crate::shape::count(&results));
+        Vec::<S>::for_each_scalar(&results, &mut |y| outputs.extend(find(&own, y.split(Private).1)));
+        let chunk = tape.with(|recording| {
+            recording.check_poison()?;
+            let (imports, stale_uses) = (recording.imports.clone(), recording.status.stale_uses);
+            let lists = size_of::<Chunk>() + size_of_val(&*outputs) + imports.len() * size_of::<[Slot; 2]>();
+            let bytes = recording.extent().held + recording.marks.bytes() + lists;
+            self.bytes.fetch_add(bytes, Ordering::Relaxed);
+            Ok(Chunk { entries: Detached::new(recording, own_stream)?, imports, outputs, bytes, stale_uses })
+        });
+        (Results { results, own }, chunk)
+    }
+
+    fn adopt(&self, recording: &mut Recording) {
+        let memory_limit =
+            self.settings.memory_limit.map(|limit| limit.saturating_sub(self.bytes.load(Ordering::Relaxed)));
+        recording.settings = Settings { memory_limit, ..self.settings };
+        recording.status.pauses = usize::from(self.is_paused);
+        recording.status.caller = Some(self.variables.clone());
+    }
+}

@@ -1,0 +1,110 @@
+//! A whole parallel map as one entry of the caller's tape.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::chunk::Chunk;
+use crate::engine::adjoints::Adjoints;
+use crate::engine::detached::Detached;
+use crate::engine::opaque::{Handle, Opaque, Reversal};
+use crate::engine::reverse::Halt;
+use crate::engine::watch::Finding;
+use crate::engine::{Slot, cursor, record, stack};
+use crate::scalar::words;
+use crate::variables::Variables;
+use crate::{Result, Value};
+
+/// Puts the chunks on the innermost tape, and gives the variables for their outputs.
+///
+/// # Panics
+/// If a chunk is poisoned, and there is no tape to pass that on to.
+pub fn append<V: Value>(chunks: Vec<Result<Chunk>>) -> Variables {
+    let stale_uses = chunks.iter().flatten().map(|chunk| chunk.stale_uses).sum();
+    let chunks: Result<Vec<Chunk>> = chunks.into_iter().collect();
+    let outcome = chunks.as_ref().map(drop).map_err(Clone::clone);
+    if stack::with_innermost(|caller| caller.absorb(stale_uses, outcome.clone())).is_none() {
+        outcome.unwrap_or_else(|error| panic!("{error}"));
+    }
+    let window = cursor::with(|cursor| cursor.window());
+    let (mut outputs, mut bytes, mut parts) = (0, 0, Vec::new());
+    for chunk in chunks.into_iter().flatten().filter(|chunk| !chunk.outputs.is_empty()) {
+        let inputs = chunk.imports.iter().map(|&(id, slot)| (record::operand(window, id), slot)).collect();
+        let share = outputs..outputs + chunk.outputs.len();
+        (outputs, bytes) = (share.end, bytes + chunk.bytes);
+        parts.push(Part { entries: chunk.entries, inputs, outputs: chunk.outputs, share });
+    }
+    let handle = Handle::Shared(Arc::new(Entry { parts, value_words: words::<V>() }));
+    Variables::new((outputs > 0).then(|| record::opaque::<V>(&handle, outputs, bytes)).flatten())
+}
+
+struct Entry {
+    parts: Vec<Part>,
+    value_words: usize,
+}
+
+/// One chunk.
+struct Part {
+    entries: Detached,
+    /// The slot of each input on the caller's tape, and in the chunk.
+    inputs: Vec<(Slot, Slot)>,
+    outputs: Vec<Slot>,
+    /// Which of the entry's outputs these are.
+    share: Range<usize>,
+}
+
+fn add(target: &mut [f64], slot: Slot, source: &[f64]) {
+    let target = &mut target[slot as usize * source.len()..][..source.len()];
+    target.iter_mut().zip(source).for_each(|(target, source)| *target += source);
+}
+
+impl Entry {
+    /// The adjoints of a chunk's inputs.
+    fn sweep_part(
+        &self,
+        part: &Part,
+        reversal: &Reversal<'_>,
+        is_watching: bool,
+        scratch: &mut Adjoints,
+    ) -> Result<Vec<f64>, Halt> {
+        let stride = reversal.directions * self.value_words;
+        scratch.truncate(0);
+        let adjoints = scratch.first(part.entries.slots() * stride)?;
+        let seeds = reversal.outputs[part.share.start * stride..part.share.end * stride].chunks(stride);
+        part.outputs.iter().zip(seeds).for_each(|(&slot, seed)| add(adjoints, slot, seed));
+        part.entries.sweep(adjoints, reversal.directions, is_watching)?;
+        let mut of_inputs = Vec::with_capacity(part.inputs.len() * stride);
+        for &(_, slot) in &part.inputs {
+            of_inputs.extend(adjoints[slot as usize * stride..][..stride].iter().copied());
+        }
+        Ok(of_inputs)
+    }
+
+    fn sweep(&self, reversal: Reversal<'_>, is_watching: bool) -> Result<Option<Finding>> {
+        let sweep = |scratch: &mut Adjoints, part| self.sweep_part(part, &reversal, is_watching, scratch);
+        let swept: Vec<_> = self.parts.par_iter().map_init(Adjoints::default, sweep).collect();
+        let stride = reversal.directions * self.value_words;
+        for (part, adjoints) in self.parts.iter().zip(swept).rev() {
+            match adjoints {
+                Ok(adjoints) => {
+                    let shares = part.inputs.iter().zip(adjoints.chunks(stride));
+                    shares.for_each(|(&(slot, _), share)| add(reversal.earlier, slot, share));
+                }
+                Err(Halt::NotFinite(finding, _)) => return Ok(Some(finding)),
+                Err(Halt::Failed(error)) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Opaque for Entry {
+    fn reverse(&self, reversal: Reversal<'_>) -> Result<()> {
+        self.sweep(reversal, false).map(drop)
+    }
+
+    fn reverse_watching(&self, reversal: Reversal<'_>, _: usize) -> Result<Option<Finding>> {
+        self.sweep(reversal, true)
+    }
+}

@@ -1,0 +1,82 @@
+//! A map and a reduction that record and sweep on rayon's threads.
+//!
+//! The items are cut into chunks by their number alone, and the chunks' results and adjoints are put together in
+//! order. So values and derivatives have the same bits on any number of threads. The closures may use any variable of
+//! the caller, but cannot communicate or call an [external function](crate::external).
+//!
+//! ```
+//! use ampi_tape::{Tape, parallel};
+//!
+//! let tape = Tape::new();
+//! let (scale, x) = tape.input(&(2.0, vec![3.0; 1000]));
+//! let scaled = parallel::map(x.len(), |i| scale * x[i]);
+//! let sum = parallel::reduce(x.len(), |i| scaled[i] * x[i], |a, b| a + b).expect("there are items");
+//! assert_eq!(tape.gradient(sum)?.of(&(scale, x[0]))?, (9000.0, 12.0));
+//! # Ok::<(), ampi_tape::Error>(())
+//! ```
+
+mod chunk;
+mod entry;
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use self::chunk::{Caller, Items, Results};
+use crate::scalar::Private;
+use crate::{Scalar, Shape};
+
+/// So many chunks keep many threads busy.
+const CHUNKS: usize = 128;
+/// With few items, a chunk's adjoints stay in the cache.
+const MOST_ITEMS: usize = 512;
+
+/// `item(0)` to `item(count - 1)`, computed in parallel. Each is a scalar or another [`Shape`].
+///
+/// Only the results keep their derivatives. A value that leaves `item` in another way, say through a `Mutex`, is
+/// stale.
+pub fn map<T, S>(count: usize, item: impl Fn(usize) -> S + Sync) -> Vec<S>
+where
+    T: Scalar,
+    S: Shape<Scalar = T, With<T> = S> + Send,
+{
+    if !T::mode(Private).is_taped {
+        return (0..count).into_par_iter().map(&item).collect();
+    }
+    in_chunks(count, |items| items.map(&item).collect())
+}
+
+/// Combines `item(0)` to `item(count - 1)` in parallel, or gives `None` if there are none.
+///
+/// `combine` must be associative, up to rounding. Its operands always come in the items' order.
+pub fn reduce<T, S>(count: usize, item: impl Fn(usize) -> S + Sync, combine: impl Fn(S, S) -> S + Sync) -> Option<S>
+where
+    T: Scalar,
+    S: Shape<Scalar = T, With<T> = S> + Send,
+{
+    in_chunks(count, |items| items.map(&item).reduce(&combine).into_iter().collect()).into_iter().reduce(&combine)
+}
+
+fn chunks(count: usize) -> impl IndexedParallelIterator<Item = Range<usize>> {
+    let size = count.div_ceil(CHUNKS).clamp(1, MOST_ITEMS);
+    (0..count.div_ceil(size)).into_par_iter().map(move |chunk| chunk * size..count.min((chunk + 1) * size))
+}
+
+/// The results of `work` on all chunks, in order.
+fn in_chunks<T, S>(count: usize, work: impl Fn(Items<'_>) -> Vec<S> + Sync) -> Vec<S>
+where
+    T: Scalar,
+    S: Shape<Scalar = T, With<T> = S> + Send,
+{
+    if !T::mode(Private).is_taped {
+        return chunks(count).flat_map_iter(|range| work(Items::new(range, None))).collect();
+    }
+    let caller = Caller::current::<T::Untaped>();
+    let (results, recordings): (Vec<_>, Vec<_>) = chunks(count).map(|range| caller.record(range, &work)).unzip();
+    let mut variables = entry::append::<T::Untaped>(recordings);
+    let mut all = Vec::with_capacity(results.iter().map(Results::len).sum());
+    for results in results {
+        all.extend(results.renumbered(|value| variables.next_scalar(value)));
+    }
+    all
+}
