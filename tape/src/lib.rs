@@ -24,6 +24,8 @@ pub mod external;
 mod gradient;
 #[doc(hidden)]
 pub mod hook;
+mod kernel;
+pub mod loops;
 pub mod parallel;
 mod pause;
 mod position;
@@ -38,6 +40,8 @@ mod variables;
 pub use data::{Data, DataMut, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use gradient::Gradient;
+pub use kernel::{Kernel, Numbers};
+pub use loops::{Field, Map};
 pub use num_traits::{Float, FloatConst};
 pub use pause::{Paused, is_paused, pause};
 pub use position::Position;

@@ -44,7 +44,7 @@ impl Statistics {
             entries: extent.entries,
             variables: extent.variables,
             bytes: recording.bytes(),
-            allocated_bytes: allocated_words * size_of::<u64>() + recording.status.charged + recording.marks.bytes(),
+            allocated_bytes: allocated_words * size_of::<u64>() + recording.outside_bytes(),
             stale_uses: recording.status.stale_uses,
             regions: regions(recording),
         }

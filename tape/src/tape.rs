@@ -251,5 +251,6 @@ fn slots(stack: &mut Stack, level: usize, direction: usize, ids: &[Id], import: 
 /// Frees the memory that is kept from this thread's finished recordings, and from parallel maps.
 pub fn release_memory() {
     stack::with(Stack::release_memory);
+    crate::loops::release_spares();
     detached::release_memory();
 }

@@ -1,4 +1,7 @@
-//! Large zeroed allocations.
+//! Large zeroed allocations, and a meter for those that come and go.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytemuck::Pod;
 
@@ -31,3 +34,31 @@ fn prefer_huge_pages(memory: &mut [u8]) {
 
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages(_: &mut [u8]) {}
+
+/// Finds the most bytes that were held at once.
+#[derive(Default)]
+pub struct Meter {
+    held: AtomicUsize,
+    peak: AtomicUsize,
+}
+
+/// Bytes that count as held until this is dropped.
+pub struct Metered(Arc<Meter>, usize);
+
+impl Meter {
+    pub fn hold(self: &Arc<Self>, bytes: usize) -> Metered {
+        self.peak.fetch_max(self.held.fetch_add(bytes, Ordering::Relaxed) + bytes, Ordering::Relaxed);
+        Metered(self.clone(), bytes)
+    }
+
+    #[inline]
+    pub fn peak(&self) -> usize {
+        self.peak.load(Ordering::Relaxed)
+    }
+}
+
+impl Drop for Metered {
+    fn drop(&mut self) {
+        self.0.held.fetch_sub(self.1, Ordering::Relaxed);
+    }
+}

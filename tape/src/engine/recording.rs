@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::adjoints::Adjoints;
 use super::entry::Entry;
 use super::ids::{Ids, Run};
+use super::memory::Meter;
 use super::opaque::{Handle, Stored};
 use super::regions::{Extent, Label, Marks};
 use super::stream::{Place, Stream};
@@ -62,6 +63,8 @@ pub struct Status {
     pub surplus: u32,
     /// Bytes held outside the stream and the adjoints.
     pub charged: usize,
+    /// Bytes that sweeps hold for a while: the adjoints of fields.
+    pub passing: Option<Arc<Meter>>,
     /// For a chunk of a parallel map: the caller's variables. They enclose it in place of this thread's recordings.
     pub caller: Option<Arc<[Run]>>,
 }
@@ -245,7 +248,13 @@ impl Recording {
     /// The bytes that a sweep of the recording needs.
     #[inline]
     pub fn bytes(&self) -> usize {
-        (self.stream.words() + self.variables() * self.stride()) * WORD + self.status.charged + self.marks.bytes()
+        (self.stream.words() + self.variables() * self.stride()) * WORD + self.outside_bytes()
+    }
+
+    /// The bytes outside the stream and the adjoints.
+    #[inline]
+    pub fn outside_bytes(&self) -> usize {
+        self.status.charged + self.marks.bytes() + self.status.passing.as_ref().map_or(0, |meter| meter.peak())
     }
 
     /// The settings of a recording nested in this one, which may use the memory that is left.

@@ -1,0 +1,99 @@
+//! Functions of a fixed size that are recorded as a whole.
+
+pub(crate) mod numbers;
+mod operators;
+
+pub use numbers::Numbers;
+pub(crate) use operators::operator;
+
+use crate::loops::{self, Arguments, Targets};
+use crate::{Arithmetic, Result, Scalar};
+
+/// A branch-free function of a fixed size, such as a flux, which the tape records as a whole.
+///
+/// [`at`](Self::at) records one call as one entry, and [`for_each`](Self::for_each) a whole [loop](loops) of calls.
+/// For speed, mark `evaluate` and what it calls `#[inline(always)]`.
+///
+/// ```
+/// use ampi_tape::{Arithmetic, Kernel, Tape};
+///
+/// struct Spring {
+///     stiffness: f64,
+/// }
+///
+/// impl Kernel for Spring {
+///     type Input<A: Arithmetic> = ([A; 2], A);
+///     type Output<A: Arithmetic> = A;
+///
+///     #[inline(always)]
+///     fn evaluate<A: Arithmetic>(&self, ([x, y], rest): Self::Input<A>) -> A {
+///         (x.hypot(y) - rest).powi(2) * (0.5 * self.stiffness)
+///     }
+/// }
+///
+/// let tape = Tape::new();
+/// let input = tape.input(&([3.0, 4.0], 4.0));
+/// let energy = Spring { stiffness: 5.0 }.at(input);
+/// assert_eq!(tape.gradient(energy)?.of(&input)?, ([3.0, 4.0], -5.0));
+/// # Ok::<(), ampi_tape::Error>(())
+/// ```
+///
+/// A number that has a derivative can only come in through the input:
+///
+/// ```compile_fail,E0277
+/// use ampi_tape::{Arithmetic, Kernel, Real};
+///
+/// struct Scale(Real);
+///
+/// impl Kernel for Scale {
+///     type Input<A: Arithmetic> = A;
+///     type Output<A: Arithmetic> = A;
+///
+///     fn evaluate<A: Arithmetic>(&self, x: A) -> A {
+///         x * self.0
+///     }
+/// }
+/// ```
+pub trait Kernel {
+    /// What the function takes: an `A`, or arrays and tuples of them, nested at will.
+    type Input<A: Arithmetic>: Numbers<A>;
+
+    /// What the function gives, likewise.
+    type Output<A: Arithmetic>: Numbers<A>;
+
+    /// The function. It must do the same each time it is called.
+    fn evaluate<A: Arithmetic>(&self, input: Self::Input<A>) -> Self::Output<A>;
+
+    /// Applies the function. On [`Real`](crate::Real)s, the tape gets one entry with its Jacobian.
+    #[inline(always)]
+    fn at<T: Scalar>(&self, input: Self::Input<T>) -> Self::Output<T> {
+        self.evaluate(input)
+    }
+
+    /// Applies the function to each item of a [loop](loops), in order. The tape gets one entry.
+    ///
+    /// # Errors
+    /// If the places disagree on the number of items, name a row that their field lacks, or would
+    /// [`write`](crate::Field::write) a row twice. No field changes then.
+    fn for_each<T: Scalar>(
+        &self,
+        arguments: impl Arguments<T, Item = Self::Input<T::Untaped>>,
+        targets: impl Targets<T, Item = Self::Output<T::Untaped>>,
+    ) -> Result<()> {
+        loops::run(self, arguments, targets)
+    }
+
+    /// As [`for_each`](Self::for_each), on the threads of rayon's current pool, and so is the sweep.
+    ///
+    /// Values and derivatives have the same bits as those of `for_each`, for any number of threads.
+    fn par_for_each<T: Scalar>(
+        &self,
+        arguments: impl Arguments<T, Item = Self::Input<T::Untaped>>,
+        targets: impl Targets<T, Item = Self::Output<T::Untaped>>,
+    ) -> Result<()>
+    where
+        Self: Sync,
+    {
+        loops::run_in_parallel(self, arguments, targets)
+    }
+}

@@ -1,0 +1,169 @@
+//! The two sides of a loop: the fields that it reads, and those that it changes.
+
+use std::sync::Arc;
+
+use super::place::{Index, Place, Rows};
+use super::variable::{Values, Variable};
+use crate::kernel::numbers::for_tuples;
+use crate::scalar::Private;
+use crate::{Error, ErrorKind, Result, Scalar};
+
+/// What a loop reads: a [`Read`], or a tuple of up to six `Arguments`, in the order of the kernel's input.
+pub trait Arguments<T: Scalar>: Fetch<T> {}
+
+impl<T: Scalar, F: Fetch<T>> Arguments<T> for F {}
+
+/// What a loop changes: an [`Update`], or a tuple of up to six `Targets`, in the order of the kernel's output.
+pub trait Targets<T: Scalar>: Store<T> {}
+
+impl<T: Scalar, S: Store<T>> Targets<T> for S {}
+
+pub trait Fetch<T: Scalar>: Sync {
+    type Item;
+
+    fn fetch(&self, item: usize, _: Private) -> Self::Item;
+
+    fn list<'a>(&'a self, list: &mut Vec<&'a Argument<'a>>, _: Private);
+}
+
+pub trait Store<T: Scalar> {
+    type Item;
+
+    fn store(&mut self, item: usize, values: Self::Item, _: Private);
+
+    fn list<'a>(&'a mut self, list: &mut Vec<Target<'a>>, _: Private);
+}
+
+/// Where in a field a loop works.
+#[derive(Clone)]
+pub struct Layout {
+    pub rows: Rows,
+    /// The field's rows, and the numbers in each.
+    pub len: usize,
+    pub width: usize,
+}
+
+/// A [`Read`] of any type.
+pub struct Argument<'a> {
+    pub layout: Layout,
+    pub values: &'a Arc<Values>,
+    pub variable: Option<&'a Variable>,
+}
+
+/// An [`Update`] of any type.
+pub struct Target<'a> {
+    pub layout: &'a Layout,
+    pub overwrites: bool,
+    pub variable: &'a mut Option<Variable>,
+}
+
+/// Rows that a loop reads, from [`Field::read`](super::Field::read).
+#[must_use = "only a loop reads the rows"]
+pub struct Read<'a, T: Scalar, const W: usize, P: Place> {
+    pub(super) rows: &'a [[T::Untaped; W]],
+    pub(super) index: P::Index,
+    pub(super) argument: Argument<'a>,
+}
+
+/// Rows that a loop changes, from [`Field::increment`](super::Field::increment) or [`write`](super::Field::write).
+#[must_use = "only a loop changes the rows"]
+pub struct Update<'a, T: Scalar, const W: usize, P: Place, const OVERWRITES: bool> {
+    pub(super) rows: &'a mut [[T::Untaped; W]],
+    pub(super) index: P::Index,
+    pub(super) layout: Layout,
+    pub(super) variable: &'a mut Option<Variable>,
+}
+
+impl<T: Scalar, const W: usize, P: Place> Fetch<T> for Read<'_, T, W, P> {
+    type Item = <P::Index as Index>::Each<[T::Untaped; W]>;
+
+    #[inline(always)]
+    fn fetch(&self, item: usize, _: Private) -> Self::Item {
+        self.index.fetch(item, self.rows)
+    }
+
+    fn list<'a>(&'a self, list: &mut Vec<&'a Argument<'a>>, _: Private) {
+        list.push(&self.argument);
+    }
+}
+
+impl<T: Scalar, const W: usize, P: Place, const OVERWRITES: bool> Store<T> for Update<'_, T, W, P, OVERWRITES> {
+    type Item = <P::Index as Index>::Each<[T::Untaped; W]>;
+
+    #[inline(always)]
+    fn store(&mut self, item: usize, values: Self::Item, _: Private) {
+        self.index.store(
+            item,
+            self.rows,
+            values,
+            #[inline(always)]
+            |row, values| {
+                for k in 0..W {
+                    row[k] = if OVERWRITES { values[k] } else { row[k] + values[k] };
+                }
+            },
+        );
+    }
+
+    fn list<'a>(&'a mut self, list: &mut Vec<Target<'a>>, _: Private) {
+        list.push(Target { layout: &self.layout, overwrites: OVERWRITES, variable: self.variable });
+    }
+}
+
+macro_rules! tuple {
+    ($($part:ident $index:tt)*) => {
+        impl<T: Scalar, $($part: Fetch<T>),*> Fetch<T> for ($($part,)*) {
+            type Item = ($($part::Item,)*);
+
+            #[inline(always)]
+            fn fetch(&self, item: usize, _: Private) -> Self::Item {
+                ($(self.$index.fetch(item, Private),)*)
+            }
+
+            fn list<'a>(&'a self, list: &mut Vec<&'a Argument<'a>>, _: Private) {
+                $(self.$index.list(list, Private);)*
+            }
+        }
+
+        impl<T: Scalar, $($part: Store<T>),*> Store<T> for ($($part,)*) {
+            type Item = ($($part::Item,)*);
+
+            #[inline(always)]
+            fn store(&mut self, item: usize, values: Self::Item, _: Private) {
+                $(self.$index.store(item, values.$index, Private);)*
+            }
+
+            fn list<'a>(&'a mut self, list: &mut Vec<Target<'a>>, _: Private) {
+                $(self.$index.list(list, Private);)*
+            }
+        }
+    };
+}
+for_tuples!(tuple);
+
+/// The number of items, if all places agree on it and lie inside their fields.
+pub fn count_items(arguments: &[&Argument<'_>], targets: &[Target<'_>]) -> Result<usize> {
+    let refuse = |cause: String| Err(Error::new(ErrorKind::InvalidArgument, format!("in a loop, {cause}")));
+    let read = arguments.iter().zip(1..).map(|(argument, number)| ("argument", number, &argument.layout));
+    let changed = targets.iter().zip(1..).map(|(target, number)| ("target", number, target.layout));
+    let mut first = None;
+    for (side, number, layout) in read.chain(changed) {
+        if let Some(fault) = layout.rows.fault(layout.len) {
+            return refuse(format!("{side} {number} {fault}"));
+        }
+        let Some(items) = layout.rows.items() else { continue };
+        let (first_side, first_number, expected) = *first.get_or_insert((side, number, items));
+        if items != expected {
+            return refuse(format!(
+                "{side} {number} has {items} items, but {first_side} {first_number} has {expected}"
+            ));
+        }
+    }
+    let items = first.map_or(1, |(_, _, items)| items);
+    for (target, number) in targets.iter().zip(1..).filter(|(target, _)| target.overwrites) {
+        if let Some(row) = target.layout.rows.repeated(items) {
+            return refuse(format!("target {number} would write row {row} twice; to add to a row, use `increment`"));
+        }
+    }
+    Ok(items)
+}

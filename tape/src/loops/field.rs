@@ -1,0 +1,178 @@
+//! The arrays that loops work on.
+
+use std::array::from_fn;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::access::{Argument, Layout, Read, Update};
+use super::buffer::Buffer;
+use super::place::Place;
+use super::transfer;
+use super::variable::{Holder, Values, Variable};
+use crate::engine::CONSTANT;
+use crate::gradient::check_direction;
+use crate::scalar::{Private, words};
+use crate::{Error, ErrorKind, Real, Result, Scalar, Tape, Value};
+
+/// Rows of `W` scalars that [loops](super) read and change, such as the state at each point of a mesh.
+///
+/// A clone shares the memory until one of the two changes, and so does the tape. A field of [`Real`]s is a single
+/// variable there, and its adjoints exist only while the sweep needs them. So keep data in fields from loop to loop,
+/// and use [`to_vec`](Self::to_vec) and [`new`](Self::new) where other code takes over.
+///
+/// A field with derivatives stays in its recording: using it in a nested one poisons that. What is made, changed or
+/// taken apart during a pause is constant.
+#[derive(Clone)]
+pub struct Field<T: Scalar, const W: usize> {
+    values: Arc<Values>,
+    variable: Option<Variable>,
+    scalar: PhantomData<T>,
+}
+
+impl<T: Scalar, const W: usize> Field<T, W> {
+    /// The `f64` words of a row.
+    const ROW: usize = {
+        assert!(W > 0, "a field's rows hold at least one number");
+        W * words::<T::Untaped>()
+    };
+
+    /// A copy of `rows`, with their derivatives.
+    pub fn new(rows: &[[T; W]]) -> Self {
+        let mut field = Self::mapped(rows, |x| x.split(Private).0);
+        if T::mode(Private).is_taped {
+            field.variable = transfer::pack::<T::Untaped>(rows.as_flattened().iter().map(|x| x.split(Private).1));
+        }
+        field
+    }
+
+    /// A copy of `rows`, which have no derivatives.
+    pub fn constant(rows: &[[f64; W]]) -> Self {
+        Self::mapped(rows, T::Untaped::constant)
+    }
+
+    /// `len` rows of zeros.
+    pub fn zeros(len: usize) -> Self {
+        Self::passive(allocated(Buffer::zeroed(len.saturating_mul(Self::ROW))))
+    }
+
+    fn mapped<S: Copy>(rows: &[[S; W]], primal: impl Fn(S) -> T::Untaped) -> Self {
+        let mut buffer = allocated(Buffer::dirty(rows.len() * Self::ROW));
+        cast_slice_mut(&mut buffer).iter_mut().zip(rows.as_flattened()).for_each(|(to, &from)| *to = primal(from));
+        Self::passive(buffer)
+    }
+
+    fn passive(buffer: Buffer) -> Self {
+        Self { values: Values::new(buffer), variable: None, scalar: PhantomData }
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.values.buffer.len() / Self::ROW
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.values.buffer.is_empty()
+    }
+
+    /// A copy of the rows, with their derivatives.
+    pub fn to_vec(&self) -> Vec<[T; W]> {
+        let run = self.variable.as_ref().and_then(transfer::unpack::<T::Untaped>);
+        let id = |number: usize| run.map_or(CONSTANT, |run| run.start + number as u64);
+        let rows = self.rows().iter().enumerate();
+        rows.map(|(i, row)| from_fn(|k| T::join(row[k], id(i * W + k), Private))).collect()
+    }
+
+    fn rows(&self) -> &[[T::Untaped; W]] {
+        cast_slice(&self.values.buffer)
+    }
+
+    /// An argument of a loop: each item reads its rows at `place`.
+    pub fn read<P: Place>(&self, place: P) -> Read<'_, T, W, P> {
+        let (index, layout) = self.resolve(place);
+        let argument = Argument { layout, values: &self.values, variable: self.variable.as_ref() };
+        Read { rows: self.rows(), index, argument }
+    }
+
+    /// A target of a loop: each item adds to its rows at `place`.
+    pub fn increment<P: Place>(&mut self, place: P) -> Update<'_, T, W, P, false> {
+        self.update(place)
+    }
+
+    /// A target of a loop: each item replaces its rows at `place`, which no other item may have. Other rows stay.
+    pub fn write<P: Place>(&mut self, place: P) -> Update<'_, T, W, P, true> {
+        self.update(place)
+    }
+
+    fn update<P: Place, const OVERWRITES: bool>(&mut self, place: P) -> Update<'_, T, W, P, OVERWRITES> {
+        let (index, layout) = self.resolve(place);
+        Update { rows: cast_slice_mut(unshared(&mut self.values)), index, layout, variable: &mut self.variable }
+    }
+
+    fn resolve<P: Place>(&self, place: P) -> (P::Index, Layout) {
+        let (index, rows) = place.resolve(self.len(), Private);
+        (index, Layout { rows, len: self.len(), width: W })
+    }
+}
+
+impl<V: Value, const W: usize> Field<Real<V>, W> {
+    /// A field to differentiate by. It needs less memory than one made of [`Tape::input`]s.
+    ///
+    /// Its derivatives are no part of a [`Gradient`](crate::Gradient): keep a clone, and ask for its
+    /// [`adjoint`](Self::adjoint) after the sweep.
+    pub fn input(tape: &Tape<V>, rows: &[[V; W]]) -> Self {
+        let mut field = Self::mapped(rows, |value| value);
+        field.variable = tape.with(|recording| {
+            let holder = Holder::on(recording, field.values.buffer.len());
+            Some(Variable { id: recording.fresh(1)?.start, tape: recording.name, holder, is_input: true })
+        });
+        field
+    }
+
+    /// The adjoints of a field from [`input`](Self::input), in one `direction` of the sweep: 0 if there is only one.
+    ///
+    /// # Errors
+    /// If the field is no input of `tape`, or has been changed since.
+    pub fn adjoint(&self, tape: &Tape<V>, direction: usize) -> Result<Vec<[V; W]>> {
+        tape.with(|recording| {
+            recording.check()?;
+            check_direction(direction, recording.directions)?;
+            let input = self.variable.as_ref().filter(|variable| variable.is_input);
+            let (input, slot) =
+                input.and_then(|input| Some((input, recording.ids.slot(input.id)?))).ok_or_else(|| {
+                    let message = "the field is no input of this recording; \
+                               if it was changed, keep a clone of what `Field::input` returned";
+                    Error::new(ErrorKind::NotAnInput, message)
+                })?;
+            let mark = recording.adjoints.used().get(slot as usize * recording.stride());
+            Ok(match input.holder.lock().as_ref().filter(|_| mark.is_some_and(|&mark| mark != 0.0)) {
+                Some(adjoints) => cast_slice(&adjoints.buffer)[direction * self.len()..][..self.len()].to_vec(),
+                None => vec![[V::zero(); W]; self.len()],
+            })
+        })
+    }
+}
+
+impl<T: Scalar, const W: usize> fmt::Debug for Field<T, W> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_list().entries(self.rows()).finish()
+    }
+}
+
+/// Like a `Vec`, a field does not survive a lack of memory.
+fn allocated(buffer: Result<Buffer>) -> Buffer {
+    buffer.unwrap_or_else(|error| panic!("a field could not be made: {error}"))
+}
+
+/// The numbers, copied first if a clone or the tape has them too.
+fn unshared(values: &mut Arc<Values>) -> &mut [f64] {
+    if Arc::get_mut(values).is_none() {
+        let mut copy = allocated(Buffer::dirty(values.buffer.len()));
+        copy.copy_from_slice(&values.buffer);
+        *values = Values::new(copy);
+    }
+    &mut Arc::get_mut(values).expect("the copy has no other owner").buffer
+}

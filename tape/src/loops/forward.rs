@@ -1,0 +1,107 @@
+//! Runs a loop: checks it, computes its values, and has it recorded.
+
+use rayon::prelude::*;
+
+use super::access::{Arguments, Targets, count_items};
+use super::entry::Plan;
+use super::{probe, program};
+use crate::kernel::numbers::{self, Sealed};
+use crate::scalar::Private;
+use crate::{Kernel, Result, Scalar};
+
+/// The items of one task of a parallel loop, and the tasks whose results wait to be stored.
+const TASK: usize = 1 << 9;
+const TASKS: usize = 1 << 6;
+
+pub fn run<K, T, I, O>(kernel: &K, arguments: I, targets: O) -> Result<()>
+where
+    K: Kernel + ?Sized,
+    T: Scalar,
+    I: Arguments<T, Item = K::Input<T::Untaped>>,
+    O: Targets<T, Item = K::Output<T::Untaped>>,
+{
+    around(kernel, &arguments, targets, false, |targets, items, log| {
+        if !T::mode(Private).is_taped || log.is_empty() {
+            return plain_loop(kernel, &arguments, targets, items);
+        }
+        for (item, log) in log.chunks_exact_mut(log.len() / items).enumerate() {
+            targets.store(item, probe::evaluate(kernel, arguments.fetch(item, Private), log), Private);
+        }
+    })
+}
+
+/// A function of its own, so that the compiler knows that the references do not alias.
+#[inline(never)]
+fn plain_loop<K, T, I, O>(kernel: &K, arguments: &I, targets: &mut O, items: usize)
+where
+    K: Kernel + ?Sized,
+    T: Scalar,
+    I: Arguments<T, Item = K::Input<T::Untaped>>,
+    O: Targets<T, Item = K::Output<T::Untaped>>,
+{
+    for item in 0..items {
+        targets.store(item, kernel.evaluate(arguments.fetch(item, Private)), Private);
+    }
+}
+
+/// The threads compute the items' results, and this one stores them in order.
+pub fn run_in_parallel<K, T, I, O>(kernel: &K, arguments: I, targets: O) -> Result<()>
+where
+    K: Kernel + Sync + ?Sized,
+    T: Scalar,
+    I: Arguments<T, Item = K::Input<T::Untaped>>,
+    O: Targets<T, Item = K::Output<T::Untaped>>,
+{
+    around(kernel, &arguments, targets, true, |targets, items, mut log| {
+        let (outputs, logged) = (K::Output::<T::Untaped>::COUNT, log.len() / items);
+        let mut results = vec![T::Untaped::default(); items.min(TASK * TASKS) * outputs];
+        for first in (0..items).step_by(TASK * TASKS) {
+            let batch = first..items.min(first + TASK * TASKS);
+            let tasks = results[..batch.len() * outputs].chunks_mut(TASK * outputs);
+            let tasks: Vec<_> = tasks.map(|task| (log.split_off_mut(..task.len() / outputs * logged), task)).collect();
+            tasks.into_par_iter().enumerate().for_each(|(task, (log, results))| {
+                let log = log.expect("the log has room for every item");
+                for (i, result) in results.chunks_exact_mut(outputs).enumerate() {
+                    let input = arguments.fetch(first + task * TASK + i, Private);
+                    let output = if T::mode(Private).is_taped && logged > 0 {
+                        probe::evaluate(kernel, input, &mut log[i * logged..][..logged])
+                    } else {
+                        kernel.evaluate(input)
+                    };
+                    numbers::visit(&output, |k, number| result[k] = number);
+                }
+            });
+            for (item, result) in batch.zip(results.chunks_exact(outputs)) {
+                targets.store(item, numbers::build(|k| result[k]), Private);
+            }
+        }
+    })
+}
+
+/// Calls `compute` with the targets, the number of items and the log that it must fill, which is mostly empty.
+fn around<K: Kernel + ?Sized, T: Scalar, O: Targets<T>>(
+    kernel: &K,
+    arguments: &impl Arguments<T>,
+    mut targets: O,
+    is_parallel: bool,
+    compute: impl FnOnce(&mut O, usize, &mut [f64]),
+) -> Result<()> {
+    let (mut read, mut changed) = (Vec::new(), Vec::new());
+    arguments.list(&mut read, Private);
+    targets.list(&mut changed, Private);
+    let items = count_items(&read, &changed)?;
+    if items == 0 {
+        return Ok(());
+    }
+    if !T::mode(Private).is_taped {
+        compute(&mut targets, items, &mut []);
+        return Ok(());
+    }
+    let mut plan = Plan::new::<T::Untaped>(&read, &changed, items, is_parallel, &|| program::trace(kernel))?;
+    compute(&mut targets, items, plan.as_mut().map_or(&mut [], Plan::log));
+    let mut variables = plan.map(Plan::record).unwrap_or_default().into_iter();
+    let mut changed = Vec::new();
+    targets.list(&mut changed, Private);
+    changed.into_iter().for_each(|target| *target.variable = variables.next());
+    Ok(())
+}

@@ -1,0 +1,157 @@
+//! Extends a kernel's graph by its adjoint.
+
+use std::ops::Neg;
+
+use super::graph::{Binary, Graph, Name, Node, Operation, Source, Unary};
+use super::schedule::Program;
+use super::traced::{Mask, Trace, Traced, extend, with_graph};
+use crate::Arithmetic;
+use crate::scalar::rules::{self, with_binary_functions, with_unary_functions};
+
+impl Trace {
+    /// The program that gives the adjoints of the inputs for which `is_active` is set.
+    pub fn adjoint(self, is_active: &[bool]) -> Program {
+        let varies = varying(&self.graph, is_active);
+        let mut sweep = Sweep { adjoints: vec![None; varies.len()], varies };
+        let (graph, results) = extend(self.graph, || {
+            for (position, &output) in self.outputs.iter().enumerate() {
+                sweep.add(output, || Signed::plus(Traced::load(Source::Seed(position))));
+            }
+            (0..sweep.varies.len() as Name).rev().filter_map(|name| sweep.reverse(name)).collect::<Vec<_>>()
+        });
+        Program::new(&graph, &results)
+    }
+}
+
+/// Which nodes have a derivative with respect to the active inputs.
+fn varying(graph: &Graph, is_active: &[bool]) -> Vec<bool> {
+    let mut varies = Vec::with_capacity(graph.nodes.len());
+    for (&node, name) in graph.nodes.iter().zip(0..) {
+        let of = |operand: Name| varies[operand as usize];
+        varies.push(match node {
+            Node::Load(Source::Input(position)) => is_active[position],
+            Node::Load(_) => arguments(graph, name).iter().any(|&[argument, _]| of(argument)),
+            Node::Constant(_)
+            | Node::Apply(Operation::Less | Operation::LessEqual | Operation::Equal | Operation::Step(_), _) => false,
+            Node::Apply(_, [a, b, _]) => of(a) || of(b),
+        });
+    }
+    varies
+}
+
+/// If the node is the value of a user's own function: its arguments, with their partial derivatives.
+fn arguments(graph: &Graph, name: Name) -> &[[Name; 2]] {
+    graph.elementary.binary_search_by_key(&name, |(value, _)| *value).map_or(&[], |found| &graph.elementary[found].1)
+}
+
+/// An adjoint whose sign is kept apart, where flipping it costs no instruction.
+#[derive(Clone, Copy)]
+struct Signed {
+    number: Traced,
+    is_negated: bool,
+}
+
+impl Signed {
+    fn plus(number: Traced) -> Self {
+        Self { number, is_negated: false }
+    }
+
+    fn map(self, f: impl FnOnce(Traced) -> Traced) -> Self {
+        Self { number: f(self.number), ..self }
+    }
+
+    fn times(self, partial: Traced) -> Self {
+        match with_graph(|graph| graph.node(partial.0)) {
+            Node::Apply(Operation::Negate, [negated, ..]) => -self.times(Traced(negated)),
+            Node::Constant(bits) if f64::from_bits(bits) == 1.0 => self,
+            Node::Constant(bits) if f64::from_bits(bits).is_normal() => self.map(|number| number * partial),
+            _ => self.map(|number| number.binary(Operation::Chain, partial)),
+        }
+    }
+
+    fn sum(self, other: Self) -> Self {
+        match (self.is_negated, other.is_negated) {
+            (false, true) => Self::plus(self.number - other.number),
+            (true, false) => Self::plus(other.number - self.number),
+            _ => self.map(|number| number + other.number),
+        }
+    }
+}
+
+impl Neg for Signed {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { is_negated: !self.is_negated, ..self }
+    }
+}
+
+struct Sweep {
+    varies: Vec<bool>,
+    adjoints: Vec<Option<Signed>>,
+}
+
+macro_rules! partials {
+    ($kind:ident $function:ident $arguments:tt $($name:ident)*) => {
+        match $function {
+            $($kind::$name => rules::$name $arguments),*
+        }
+    };
+}
+
+impl Sweep {
+    fn add(&mut self, to: Traced, term: impl FnOnce() -> Signed) {
+        if self.varies[to.0 as usize] {
+            let (adjoint, term) = (&mut self.adjoints[to.0 as usize], term());
+            *adjoint = Some(adjoint.map_or(term, |adjoint| adjoint.sum(term)));
+        }
+    }
+
+    /// Passes a node's adjoint on to its operands. For an input, gives its position and its adjoint.
+    fn reverse(&mut self, name: Name) -> Option<(usize, Name)> {
+        let adjoint = self.adjoints[name as usize]?;
+        match with_graph(|graph| graph.node(name)) {
+            Node::Load(Source::Input(position)) => {
+                return Some((position, if adjoint.is_negated { -adjoint.number } else { adjoint.number }.0));
+            }
+            Node::Load(_) | Node::Constant(_) => {
+                for [argument, partial] in with_graph(|graph| arguments(graph, name).to_vec()) {
+                    self.add(Traced(argument), || adjoint.times(Traced(partial)));
+                }
+            }
+            Node::Apply(operation, operands) => self.propagate(operation, operands.map(Traced), Traced(name), adjoint),
+        }
+        None
+    }
+
+    fn propagate(&mut self, operation: Operation, [a, b, c]: [Traced; 3], result: Traced, adjoint: Signed) {
+        let (zero, one) = (Traced::constant(0.0), Traced::constant(1.0));
+        let by_partials = |partials: [Traced; 2]| partials.map(|partial| Some(adjoint.times(partial)));
+        let by_partial = |partial: Traced| [Some(adjoint.times(partial)), None];
+        let by_choice = |is_first: Traced| {
+            let choose = |first, second| Traced::select(Mask(is_first), first, second);
+            [Some(adjoint.map(|number| choose(number, zero))), Some(adjoint.map(|number| choose(zero, number)))]
+        };
+        let swapped = |[first, second]: [Option<Signed>; 2]| [second, first];
+        let terms = match operation {
+            Operation::Negate => [Some(-adjoint), None],
+            Operation::Add => by_partials([one, one]),
+            Operation::Subtract => [Some(adjoint), Some(-adjoint)],
+            Operation::Multiply => by_partials([b, a]),
+            Operation::Divide => by_partials(rules::div(a, b, result)),
+            Operation::Min => swapped(by_choice(a.binary(Operation::MinIsSecond, b))),
+            Operation::Max => swapped(by_choice(a.binary(Operation::MaxIsSecond, b))),
+            Operation::Select => by_choice(c),
+            Operation::Unary(Unary::abs) => by_partial(a.unary(Operation::AbsSlope)),
+            Operation::Unary(function) => by_partial(with_unary_functions!(partials, Unary, function, (a, result))),
+            Operation::Binary(function) => {
+                by_partials(with_binary_functions!(partials, Binary, function, (a, b, result)))
+            }
+            Operation::Power(n) => by_partial(rules::powi(a, n)),
+            _ => unreachable!("the other operations are constant, or occur only in adjoints"),
+        };
+        for (operand, term) in [a, b].into_iter().zip(terms) {
+            term.into_iter().for_each(|term| self.add(operand, || term));
+        }
+    }
+}

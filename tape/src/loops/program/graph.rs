@@ -1,0 +1,160 @@
+//! The operations of a kernel, each distinct one held once.
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use crate::scalar::rules::{self, with_binary_functions, with_step_functions, with_unary_functions};
+use crate::scalar::{Private, words};
+use crate::{Arithmetic, Value};
+
+/// A node's place in its graph. Operands come before their results.
+pub type Name = u32;
+
+/// A number that the sweep has for each item.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// One of the kernel's inputs.
+    Input(usize),
+    /// The adjoint of one of its outputs.
+    Seed(usize),
+    /// A result of a user's own function or table.
+    Logged(usize),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Node {
+    Load(Source),
+    /// The bits of an `f64`.
+    Constant(u64),
+    /// Unused operands repeat the first.
+    Apply(Operation, [Name; 3]),
+}
+
+/// A mask is the number 1 or 0.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Operation {
+    Negate,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    /// A product of the chain rule, in which zero times anything is zero.
+    Chain,
+    /// The third operand plus, or minus, the product of the others.
+    AddProduct,
+    SubtractProduct,
+    AddChain,
+    SubtractChain,
+    Less,
+    LessEqual,
+    Equal,
+    Min,
+    Max,
+    MinIsSecond,
+    MaxIsSecond,
+    /// The first operand where the third is set, and else the second.
+    Select,
+    AbsSlope,
+    Unary(Unary),
+    Binary(Binary),
+    Step(Step),
+    Power(i32),
+}
+
+/// An enum of functions that [`Arithmetic`] has by the same names.
+macro_rules! functions {
+    ($enum:ident $arguments:tt $($name:ident)*) => {
+        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+        #[allow(non_camel_case_types)]
+        pub enum $enum {
+            $($name),*
+        }
+
+        impl $enum {
+            fn apply<A: Arithmetic>(self, x: [A; 2]) -> A {
+                match self {
+                    $(Self::$name => functions!(@call $name x $arguments)),*
+                }
+            }
+        }
+    };
+    (@call $name:ident $x:ident ($($index:tt)*)) => { A::$name($($x[$index]),*) };
+}
+with_unary_functions!(functions, Unary, (0));
+with_step_functions!(functions, Step, (0));
+with_binary_functions!(functions, Binary, (0 1));
+
+impl Operation {
+    /// With `self` known at compile time, only its own arm remains.
+    #[inline(always)]
+    pub fn apply<V: Value>(self, a: V, b: V, c: V) -> V {
+        let mask = |is_set: bool| if is_set { V::one() } else { V::zero() };
+        match self {
+            Self::Negate => -a,
+            Self::Add => a + b,
+            Self::Subtract => a - b,
+            Self::Multiply => a * b,
+            Self::Divide => a / b,
+            Self::Chain => chain(a, b),
+            Self::AddProduct => c + a * b,
+            Self::SubtractProduct => c - a * b,
+            Self::AddChain => c + chain(a, b),
+            Self::SubtractChain => c - chain(a, b),
+            Self::Less => mask(a < b),
+            Self::LessEqual => mask(a <= b),
+            Self::Equal => mask(a == b),
+            Self::Min => Arithmetic::min(a, b),
+            Self::Max => Arithmetic::max(a, b),
+            Self::MinIsSecond => mask(rules::min_is_second(a, b)),
+            Self::MaxIsSecond => mask(rules::max_is_second(a, b)),
+            Self::Select => V::select(c != 0.0, a, b),
+            Self::AbsSlope => rules::abs(a, a),
+            Self::Unary(Unary::abs) => Arithmetic::abs(a),
+            Self::Unary(Unary::recip) => Arithmetic::recip(a),
+            Self::Unary(Unary::sqrt) => Arithmetic::sqrt(a),
+            Self::Unary(function) => function.apply([a, b]),
+            Self::Binary(function) => function.apply([a, b]),
+            Self::Step(function) => function.apply([a, b]),
+            Self::Power(n) => Arithmetic::powi(a, n),
+        }
+    }
+}
+
+/// For `f64` without a branch, so that it runs in SIMD lanes.
+#[inline(always)]
+fn chain<V: Value>(a: V, b: V) -> V {
+    if const { words::<V>() == 1 } {
+        V::select((a != 0.0) & (b != 0.0), a * b, V::zero())
+    } else {
+        a.chain_product(b, Private)
+    }
+}
+
+#[derive(Default)]
+pub struct Graph {
+    pub nodes: IndexSet<Node, FxBuildHasher>,
+    /// The logged values of users' own functions, and for each its arguments with their partial derivatives.
+    pub elementary: Vec<(Name, Vec<[Name; 2]>)>,
+    /// The numbers in an item's log.
+    pub logged: usize,
+}
+
+impl Graph {
+    /// Adds `node`, or its value if that is known now.
+    pub fn add(&mut self, mut node: Node) -> Name {
+        if let Node::Apply(operation, operands) = node
+            && let [Some(a), Some(b), Some(c)] = operands.map(|operand| self.constant(operand))
+        {
+            node = Node::Constant(operation.apply(a, b, c).to_bits());
+        }
+        self.nodes.insert_full(node).0 as Name
+    }
+
+    pub fn node(&self, name: Name) -> Node {
+        self.nodes[name as usize]
+    }
+
+    pub fn constant(&self, name: Name) -> Option<f64> {
+        if let Node::Constant(bits) = self.node(name) { Some(f64::from_bits(bits)) } else { None }
+    }
+}

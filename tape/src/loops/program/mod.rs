@@ -1,0 +1,17 @@
+//! A kernel's adjoint, derived ahead of the sweep.
+//!
+//! The kernel is [`trace`]d once into a [`graph`], which is then extended by its [`adjoint`]. What the active inputs'
+//! adjoints need of it is put in order as a straight-line [`Program`], which the [`machine`] runs on many items at once.
+
+mod adjoint;
+mod graph;
+pub mod machine;
+mod schedule;
+mod traced;
+
+pub use graph::Source;
+pub use schedule::Program;
+pub use traced::{Trace, trace};
+
+/// The items that each instruction works on. More would spread its cost further, but overflow the fastest cache.
+pub const LANES: usize = 32;
