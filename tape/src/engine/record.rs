@@ -152,25 +152,61 @@ fn prepare_on_stack(operands: &[Id], slots: &mut [Slot], data: usize, outputs: u
 #[inline]
 pub fn block<V: Value>(inputs: &[Id], outputs: usize, jacobian: &[V]) -> Option<Id> {
     const ON_STACK: usize = 32;
-    assert!((1..=MAX_BLOCK_OUTPUTS).contains(&outputs) && jacobian.len() == inputs.len() * outputs);
+    assert!(jacobian.len() == inputs.len() * outputs);
     let (mut few, mut many) = ([0; ON_STACK], Vec::new());
     let slots = few.get_mut(..inputs.len()).unwrap_or_else(|| {
         many.resize(inputs.len(), 0);
         &mut many
     });
+    append_block(inputs, slots, outputs, |row| &jacobian[row * inputs.len()..])
+}
+
+/// As [`block`], for the first `inputs` of `ids` and of each `row`. All of it is inlined, with its sizes known.
+#[inline(always)]
+pub fn small_block<const L: usize>(
+    ids: &[Id; L],
+    inputs: usize,
+    outputs: usize,
+    row: impl Fn(usize) -> [f64; L],
+) -> Option<Id> {
+    append_block(&ids[..inputs], &mut [0; L][..inputs], outputs, row)
+}
+
+/// `row` must not record.
+#[inline(always)]
+fn append_block<V: Value, R: AsRef<[V]>>(
+    inputs: &[Id],
+    slots: &mut [Slot],
+    outputs: usize,
+    row: impl Fn(usize) -> R,
+) -> Option<Id> {
+    assert!((1..=MAX_BLOCK_OUTPUTS).contains(&outputs) && slots.len() == inputs.len());
     let data = block_words(inputs.len(), outputs, words::<V>());
     if !prepare(inputs, slots, data, outputs) {
         return None;
     }
     let entry = Entry::Block { inputs: inputs.len() as u32, outputs: outputs as u32 };
-    // SAFETY: `prepare` has made room for the partials and the slots, and has found an input with a slot.
-    Some(cursor::with(|cursor| unsafe {
-        cursor.append(entry, outputs, data, |data| {
-            let partials = data.cast::<V>();
-            partials.copy_from_nonoverlapping(jacobian.as_ptr(), jacobian.len());
-            partials.add(jacobian.len()).cast::<Slot>().copy_from_nonoverlapping(slots.as_ptr(), slots.len());
-        })
-    }))
+    Some(cursor::with(
+        #[inline(always)]
+        // SAFETY: `prepare` has made room for the partials and the slots, and has found an input with a slot.
+        |cursor| unsafe {
+            cursor.append(
+                entry,
+                outputs,
+                data,
+                #[inline(always)]
+                |data| {
+                    let (partials, count) = (data.cast::<V>(), inputs.len());
+                    for output in 0..outputs {
+                        partials
+                            .add(output * count)
+                            .copy_from_nonoverlapping(row(output).as_ref()[..count].as_ptr(), count);
+                    }
+                    partials.add(outputs * count).cast::<Slot>().copy_from_nonoverlapping(slots.as_ptr(), count);
+                },
+            )
+        },
+    ))
 }
 
 /// The slot of an operand in the innermost recording, or 0 if it counts as a constant.

@@ -1,5 +1,7 @@
 //! Functions of a fixed size that are recorded as a whole.
 
+mod jacobian;
+mod lanes;
 pub(crate) mod numbers;
 mod operators;
 
@@ -7,6 +9,7 @@ pub use numbers::Numbers;
 pub(crate) use operators::operator;
 
 use crate::loops::{self, Arguments, Targets};
+use crate::scalar::Private;
 use crate::{Arithmetic, Result, Scalar};
 
 /// A branch-free function of a fixed size, such as a flux, which the tape records as a whole.
@@ -67,7 +70,7 @@ pub trait Kernel {
     /// Applies the function. On [`Real`](crate::Real)s, the tape gets one entry with its Jacobian.
     #[inline(always)]
     fn at<T: Scalar>(&self, input: Self::Input<T>) -> Self::Output<T> {
-        self.evaluate(input)
+        if T::mode(Private).is_taped { jacobian::record(self, input) } else { self.evaluate(input) }
     }
 
     /// Applies the function to each item of a [loop](loops), in order. The tape gets one entry.
