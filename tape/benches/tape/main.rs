@@ -1,0 +1,104 @@
+//! The time and the memory of a gradient at each level of the tape, against the same program on `f64`.
+
+mod burgers;
+mod roe;
+mod workload;
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use ampi_tape::{Result, release_memory};
+use clap::{Parser, ValueEnum};
+
+use workload::{Level, Workload};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Name {
+    Burgers,
+    Roe,
+}
+
+/// Times gradients, recording and sweep together, against the same program on f64.
+#[derive(Parser)]
+#[command(bin_name = "./run bench tape")]
+struct Options {
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+    /// The workloads to run
+    #[arg(long, value_delimiter = ',', default_value = "burgers,roe")]
+    workload: Vec<Name>,
+    /// The levels to run
+    #[arg(long, value_delimiter = ',', default_value = "operators,kernel,loop")]
+    level: Vec<Level>,
+    /// Warm times are the best of so many
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    if !options.json {
+        println!("workload  level        f64 s  gradient s   ratio  cold s  tape MB       |gradient|²");
+    }
+    for &name in &options.workload {
+        match name {
+            Name::Burgers => measure(name, &burgers::Burgers::new(), &options)?,
+            Name::Roe => measure(name, &roe::Roe::new(), &options)?,
+        }
+    }
+    Ok(())
+}
+
+fn timed<R>(action: impl FnOnce() -> R) -> (f64, R) {
+    let start = Instant::now();
+    let result = black_box(action());
+    (start.elapsed().as_secs_f64(), result)
+}
+
+fn label(choice: impl ValueEnum) -> String {
+    choice.to_possible_value().expect("no choice is hidden").get_name().into()
+}
+
+fn measure<const FIELDS: usize, const W: usize>(
+    name: Name,
+    workload: &impl Workload<FIELDS, W>,
+    options: &Options,
+) -> Result<()> {
+    let start = workload.start();
+    for &level in &options.level {
+        release_memory();
+        let (cold, outcome) = timed(|| workload.differentiate(level, &start));
+        let outcome = outcome?;
+        let (mut plain, mut warm) = (f64::INFINITY, f64::INFINITY);
+        // The two take turns, so that both meet the same load on the machine.
+        for _ in 0..options.runs {
+            let state = black_box(start.clone());
+            let (seconds, objective) = timed(|| workload.objective::<f64, false>(state));
+            assert_eq!(objective, outcome.objective, "every level must give the bits of f64");
+            plain = plain.min(seconds);
+            let (seconds, again) = timed(|| workload.differentiate(level, &start));
+            assert!(again?.gradient == outcome.gradient, "a reused tape must give the same gradient");
+            warm = warm.min(seconds);
+        }
+        let norm2: f64 = outcome.gradient.iter().flatten().flatten().map(|x| x * x).sum();
+        let (name, level, ratio) = (label(name), label(level), warm / plain);
+        if options.json {
+            let line = serde_json::json!({
+                "workload": name, "level": level, "ratio": ratio, "tape_bytes": outcome.tape_bytes,
+                "gradient_norm2": norm2, "objective": outcome.objective,
+                "seconds": { "f64": plain, "gradient": warm, "cold_gradient": cold },
+            });
+            println!("{line}");
+        } else {
+            let megabytes = outcome.tape_bytes as f64 / 1e6;
+            println!(
+                "{name:9} {level:9} {plain:8.4} {warm:11.4} {ratio:7.1} {cold:7.3} {megabytes:8.1} {norm2:17.10e}"
+            );
+        }
+    }
+    Ok(())
+}

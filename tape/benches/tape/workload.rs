@@ -1,0 +1,76 @@
+//! What the benchmark needs of a workload, and its gradient at each level.
+
+use ampi_tape::{Arithmetic, Field, Kernel, Real, Result, Scalar, Tape};
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Level {
+    Operators,
+    Kernel,
+    Loop,
+}
+
+/// An objective of `FIELDS` arrays with rows of `W` numbers, all of which are inputs.
+pub trait Workload<const FIELDS: usize, const W: usize> {
+    fn start(&self) -> [Vec<[f64; W]>; FIELDS];
+
+    /// Ordinary loops, which record each operation, or else each call of a kernel. On `f64` this is the baseline.
+    fn objective<T: Scalar, const KERNELS: bool>(&self, state: [Vec<[T; W]>; FIELDS]) -> T;
+
+    /// The same arithmetic at the loop level.
+    fn objective_by_loops<T: Scalar>(&self, state: [Field<T, W>; FIELDS]) -> Result<T>;
+
+    /// Records, sweeps and reads the gradient.
+    fn differentiate(&self, level: Level, start: &[Vec<[f64; W]>; FIELDS]) -> Result<Outcome<W>> {
+        let tape = Tape::new();
+        let (objective, gradient): (Real, Result<_>) = if level == Level::Loop {
+            let inputs = start.each_ref().map(|rows| Field::input(&tape, rows));
+            let objective = self.objective_by_loops(inputs.clone())?;
+            tape.gradient(objective)?;
+            (objective, inputs.iter().map(|input| input.adjoint(&tape, 0)).collect())
+        } else {
+            let inputs = tape.input(start);
+            let objective = match level {
+                Level::Kernel => self.objective::<_, true>(inputs.clone()),
+                _ => self.objective::<_, false>(inputs.clone()),
+            };
+            (objective, tape.gradient(objective)?.of(inputs.as_slice()))
+        };
+        Ok(Outcome { objective: objective.value(), gradient: gradient?, tape_bytes: tape.statistics().bytes })
+    }
+}
+
+pub struct Outcome<const W: usize> {
+    pub objective: f64,
+    pub gradient: Vec<Vec<[f64; W]>>,
+    pub tape_bytes: usize,
+}
+
+/// Calls `kernel` as one entry, or operation by operation.
+#[inline(always)]
+pub fn call<K: Kernel, T: Scalar, const KERNELS: bool>(kernel: &K, input: K::Input<T>) -> K::Output<T> {
+    if KERNELS { kernel.at(input) } else { kernel.evaluate(input) }
+}
+
+/// The sum of a row's squares.
+struct Squares<const W: usize>;
+
+impl<const W: usize> Kernel for Squares<W> {
+    type Input<A: Arithmetic> = [A; W];
+    type Output<A: Arithmetic> = [A; 1];
+
+    #[inline(always)]
+    fn evaluate<A: Arithmetic>(&self, row: [A; W]) -> [A; 1] {
+        [row[1..].iter().fold(row[0] * row[0], |sum, &x| sum + x * x)]
+    }
+}
+
+pub fn sum_of_squares<T: Scalar, const W: usize, const KERNELS: bool>(state: &[Vec<[T; W]>]) -> T {
+    state.iter().flatten().fold(T::zero(), |sum, &row| sum + call::<_, T, KERNELS>(&Squares, row)[0])
+}
+
+pub fn sum_of_squares_by_loops<T: Scalar, const W: usize>(state: &[Field<T, W>]) -> Result<T> {
+    let mut sum = Field::zeros(1);
+    state.iter().try_for_each(|field| Squares.for_each(field.read(..), sum.increment(0)))?;
+    Ok(sum.to_vec()[0][0])
+}
