@@ -18,6 +18,7 @@
 //! ```
 
 mod data;
+mod ecosystem;
 mod engine;
 mod error;
 pub mod external;

@@ -1,0 +1,61 @@
+//! nalgebra's matrices and views, visited column by column.
+
+use std::ops::Range;
+
+use nalgebra::allocator::Allocator;
+use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, RawStorage, RawStorageMut};
+
+use crate::{Data, DataMut, Element, Scalar, Shape};
+
+impl<E: Scalar, R: Dim, C: Dim, S: RawStorage<E, R, C>> Shape for Matrix<E, R, C, S>
+where
+    DefaultAllocator: Allocator<R, C>,
+{
+    type Scalar = E;
+    type With<T: Scalar> = OMatrix<T, R, C>;
+
+    fn map_scalars<T: Scalar>(this: &Self, f: &mut impl FnMut(E) -> T) -> OMatrix<T, R, C> {
+        let (rows, columns) = this.shape_generic();
+        OMatrix::from_iterator_generic(rows, columns, this.iter().copied().map(f))
+    }
+
+    fn for_each_scalar(this: &Self, f: &mut impl FnMut(E)) {
+        this.iter().copied().for_each(f);
+    }
+}
+
+#[allow(unsafe_code)]
+impl<E: Element, R: Dim, C: Dim, S: RawStorage<E, R, C>> Data for Matrix<E, R, C, S> {
+    type Item = E;
+
+    fn count(this: &Self) -> usize {
+        this.len()
+    }
+
+    fn as_slice(this: &Self) -> Option<&[E]> {
+        // SAFETY: the storage has no gaps, so the slice holds just its own elements.
+        is_dense(this).then(|| unsafe { this.data.as_slice_unchecked() })
+    }
+
+    fn for_each(this: &Self, range: Range<usize>, visit: impl FnMut(&E)) {
+        this.iter().skip(range.start).take(range.len()).for_each(visit);
+    }
+}
+
+#[allow(unsafe_code)]
+impl<E: Element, R: Dim, C: Dim, S: RawStorageMut<E, R, C>> DataMut for Matrix<E, R, C, S> {
+    fn as_mut_slice(this: &mut Self) -> Option<&mut [E]> {
+        // SAFETY: as in `as_slice`.
+        is_dense(this).then(|| unsafe { this.data.as_mut_slice_unchecked() })
+    }
+
+    fn for_each_mut(this: &mut Self, range: Range<usize>, visit: impl FnMut(&mut E)) {
+        this.iter_mut().skip(range.start).take(range.len()).for_each(visit);
+    }
+}
+
+/// Whether the columns lie one after another, without gaps.
+fn is_dense<E, R: Dim, C: Dim, S: RawStorage<E, R, C>>(matrix: &Matrix<E, R, C, S>) -> bool {
+    let (row_stride, column_stride) = matrix.strides();
+    row_stride == 1 && (matrix.ncols() == 1 || column_stride == matrix.nrows())
+}

@@ -1,0 +1,8 @@
+//! The scalars in other crates' containers, and those containers as shapes and as data.
+
+#[cfg(feature = "ndarray")]
+mod arrays;
+#[cfg(feature = "nalgebra")]
+mod field;
+#[cfg(feature = "nalgebra")]
+mod matrices;

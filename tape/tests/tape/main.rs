@@ -1,0 +1,15 @@
+//! The tape, through its public API.
+
+mod ecosystem;
+mod elementary;
+mod external;
+mod lifetimes;
+mod limits;
+mod modes;
+mod parallel;
+mod preaccumulation;
+mod random;
+mod regions;
+mod scalars;
+mod sweeps;
+mod table;
