@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use crate::engine::recording::{Recording, TapeId, ValueType};
 use crate::engine::stack::{self, Stack};
-use crate::engine::{Id, Slot, detached, reverse};
+use crate::engine::{Id, Slot, pool, reverse};
 use crate::gradient::check_direction;
 use crate::shape::{count, flatten, refill};
 use crate::variables::Variables;
@@ -252,5 +252,5 @@ fn slots(stack: &mut Stack, level: usize, direction: usize, ids: &[Id], import: 
 pub fn release_memory() {
     stack::with(Stack::release_memory);
     crate::loops::release_spares();
-    detached::release_memory();
+    pool::release_memory();
 }

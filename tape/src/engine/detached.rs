@@ -1,7 +1,7 @@
 //! A finished recording that any thread can sweep.
 
 use std::mem::{replace, take};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use super::opaque::{Handle, Opaque};
 use super::recording::{Recording, ValueType};
@@ -9,18 +9,6 @@ use super::regions::Marks;
 use super::reverse::{Halt, Pass};
 use super::stream::{Place, Stream};
 use crate::{Error, ErrorKind, Result};
-
-/// The memory of dropped [`Detached`] recordings. It is shared, as the next ones may be made on other threads.
-static SPARE: Mutex<Vec<Stream>> = Mutex::new(Vec::new());
-
-fn with_spare<R>(action: impl FnOnce(&mut Vec<Stream>) -> R) -> R {
-    action(&mut SPARE.lock().unwrap_or_else(PoisonError::into_inner))
-}
-
-/// Frees the memory that is kept for detached recordings.
-pub fn release_memory() {
-    drop(with_spare(take));
-}
 
 /// The entries of a recording, without its identifiers and adjoints.
 pub struct Detached {
@@ -32,9 +20,9 @@ pub struct Detached {
 }
 
 impl Detached {
-    /// Gives a new recording spare memory, and gives back its own, which is usually far larger than needed.
+    /// Gives a new recording memory from the pool, and gives back its own, which is usually far larger than needed.
     pub fn prepare(recording: &mut Recording) -> Stream {
-        replace(&mut recording.stream, with_spare(Vec::pop).unwrap_or_default())
+        replace(&mut recording.stream, Stream::pooled())
     }
 
     /// Takes the entries out of a [prepared](Self::prepare) recording, which can then only be closed.
@@ -73,13 +61,5 @@ impl Detached {
             Halt::NotFinite(finding, slot) => Halt::NotFinite(finding.located(&self.marks, slot), slot),
             failed @ Halt::Failed(_) => failed,
         })
-    }
-}
-
-impl Drop for Detached {
-    fn drop(&mut self) {
-        let mut stream = take(&mut self.stream);
-        stream.truncate(Place::START);
-        with_spare(|spare| spare.push(stream));
     }
 }

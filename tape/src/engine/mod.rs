@@ -15,6 +15,7 @@ pub mod entry;
 pub mod ids;
 pub mod memory;
 pub mod opaque;
+pub mod pool;
 pub mod record;
 pub mod recording;
 pub mod regions;

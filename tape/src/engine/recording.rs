@@ -97,7 +97,7 @@ impl Recording {
             status: Status::default(),
             directions: 1,
             ids: Ids::new(),
-            stream: Stream::default(),
+            stream: Stream::new(),
             opaques: Vec::new(),
             marks: Marks::default(),
             adjoints: Adjoints::default(),
@@ -117,6 +117,11 @@ impl Recording {
     /// Empties the recording. The caller drops the opaque entries, which may run users' code.
     pub fn close(&mut self) -> Vec<Stored> {
         self.ids.close();
+        // Clearing takes time in proportion to the capacity, which an earlier recording may have left huge.
+        if self.imported.capacity() <= 32 * self.imports.len() {
+            self.imported.clear();
+            self.imports.clear();
+        }
         self.truncate(Place::START)
     }
 

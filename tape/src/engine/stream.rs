@@ -1,6 +1,6 @@
 //! The words of a recording's entries, in chunks that never move and are kept for reuse.
 
-use super::{Slot, memory};
+use super::{Slot, memory, pool};
 use crate::Result;
 
 const SMALLEST_CHUNK: usize = 1 << 9;
@@ -31,15 +31,30 @@ struct Chunk {
 pub struct Stream {
     chunks: Vec<Chunk>,
     current: usize,
+    is_pooled: bool,
 }
 
-impl Default for Stream {
-    fn default() -> Self {
-        Self { chunks: vec![Chunk::default()], current: 0 }
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if self.is_pooled {
+            pool::give_back(self.chunks.drain(..).map(|chunk| chunk.words));
+        }
     }
 }
 
 impl Stream {
+    /// A stream that keeps its chunks.
+    pub fn new() -> Self {
+        Self { chunks: vec![Chunk::default()], current: 0, is_pooled: false }
+    }
+
+    /// A stream whose chunks come from the [`pool`] and return there.
+    pub fn pooled() -> Self {
+        let mut stream = Self::new();
+        stream.is_pooled = true;
+        stream
+    }
+
     /// The words in use.
     #[inline]
     pub fn words(&self) -> usize {
@@ -92,7 +107,11 @@ impl Stream {
         }
         let chunk = &mut self.chunks[next];
         if chunk.words.len() < words {
-            chunk.words = memory::zeroed(before.clamp(SMALLEST_CHUNK, LARGEST_CHUNK).max(words))?;
+            chunk.words = if self.is_pooled {
+                pool::borrow(before.clamp(SMALLEST_CHUNK, pool::LARGEST).max(words))?
+            } else {
+                memory::zeroed(before.clamp(SMALLEST_CHUNK, LARGEST_CHUNK).max(words))?
+            };
         }
         (chunk.used, chunk.before, self.current) = (0, before, next);
         Ok(())

@@ -1,0 +1,41 @@
+//! Small chunks of tape, which all threads share. A parallel map makes many short streams, on any thread.
+
+use std::mem::take;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::memory;
+use crate::Result;
+
+/// The words of the largest chunk that is kept. It bounds what a stream wastes at its end.
+pub const LARGEST: usize = 1 << 13;
+
+/// Spare chunks, by the logarithm of their size.
+type Shelves = [Vec<Box<[u64]>>; LARGEST.ilog2() as usize + 1];
+
+fn shelves() -> MutexGuard<'static, Shelves> {
+    static SHELVES: Mutex<Shelves> = Mutex::new([const { Vec::new() }; _]);
+    SHELVES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A chunk of at least `words` words.
+pub fn borrow(words: usize) -> Result<Box<[u64]>> {
+    if words > LARGEST {
+        return memory::zeroed(words);
+    }
+    let words = words.next_power_of_two();
+    let spare = shelves()[words.ilog2() as usize].pop();
+    spare.map_or_else(|| memory::zeroed(words), Ok)
+}
+
+/// Takes back what was [`borrow`]ed.
+pub fn give_back(chunks: impl Iterator<Item = Box<[u64]>>) {
+    let mut shelves = shelves();
+    for chunk in chunks.filter(|chunk| (1..=LARGEST).contains(&chunk.len())) {
+        shelves[chunk.len().ilog2() as usize].push(chunk);
+    }
+}
+
+/// Frees the spare chunks.
+pub fn release_memory() {
+    drop(take(&mut *shelves()));
+}
