@@ -3,6 +3,7 @@
 mod ecosystem;
 mod elementary;
 mod external;
+mod levels;
 mod lifetimes;
 mod limits;
 mod modes;
