@@ -40,7 +40,7 @@ impl Launcher {
 
     /// The command that runs `program`. Arguments and variables that are added to it reach every rank.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let is_open_mpi = crate::mpi::library_version().contains("Open MPI");
+        let is_open_mpi = mpi::environment::library_version().is_ok_and(|version| version.contains("Open MPI"));
         let mut command = Command::new(mpiexec(if is_open_mpi { "mpiexec.openmpi" } else { "mpiexec.mpich" }));
         let defaults = DEFAULTS.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('='));
         command.envs(defaults.filter(|(name, _)| env::var_os(name).is_none()));

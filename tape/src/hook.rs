@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::sync::Arc;
 
-pub use crate::data::{Basic, Reader, Sequence, Signature, Writer};
+pub use crate::data::{Basic, Fold, Reader, Sequence, Signature, Writer};
 use crate::engine::cursor::{self, Window};
 use crate::engine::recording::Recording;
 pub use crate::engine::recording::TapeId;

@@ -38,7 +38,7 @@ mod statistics;
 mod tape;
 mod variables;
 
-pub use data::{Data, DataMut, Element};
+pub use data::{Data, DataMut, Element, Number};
 pub use error::{Error, ErrorKind, Result};
 pub use gradient::Gradient;
 pub use kernel::{Kernel, Numbers};

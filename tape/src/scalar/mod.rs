@@ -23,7 +23,7 @@ pub use elementary::Elementary;
 pub(crate) use parts::Parts;
 pub use real::Real;
 
-use crate::{Data, Element, Shape};
+use crate::{Data, Number, Shape};
 pub(crate) use sealed::Private;
 
 pub(crate) mod sealed {
@@ -65,7 +65,7 @@ pub trait Scalar:
     + Float
     + FloatConst
     + FromPrimitive
-    + Element
+    + Number
     + Data<Item = Self>
     + Shape<Scalar = Self, With<Self> = Self, With<f64> = f64>
     + Sum

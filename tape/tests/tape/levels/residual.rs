@@ -107,7 +107,8 @@ impl Mesh {
         gravity: &Field<T, 1>,
     ) -> (Vec<[T; 2]>, T) {
         let edges = Map::new(self.edges.iter().copied());
-        let (mut slopes, mut residual, mut total) = (Field::zeros(self.points), Field::zeros(self.points), Field::zeros(1));
+        let (mut slopes, mut residual, mut total) =
+            (Field::zeros(self.points), Field::zeros(self.points), Field::zeros(1));
         macro_rules! run {
             ($method:ident) => {{
                 Slopes.$method((q.read(&edges), vectors.read(..)), slopes.increment(&edges)).unwrap();
@@ -115,7 +116,11 @@ impl Mesh {
                 Flux.$method(arguments, (residual.increment(&edges), total.increment(0))).unwrap();
             }};
         }
-        if let Level::Loop = level { run!(for_each) } else { run!(par_for_each) }
+        if let Level::Loop = level {
+            run!(for_each)
+        } else {
+            run!(par_for_each)
+        }
         (residual.to_vec(), total.to_vec()[0][0])
     }
 

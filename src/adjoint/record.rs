@@ -1,0 +1,273 @@
+//! One recording: its tape, with the value type erased, and its journal.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use ampi_tape::hook::{self, Signature, TapeId};
+use ampi_tape::{Tape, Value};
+
+use super::event::{Event, Step};
+use super::journal::{Journal, Mark};
+use super::replicated::Replicated;
+use super::{Completed, Description, Flow, Joined, Membership, Rule, Schedule};
+use crate::error::{Result, Site, ensure, error};
+use crate::settings::Settings;
+use crate::wire::{RecordingId, Run, mix};
+
+/// A [`Tape`] of any value type.
+pub(crate) trait AnyTape {
+    fn id(&self) -> TapeId;
+    fn position(&self) -> ampi_tape::Position;
+    fn sweep_between(&self, start: ampi_tape::Position, end: ampi_tape::Position) -> ampi_tape::Result<()>;
+    fn rewind(&self, position: ampi_tape::Position) -> ampi_tape::Result<()>;
+    fn check(&self) -> ampi_tape::Result<()>;
+    fn poison(&self, message: String);
+    fn clear_adjoints(&self);
+    fn obey(&self, settings: Settings);
+    fn with_adjoints(&self, action: &mut dyn FnMut(&mut [f64]));
+    fn directions(&self) -> usize;
+    fn value_words(&self) -> usize;
+    /// A new tape in this one, for as many directions.
+    fn nested(&self) -> Box<dyn AnyTape>;
+
+    /// The `f64` words of one variable's adjoint.
+    fn width(&self) -> usize {
+        self.directions() * self.value_words()
+    }
+}
+
+impl<V: Value> AnyTape for Tape<V> {
+    fn id(&self) -> TapeId {
+        hook::id(self)
+    }
+
+    fn position(&self) -> ampi_tape::Position {
+        self.position()
+    }
+
+    fn sweep_between(&self, start: ampi_tape::Position, end: ampi_tape::Position) -> ampi_tape::Result<()> {
+        self.sweep_between(start, end)
+    }
+
+    fn rewind(&self, position: ampi_tape::Position) -> ampi_tape::Result<()> {
+        self.rewind(position)
+    }
+
+    fn check(&self) -> ampi_tape::Result<()> {
+        self.check()
+    }
+
+    fn poison(&self, message: String) {
+        hook::poison(self, message);
+    }
+
+    fn clear_adjoints(&self) {
+        self.clear_adjoints();
+    }
+
+    fn obey(&self, settings: Settings) {
+        if let Some(strict) = settings.strict {
+            self.set_strict(strict);
+        }
+        if let Some(limit) = settings.tape_limit {
+            self.set_memory_limit((limit < usize::MAX).then_some(limit));
+        }
+    }
+
+    fn with_adjoints(&self, action: &mut dyn FnMut(&mut [f64])) {
+        hook::with_adjoints(self, action);
+    }
+
+    fn directions(&self) -> usize {
+        self.directions()
+    }
+
+    fn value_words(&self) -> usize {
+        size_of::<V>() / size_of::<f64>()
+    }
+
+    fn nested(&self) -> Box<dyn AnyTape> {
+        let nested = Self::new();
+        nested.set_memory_limit(None);
+        nested.set_directions(self.directions());
+        Box::new(nested)
+    }
+}
+
+/// A place in a [`Recording`](crate::Recording), to sweep from, sweep to or rewind to.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    pub(crate) tape: ampi_tape::Position,
+    pub(super) mark: Mark,
+    /// One of the requests that were open there.
+    pub(super) open_request: Option<Site>,
+}
+
+pub(crate) struct Record {
+    pub id: RecordingId,
+    pub tape: Rc<dyn AnyTape>,
+    pub start: Position,
+    pub membership: Rc<Membership>,
+    /// Its own, and its communicator's.
+    settings: Cell<[Settings; 2]>,
+    pub replicated: RefCell<Replicated>,
+    pub(super) spans_the_world: bool,
+    pub(super) journal: RefCell<Journal>,
+    /// The groups of the collectives in the journal.
+    pub(super) teams: RefCell<Vec<Rc<Membership>>>,
+    pub(super) sweeps_begun: Cell<u32>,
+    requests: Rc<RefCell<OpenRequests>>,
+}
+
+/// Where the open requests of `Real` were started.
+#[derive(Default)]
+struct OpenRequests {
+    sites: Vec<Option<Site>>,
+    free: Vec<usize>,
+}
+
+/// Lists a request as open, until it is dropped.
+pub(crate) struct Ticket {
+    requests: Rc<RefCell<OpenRequests>>,
+    index: usize,
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let requests = &mut *self.requests.borrow_mut();
+        requests.sites[self.index] = None;
+        requests.free.push(self.index);
+        if requests.free.len() == requests.sites.len() {
+            requests.free.clear();
+            requests.sites.clear();
+        }
+    }
+}
+
+impl Record {
+    pub(super) fn new(
+        id: RecordingId,
+        tape: Rc<dyn AnyTape>,
+        membership: Rc<Membership>,
+        spans_the_world: bool,
+    ) -> Self {
+        Self {
+            id,
+            start: Position { tape: tape.position(), mark: Mark::default(), open_request: None },
+            tape,
+            membership,
+            settings: Cell::default(),
+            replicated: RefCell::default(),
+            spans_the_world,
+            journal: RefCell::default(),
+            teams: RefCell::default(),
+            sweeps_begun: Cell::new(0),
+            requests: Rc::default(),
+        }
+    }
+
+    /// The settings in use.
+    pub fn settings(&self) -> Settings {
+        let [own, inherited] = self.settings.get();
+        own.or(inherited)
+    }
+
+    /// `change` gets the recording's own settings, and its communicator's.
+    pub fn change_settings(&self, change: impl FnOnce(&mut Settings, &mut Settings)) {
+        let [mut own, mut inherited] = self.settings.get();
+        change(&mut own, &mut inherited);
+        self.settings.set([own, inherited]);
+        self.tape.obey(self.settings());
+    }
+
+    pub fn is_innermost(&self) -> bool {
+        hook::innermost() == Some(self.tape.id())
+    }
+
+    pub fn includes(&self, world_rank: u32) -> bool {
+        self.spans_the_world || self.membership.contains(world_rank)
+    }
+
+    pub fn includes_all(&self, team: &Rc<Membership>) -> bool {
+        self.spans_the_world || Rc::ptr_eq(team, &self.membership) || team.everyone().all(|rank| self.includes(rank))
+    }
+
+    pub fn position(&self) -> Position {
+        let open_request = self.requests.borrow().sites.iter().find_map(|site| *site);
+        Position { tape: self.tape.position(), mark: self.journal.borrow().end(), open_request }
+    }
+
+    pub fn rewind(&self, position: Position) -> Result<()> {
+        if let Some(site) = position.open_request.or(self.position().open_request) {
+            return Err(error!(InvalidState, "the request started by {site} is open across one end of the rewind"));
+        }
+        ensure!(self.is_innermost(), InvalidState, "a nested recording is open");
+        let mut journal = self.journal_to_write()?;
+        ensure!(journal.has(position.mark), InvalidArgument, "the position lies behind an earlier rewind");
+        self.tape.rewind(position.tape)?;
+        hook::charge(-(journal.rewind(position.mark) as isize));
+        self.replicated.borrow_mut().rewind(position.tape);
+        Ok(())
+    }
+
+    /// Turns the replicated inputs' summed adjoints back into shares, so that more can be added to them.
+    pub fn unsum_replicated(&self) {
+        self.replicated.borrow_mut().unsum(&*self.tape, self.membership.rank == 0);
+    }
+
+    pub fn open_request(&self, site: Site) -> Ticket {
+        let requests = &mut *self.requests.borrow_mut();
+        let index = requests.free.pop().unwrap_or(requests.sites.len());
+        requests.sites.resize(requests.sites.len().max(index + 1), None);
+        requests.sites[index] = Some(site);
+        Ticket { requests: self.requests.clone(), index }
+    }
+
+    fn journal_to_write(&self) -> Result<std::cell::RefMut<'_, Journal>> {
+        let refusal = |_| error!(InvalidState, "the recording is being swept: communicate `f64`, or nest a recording");
+        self.journal.try_borrow_mut().map_err(refusal)
+    }
+
+    pub(super) fn push(&self, site: Site, time_limit: Option<f32>, step: Step<'_>) -> Result<()> {
+        let bytes = self.journal_to_write()?.push(&Event { position: self.tape.position(), site, time_limit, step });
+        hook::charge(bytes as isize);
+        Ok(())
+    }
+
+    pub fn push_joined(
+        &self,
+        site: Site,
+        time_limit: Option<f32>,
+        team: &Rc<Membership>,
+        joined: &Joined<'_>,
+    ) -> Result<()> {
+        drop(self.journal_to_write()?);
+        let mut teams = self.teams.borrow_mut();
+        let recent = teams.iter().enumerate().rev().take(16).find(|(_, known)| Rc::ptr_eq(known, team));
+        let index = recent.map_or(teams.len(), |(index, _)| index);
+        if index == teams.len() {
+            teams.push(team.clone());
+        }
+        self.push(site, time_limit, Step::Joined { joined, team: index })
+    }
+
+    pub fn push_completed(&self, site: Site, completed: &Completed<'_>) -> Result<()> {
+        self.push(site, None, Step::Completed(completed))
+    }
+
+    /// Makes the sweep wait here until all of `team` have come, so that the entry before may communicate by itself.
+    pub fn meet(&self, site: Site, team: &Rc<Membership>, key: u64) -> Result<()> {
+        let token = &[Run::consecutive(0, 1)];
+        let flow =
+            Flow { key, schedule: Schedule::SumForAll, rule: Rule::Sum, operand: &[], owed: token, result_reals: 1 };
+        let description = Description { item: &Signature::EMPTY, count: 0, op: None, root: None };
+        let checksum = team.ring_share(mix([key]));
+        self.push_joined(
+            site,
+            None,
+            team,
+            &Joined { key, checksum, description, sent: &[], expected: &[], flows: &[flow] },
+        )?;
+        self.push_completed(site, &Completed { key, received: &[], result: Some((key, token)), winners: &[] })
+    }
+}

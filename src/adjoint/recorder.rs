@@ -1,0 +1,132 @@
+//! The open recordings of this process, and which of them a message belongs to.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use ampi_tape::hook;
+
+use super::channel::Channel;
+use super::event::Step;
+use super::record::AnyTape;
+use super::{Edge, Membership, Record};
+use crate::error::{Result, Site, ensure, error};
+use crate::ffi::Comm;
+use crate::settings::Settings;
+use crate::wire::{Origin, RecordingId, Run, has_active};
+
+pub(crate) struct Recorder {
+    pub(super) channel: Channel,
+    open: RefCell<Vec<Rc<Record>>>,
+    messages_sent: Cell<u64>,
+    world_size: usize,
+}
+
+impl Recorder {
+    /// It is collective over `world`.
+    pub fn new(world: &Comm) -> Result<Self> {
+        let channel = Channel::new(world.duplicate()?)?;
+        Ok(Self { channel, open: RefCell::default(), messages_sent: Cell::new(0), world_size: world.size()? })
+    }
+
+    /// Makes `tape` the next recording of the communicator whose id is `scope`.
+    pub fn open(&self, scope: u64, membership: Rc<Membership>, tape: Rc<dyn AnyTape>) -> Rc<Record> {
+        let spans_the_world = membership.local.len() == self.world_size;
+        let record = Rc::new(Record::new(self.channel.open_recording(scope), tape, membership, spans_the_world));
+        self.open.borrow_mut().push(record.clone());
+        record
+    }
+
+    pub fn close(&self, record: &Record) -> Result<()> {
+        self.open.borrow_mut().retain(|open| open.id != record.id);
+        self.channel.close_recording(record.id, record.sweeps_begun.get(), &record.membership)
+    }
+
+    /// Hands a communicator's settings down to its open recordings.
+    pub fn inherit(&self, scope: u64, settings: Settings) {
+        for record in self.open.borrow().iter().filter(|record| record.id.scope == scope) {
+            record.change_settings(|_, inherited| *inherited = settings);
+        }
+    }
+
+    pub fn find(&self, id: RecordingId) -> Option<Rc<Record>> {
+        self.open.borrow().iter().rev().find(|record| record.id == id).cloned()
+    }
+
+    /// Waits for all ranks, and meanwhile tells any that sweeps that this one will not.
+    pub fn shut_down(&self) -> Result<()> {
+        self.channel.shut_down()
+    }
+
+    /// The recording that this thread's operations go to.
+    #[inline]
+    pub fn current(&self) -> Option<Rc<Record>> {
+        self.open.borrow().last().filter(|record| record.is_innermost()).cloned()
+    }
+
+    /// The recording for a call that all ranks must record, or that moves active values.
+    pub fn required(&self, is_active: bool) -> Result<Option<Rc<Record>>> {
+        let current = self.current();
+        ensure!(
+            current.is_some() || (!is_active && self.open.borrow().is_empty()),
+            InvalidState,
+            "`Real` is communicated on a tape that spans no ranks (a bare `Tape`, a preaccumulation or a parallel map): \
+             communicate directly in a recording from `Communicator::record`"
+        );
+        Ok(current)
+    }
+
+    /// Records a message to a world rank, if it is active, and returns what its stamp is to say.
+    pub fn record_send(
+        &self,
+        site: Site,
+        time_limit: Option<f32>,
+        peer: u32,
+        tag: i32,
+        slots: &[Run],
+    ) -> Result<Option<Origin>> {
+        let Some(record) = (if has_active(slots) { self.required(true)? } else { None }) else { return Ok(None) };
+        ensure!(
+            record.includes(peer),
+            InvalidArgument,
+            "active values are sent to world rank {peer}, which is outside the recording"
+        );
+        let message = self.messages_sent.get() + 1;
+        record.push(site, time_limit, Step::Sent { edge: Edge { peer, lane: 0, key: message, slots }, tag })?;
+        self.messages_sent.set(message);
+        Ok(Some(Origin { recording: record.id, sender: record.membership.own(), message }))
+    }
+
+    /// Records an active message that has arrived. `unpack` is told whether to make variables, and gives their slots.
+    pub fn record_receive(
+        &self,
+        site: Site,
+        origin: Origin,
+        reals: usize,
+        strict: Option<bool>,
+        unpack: impl FnOnce(bool) -> Run,
+    ) -> Result<()> {
+        if let Some(record) = self.current().filter(|record| record.id == origin.recording) {
+            let slots = &[unpack(true)];
+            return record.push(
+                site,
+                None,
+                Step::Received(Edge { peer: origin.sender, lane: 0, key: origin.message, slots }),
+            );
+        }
+        unpack(false);
+        let (sender, number) = (origin.sender, origin.recording.number);
+        ensure!(
+            self.find(origin.recording).is_none(),
+            InvalidState,
+            "world rank {sender} sent this message in recording {number}, but it arrives on a tape nested in that"
+        );
+        let is_refused = hook::note_stale(reals).is_err();
+        match strict.unwrap_or(is_refused) && self.current().is_some() {
+            true => Err(error!(
+                Tape,
+                "strict mode: the message is stale, as world rank {sender} sent it in another recording ({number})"
+            )),
+            false => Ok(()),
+        }
+    }
+}

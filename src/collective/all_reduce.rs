@@ -1,0 +1,47 @@
+//! The reduction for all. Its transpose is a sum for all, followed by the op's rule.
+
+use ampi_tape::{DataMut, Element};
+
+use super::InPlace;
+use super::plan::{Arguments, Placement, Plan, Spec, Transpose};
+use super::timing::timings;
+use crate::adjoint::Schedule;
+use crate::error::Result;
+use crate::ffi::Routine;
+use crate::{Communicator, Op};
+
+timings! {
+    /// Combines all ranks' `send`, element by element, into every rank's `receive`.
+    all_reduce_into("MPI_Allreduce"), immediate_all_reduce("MPI_Iallreduce"), persistent_all_reduce("MPI_Allreduce_init")
+    (op: impl Op<E>) => spec(op)
+}
+
+impl Communicator {
+    /// The combination of all ranks' `data`, element by element.
+    ///
+    /// ```
+    /// use ampi::{Max, Sum};
+    /// # ampi::testing::on_ranks(3, |world| {
+    /// assert_eq!(world.all_reduce(world.rank(), Max)?, 2);
+    /// assert_eq!(world.all_reduce([1.0, 0.5], Sum)?, [3.0, 1.5]);
+    /// # Ok(()) });
+    /// ```
+    #[track_caller]
+    pub fn all_reduce<D: DataMut>(&self, mut data: D, op: impl Op<D::Item>) -> Result<D> {
+        self.collect("all_reduce", spec(op), InPlace, &mut data).map(|()| data)
+    }
+}
+
+fn spec<E: Element>(op: impl Op<E>) -> Spec {
+    Spec::new("all_reduce", plan).op(op)
+}
+
+fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    plan.routine = Routine::AllReduce(call.op()?);
+    plan.transpose = Transpose::Flow(Schedule::SumForAll);
+    if call.context.is_intercommunicator() {
+        // MPI has no form in place there, so the operand is copied.
+        plan.placement = Placement::Apart;
+    }
+    call.element_by_element(plan)
+}

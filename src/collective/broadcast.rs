@@ -1,0 +1,66 @@
+//! The broadcast. Its transpose is a sum to the root.
+
+use ampi_tape::DataMut;
+
+use super::Root;
+use super::plan::{Arguments, Plan, Spec, Transpose};
+use super::timing::{Collective, Single};
+use crate::adjoint::Schedule;
+use crate::error::Result;
+use crate::ffi::Routine;
+use crate::{Communicator, Request, request};
+
+impl Communicator {
+    /// Overwrites `data` on all ranks with the root's.
+    ///
+    /// ```
+    /// # ampi::testing::on_ranks(3, |world| {
+    /// let mut steps = if world.rank() == 1 { 50 } else { 0 };
+    /// world.broadcast(&mut steps, 1)?;
+    /// assert_eq!(steps, 50);
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "MPI_Bcast")]
+    #[track_caller]
+    pub fn broadcast<D: DataMut + ?Sized>(&self, data: &mut D, root: impl Into<Root>) -> Result<()> {
+        request::run_blocking(&self.caller("broadcast"), operation::<&mut D>(root.into()), data).map(drop)
+    }
+
+    /// Starts a [`broadcast`](Self::broadcast).
+    #[doc(alias = "MPI_Ibcast")]
+    #[track_caller]
+    pub fn immediate_broadcast<B: DataMut + Send + 'static>(
+        &self,
+        data: B,
+        root: impl Into<Root>,
+    ) -> Result<Request<B>> {
+        request::immediate(self.caller("immediate_broadcast"), operation::<B>(root.into()), data)
+    }
+
+    /// Sets up, collectively, a [`broadcast`](Self::broadcast) for many starts.
+    #[doc(alias = "MPI_Bcast_init")]
+    #[track_caller]
+    pub fn persistent_broadcast<B: DataMut + Send + 'static>(
+        &self,
+        data: B,
+        root: impl Into<Root>,
+    ) -> Result<Request<B>> {
+        request::persistent(self.caller("persistent_broadcast"), operation::<B>(root.into()), data)
+    }
+}
+
+fn operation<B: DataMut>(root: Root) -> Collective<Single> {
+    Collective::new::<B>(Spec::new("broadcast", plan).root(root))
+}
+
+fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    let (root, raw) = call.root()?;
+    plan.routine = Routine::Broadcast(raw);
+    plan.transpose = Transpose::Flow(Schedule::SumTo(root.partner().unwrap_or(0)));
+    if root.is_here(call.context) {
+        plan.sent.push(call.send.whole());
+    } else if root.partner().is_some() {
+        plan.received.push(call.receive.whole());
+    }
+    Ok(())
+}

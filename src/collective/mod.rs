@@ -1,0 +1,28 @@
+//! Collectives.
+//!
+//! Each has a file with its public calls and its [`plan`]: which blocks go where, which routine of MPI's moves them,
+//! and what the transpose is. The [`engine`] runs any plan on any scalar, and `timings!` offers it at each timing.
+
+mod all_gather;
+mod all_reduce;
+mod all_to_all;
+mod barrier;
+mod blocks;
+mod broadcast;
+mod buffer;
+mod check;
+mod engine;
+mod gather;
+mod neighbor;
+mod plan;
+mod reduce;
+mod reduce_scatter;
+mod root;
+mod scan;
+mod scatter;
+mod timing;
+mod transpose;
+
+pub use blocks::{Blocked, Blocks};
+pub use buffer::{InPlace, ReceiveBuffer, SendBuffer};
+pub use root::Root;

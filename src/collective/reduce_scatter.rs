@@ -1,0 +1,37 @@
+//! The reduction whose result is scattered. Its transpose is an all-gather, followed by the op's rule.
+
+use super::plan::{Arguments, Block, Partner, Plan, Spec, Transpose};
+use super::timing::timings;
+use crate::Op;
+use crate::error::{Result, ensure};
+use crate::ffi::Routine;
+
+timings! {
+    /// Combines all ranks' `send`, element by element, and puts each rank's block of the result into its `receive`.
+    ///
+    /// The blocks are equal, unless `send` has [`Blocks::new`](crate::Blocks::new) over it. In place, the rank's block
+    /// arrives at the front, and what lies behind it is then undefined.
+    reduce_scatter_into("MPI_Reduce_scatter", "MPI_Reduce_scatter_block"),
+    immediate_reduce_scatter("MPI_Ireduce_scatter", "MPI_Ireduce_scatter_block"),
+    persistent_reduce_scatter("MPI_Reduce_scatter_init", "MPI_Reduce_scatter_block_init")
+    (op: impl Op<E>) => Spec::new("reduce_scatter", plan).op(op).sending_blocks()
+}
+
+fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    call.refuse_in_place_across()?;
+    plan.routine = Routine::ReduceScatter(call.op()?);
+    plan.transpose = Transpose::GatherForAll;
+    let membership = &call.context.membership;
+    call.send.cut(membership.local.iter().map(|_| Partner::Group), &mut plan.sent)?;
+    let end = plan.sent.iter().try_fold(0, |end, block| (block.items.start == end).then_some(block.items.end));
+    ensure!(
+        end.is_some(),
+        InvalidArgument,
+        "the {} buffer's blocks must lie side by side from its start",
+        call.send.name
+    );
+    let own = plan.sent[membership.rank].items.len();
+    let items = if call.is_in_place { 0..own } else { call.receive.exactly(own, plan.sent.len())? };
+    plan.received.push(Block { items, partner: Partner::Group });
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! What a communicator's handles and requests share.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use crate::adjoint::{Membership, Recorder};
+use crate::error::{Result, Site, ensure};
+use crate::ffi::{Comm, Outbox};
+use crate::settings::Settings;
+
+/// What all communicators of one [`run`](crate::run) share.
+pub(crate) struct Job {
+    pub recorder: Recorder,
+    /// A duplicate of the world, for ampi's own messages in the forward run.
+    pub private: Comm,
+    pub tag_bound: i32,
+    pub buffered_sends: RefCell<Outbox>,
+    communicators_made: Cell<u64>,
+}
+
+impl Job {
+    /// The tag on `private` under which communicators are made. No message may use it.
+    pub const MEETING_TAG: i32 = 0;
+
+    /// It is collective over `world`.
+    pub fn new(world: &Comm, tag_bound: i32) -> Result<Self> {
+        let (recorder, private) = (Recorder::new(world)?, world.duplicate()?);
+        Ok(Self { recorder, private, tag_bound, buffered_sends: RefCell::default(), communicators_made: Cell::new(0) })
+    }
+}
+
+/// A block's partner in a neighbour collective. Two ends that belong together have the same lane.
+#[derive(Clone, Copy)]
+pub(crate) struct Neighbour {
+    pub rank: Option<usize>,
+    pub lane: u32,
+}
+
+pub(crate) struct Topology {
+    pub sources: Vec<Neighbour>,
+    pub destinations: Vec<Neighbour>,
+    /// A duplicate that keeps the blocks apart from the user's messages.
+    pub private: Comm,
+}
+
+pub(crate) struct Context {
+    pub raw: Comm,
+    /// The same on all members, and never used again.
+    pub id: u64,
+    pub membership: Rc<Membership>,
+    pub topology: Option<Topology>,
+    pub settings: Cell<Settings>,
+    pub job: Rc<Job>,
+    collectives_begun: Cell<u64>,
+}
+
+impl Context {
+    /// It is collective over `raw`. `membership` is worked out unless it is known.
+    pub fn new(job: Rc<Job>, raw: Comm, membership: Option<Rc<Membership>>, settings: Settings) -> Result<Self> {
+        let membership = match membership {
+            Some(known) => known,
+            None => {
+                let remote = raw.remote_size()?.map(|_| raw.ranks_in(&job.private, true)).transpose()?;
+                Rc::new(Membership::new(raw.ranks_in(&job.private, false)?, remote, raw.rank()?))
+            }
+        };
+        job.communicators_made.set(job.communicators_made.get() + 1);
+        let id = raw.total(crate::wire::mix([membership.own().into(), job.communicators_made.get()]))?;
+        Ok(Self {
+            raw,
+            id,
+            membership,
+            topology: None,
+            settings: Cell::new(settings),
+            job,
+            collectives_begun: Cell::new(0),
+        })
+    }
+
+    pub fn with_topology(self, sources: Vec<Neighbour>, destinations: Vec<Neighbour>) -> Result<Self> {
+        Ok(Self { topology: Some(Topology { sources, destinations, private: self.raw.duplicate()? }), ..self })
+    }
+
+    /// A context of the same ranks, topology and hints of ampi's. It is collective.
+    pub fn duplicate(&self) -> Result<Self> {
+        let (raw, settings) = (self.raw.duplicate()?, self.settings.get());
+        // MPI 4 does not hand its hints down, but older libraries do.
+        settings.assertions().filter(|&(_, holds)| holds).try_for_each(|(key, _)| raw.set_info(key, "false"))?;
+        let duplicate = Self::new(self.job.clone(), raw, Some(self.membership.clone()), settings.inherited())?;
+        match &self.topology {
+            Some(topology) => duplicate.with_topology(topology.sources.clone(), topology.destinations.clone()),
+            None => Ok(duplicate),
+        }
+    }
+
+    pub fn is_intercommunicator(&self) -> bool {
+        self.membership.remote.is_some()
+    }
+
+    pub fn refuse_intercommunicator(&self) -> Result<()> {
+        ensure!(
+            !self.is_intercommunicator(),
+            InvalidArgument,
+            "this call is not for an intercommunicator: merge it first"
+        );
+        Ok(())
+    }
+
+    /// The key of the next collective, which is the same on all ranks.
+    pub fn upcoming_collective(&self) -> u64 {
+        crate::wire::mix([self.id, self.collectives_begun.get()])
+    }
+
+    /// Notes that a collective has begun, whatever its scalar.
+    #[inline]
+    pub fn count_collective(&self) {
+        self.collectives_begun.set(self.collectives_begun.get() + 1);
+    }
+}
+
+/// Who made a call: on which communicator, where, and with which hints of its own.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub context: Rc<Context>,
+    pub site: Site,
+    pub hints: Settings,
+}
+
+impl Caller {
+    pub fn recorder(&self) -> &Recorder {
+        &self.context.job.recorder
+    }
+}

@@ -1,0 +1,292 @@
+//! A communication call as a value, which can be run or started, and the probes.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+
+use mpi::ffi;
+
+use super::{Collective, Comm, Handle, Unit, ampi_byte, checked, code_of, mpi_error};
+use crate::error::{Error, Result};
+
+/// A partner and a tag, as MPI takes them.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer {
+    pub(super) rank: c_int,
+    pub(super) tag: c_int,
+}
+
+impl Peer {
+    /// `None` is a wildcard.
+    #[inline]
+    pub fn new(rank: Option<usize>, tag: Option<i32>) -> Self {
+        // SAFETY: these are constants of the library.
+        unsafe {
+            Self {
+                rank: rank.map_or(ffi::RSMPI_ANY_SOURCE, |rank| rank as c_int),
+                tag: tag.unwrap_or(ffi::RSMPI_ANY_TAG),
+            }
+        }
+    }
+
+    pub fn nobody() -> Self {
+        // SAFETY: this is a constant of the library.
+        Self { rank: unsafe { ffi::RSMPI_PROC_NULL }, tag: 0 }
+    }
+}
+
+/// The send modes that MPI is asked for.
+#[derive(Clone, Copy)]
+pub(crate) enum Mode {
+    Standard,
+    Synchronous,
+    Ready,
+}
+
+/// How a call ended.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Outcome {
+    /// The sender and the tag, if a message arrived.
+    pub envelope: Option<(usize, i32)>,
+    pub bytes: usize,
+    pub is_cancelled: bool,
+    pub(super) code: c_int,
+}
+
+impl Outcome {
+    /// Reads the status of a receive.
+    #[inline]
+    pub(super) fn of_receive(status: &ffi::MPI_Status, code: c_int, may_be_cancelled: bool) -> Self {
+        let (mut is_cancelled, mut bytes) = (0, 0);
+        // SAFETY: MPI has filled in the status.
+        unsafe {
+            if may_be_cancelled {
+                ffi::MPI_Test_cancelled(status, &mut is_cancelled);
+            }
+            let has_arrived = is_cancelled == 0 && status.MPI_SOURCE >= 0;
+            if has_arrived {
+                let mut few = 0;
+                ffi::MPI_Get_count(status, ampi_byte(), &mut few);
+                bytes = few.into();
+                if few < 0 {
+                    ffi::MPI_Get_elements_x(status, ampi_byte(), &mut bytes);
+                }
+            }
+            let envelope = has_arrived.then_some((status.MPI_SOURCE as usize, status.MPI_TAG));
+            Self { envelope, bytes: bytes.max(0) as usize, is_cancelled: is_cancelled != 0, code }
+        }
+    }
+
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        self.code != 0
+    }
+
+    pub fn is_truncated(&self) -> bool {
+        let mut class = 0;
+        // SAFETY: the code is one that MPI returned.
+        self.code != 0
+            && unsafe { ffi::MPI_Error_class(self.code, &mut class) } == 0
+            && class == ffi::MPI_ERR_TRUNCATE as c_int
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<(), Error> {
+        if self.code == 0 { Ok(()) } else { Err(mpi_error(self.code)) }
+    }
+}
+
+/// A message that a probe has taken out of MPI's matching.
+pub(crate) struct Matched(ffi::MPI_Message);
+
+/// A call with the memory that it uses.
+pub(crate) enum Call<'a> {
+    Nothing,
+    Send { comm: &'a Comm, bytes: &'a [u8], unit: Unit, to: Peer, mode: Mode },
+    Receive { comm: &'a Comm, bytes: &'a mut [u8], unit: Unit, from: Peer },
+    ReceiveMatched { message: Matched, bytes: &'a mut [u8], unit: Unit },
+    Collective(Collective<'a>),
+}
+
+/// Calls the blocking function or, given a place for a request, the nonblocking one.
+macro_rules! either {
+    ($request:expr, $blocking:ident / $immediate:ident ($($argument:expr),*) $(+ $status:expr)?) => {
+        match $request {
+            None => ffi::$blocking($($argument),* $(, $status)?),
+            Some(request) => ffi::$immediate($($argument),*, request),
+        }
+    };
+}
+
+pub(super) use either;
+
+/// The address of a buffer. An empty one's would be 1, which is Open MPI's `MPI_IN_PLACE`.
+#[inline]
+pub(super) fn address(bytes: *const [u8], is_written: bool) -> *mut c_void {
+    static mut UNUSED: [u128; 2] = [0; 2];
+    match bytes.len() {
+        0 => (&raw mut UNUSED).cast::<u128>().wrapping_add(is_written.into()).cast(),
+        _ => bytes.cast_mut().cast(),
+    }
+}
+
+impl Call<'_> {
+    #[inline]
+    fn is_receive(&self) -> bool {
+        matches!(self, Self::Receive { .. } | Self::ReceiveMatched { .. })
+    }
+
+    /// Makes the call and returns MPI's error code.
+    ///
+    /// # Safety
+    /// Given a handle, the call's borrows must be honoured until the handle has landed.
+    #[inline]
+    unsafe fn issue(self, handle: Option<&mut Handle>, status: *mut ffi::MPI_Status) -> Result<c_int> {
+        // SAFETY: each count is worked out from its buffer, the communicator is live, and the caller keeps the memory.
+        unsafe {
+            match self {
+                Self::Nothing => Ok(0),
+                Self::Send { comm, bytes, unit, to, mode } => {
+                    let (comm, count, data) = (comm.raw()?, unit.count(bytes.len())?, address(bytes, false));
+                    let request = handle.map(Handle::next_request);
+                    code_of(|| match mode {
+                        Mode::Standard => {
+                            either!(request, MPI_Send / MPI_Isend(data, count, unit.raw, to.rank, to.tag, comm))
+                        }
+                        Mode::Synchronous => {
+                            either!(request, MPI_Ssend / MPI_Issend(data, count, unit.raw, to.rank, to.tag, comm))
+                        }
+                        Mode::Ready => {
+                            either!(request, MPI_Rsend / MPI_Irsend(data, count, unit.raw, to.rank, to.tag, comm))
+                        }
+                    })
+                }
+                Self::Receive { comm, bytes, unit, from } => {
+                    let (comm, count, data) = (comm.raw()?, unit.count(bytes.len())?, address(&raw mut *bytes, true));
+                    let request = handle.map(Handle::next_request);
+                    code_of(|| {
+                        either!(
+                            request,
+                            MPI_Recv / MPI_Irecv(data, count, unit.raw, from.rank, from.tag, comm) + status
+                        )
+                    })
+                }
+                Self::ReceiveMatched { mut message, bytes, unit } => {
+                    let (count, data) = (unit.count(bytes.len())?, address(&raw mut *bytes, true));
+                    let request = handle.map(Handle::next_request);
+                    code_of(|| either!(request, MPI_Mrecv / MPI_Imrecv(data, count, unit.raw, &mut message.0) + status))
+                }
+                Self::Collective(collective) => collective.issue(handle),
+            }
+        }
+    }
+
+    /// Starts the call.
+    ///
+    /// # Safety
+    /// The call's borrows must be honoured until the handle has landed, also if this fails.
+    #[inline]
+    pub(super) unsafe fn start(self, handle: &mut Handle) -> Result<()> {
+        handle.reset(self.is_receive());
+        // SAFETY: passed on to the caller.
+        match unsafe { self.issue(Some(handle), std::ptr::null_mut()) }? {
+            0 => Ok(()),
+            code => Err(mpi_error(code)),
+        }
+    }
+
+    /// Runs the call to its end.
+    #[inline]
+    pub fn run(self) -> Result<Outcome> {
+        let is_receive = self.is_receive();
+        let mut status = blank_status();
+        // SAFETY: a blocking call is done with its memory when it returns.
+        let code = unsafe { self.issue(None, &mut status) }?;
+        Ok(if is_receive { Outcome::of_receive(&status, code, false) } else { Outcome { code, ..Outcome::default() } })
+    }
+
+    /// Runs the calls to their ends by polling, with `meanwhile` in between.
+    pub fn run_together<const N: usize>(calls: [Call<'_>; N], mut meanwhile: impl FnMut()) -> Result<[Outcome; N]> {
+        /// Whatever happens, the borrowed memory is not given back before MPI is done with it.
+        struct Landing(Handle);
+        impl Drop for Landing {
+            fn drop(&mut self) {
+                let _ = self.0.cancel().and_then(|()| self.0.wait());
+            }
+        }
+        let mut landings = [(); N].map(|()| Landing(Handle::default()));
+        for (call, landing) in calls.into_iter().zip(&mut landings) {
+            // SAFETY: `Landing` waits before this function returns or unwinds.
+            unsafe { call.start(&mut landing.0) }?;
+        }
+        for landing in &mut landings {
+            while !landing.0.test()? {
+                meanwhile();
+            }
+        }
+        Ok(landings.each_ref().map(|landing| landing.0.outcome()))
+    }
+}
+
+impl Comm {
+    /// Sends and receives at once, and returns how the receive ended.
+    pub fn exchange(
+        &self,
+        (bytes, unit, to): (&[u8], Unit, Peer),
+        (room, incoming, from): (&mut [u8], Unit, Peer),
+    ) -> Result<Outcome> {
+        let (comm, count, room_count) = (self.raw()?, unit.count(bytes.len())?, incoming.count(room.len())?);
+        let (data, room, mut status) = (address(bytes, false), address(&raw mut *room, true), blank_status());
+        // SAFETY: each count is worked out from its buffer, and the call blocks.
+        let code = code_of(|| unsafe {
+            let (unit, incoming) = (unit.raw, incoming.raw);
+            ffi::MPI_Sendrecv(
+                data,
+                count,
+                unit,
+                to.rank,
+                to.tag,
+                room,
+                room_count,
+                incoming,
+                from.rank,
+                from.tag,
+                comm,
+                &mut status,
+            )
+        })?;
+        Ok(Outcome::of_receive(&status, code, false))
+    }
+
+    /// Looks for a message. With `blocks`, there always is one.
+    pub fn probe(&self, from: Peer, blocks: bool) -> Result<Option<Outcome>> {
+        let (comm, mut found, mut status) = (self.raw()?, 1, blank_status());
+        // SAFETY: the handle is live.
+        checked(|| unsafe {
+            match blocks {
+                true => ffi::MPI_Probe(from.rank, from.tag, comm, &mut status),
+                false => ffi::MPI_Iprobe(from.rank, from.tag, comm, &mut found, &mut status),
+            }
+        })?;
+        Ok((found != 0).then(|| Outcome::of_receive(&status, 0, false)))
+    }
+
+    /// As [`probe`](Self::probe), and takes the message out of MPI's matching.
+    #[inline]
+    pub fn matched_probe(&self, from: Peer, blocks: bool) -> Result<Option<(Matched, Outcome)>> {
+        let (comm, mut found, mut status) = (self.raw()?, 1, blank_status());
+        // SAFETY: the handle is live.
+        let message = super::output(|message| unsafe {
+            match blocks {
+                true => ffi::MPI_Mprobe(from.rank, from.tag, comm, message, &mut status),
+                false => ffi::MPI_Improbe(from.rank, from.tag, comm, &mut found, message, &mut status),
+            }
+        })?;
+        Ok((found != 0).then(|| (Matched(message), Outcome::of_receive(&status, 0, false))))
+    }
+}
+
+#[inline]
+pub(super) fn blank_status() -> ffi::MPI_Status {
+    // SAFETY: a status is a C struct of integers.
+    unsafe { MaybeUninit::zeroed().assume_init() }
+}

@@ -1,0 +1,169 @@
+//! MPI's datatypes and reduction ops, and plain elements seen as bytes.
+
+use std::any::TypeId;
+use std::cell::RefCell;
+use std::ffi::{c_int, c_void};
+
+use ampi_tape::Element;
+use ampi_tape::hook::{Basic, Signature};
+use mpi::ffi;
+use rustc_hash::FxHashMap;
+
+use super::{ampi_byte, ampi_double_int, ampi_maxloc, ampi_minloc, c_count, checked, output};
+use crate::error::Result;
+
+/// The elements' own memory, if that is their packed form.
+#[inline]
+pub(crate) fn bytes_of<E: Element>(items: &[E]) -> Option<&[u8]> {
+    // SAFETY: a packed element has no padding.
+    const { Signature::is_packed::<E>() }
+        .then(|| unsafe { std::slice::from_raw_parts(items.as_ptr().cast(), size_of_val(items)) })
+}
+
+/// As [`bytes_of`], to be written.
+#[inline]
+pub(crate) fn bytes_of_mut<E: Element>(items: &mut [E]) -> Option<&mut [u8]> {
+    // SAFETY: a packed element has no padding, and every bit pattern is a valid one.
+    const { Signature::is_packed::<E>() }
+        .then(|| unsafe { std::slice::from_raw_parts_mut(items.as_mut_ptr().cast(), size_of_val(items)) })
+}
+
+/// What MPI counts in.
+///
+/// Outside reductions it is always a basic type. Every rank then cuts a message at the same places, however it groups
+/// the values, which Open MPI's pipelined collectives rely on.
+#[derive(Clone, Copy)]
+pub(crate) struct Unit {
+    pub(super) raw: ffi::MPI_Datatype,
+    pub(super) size: usize,
+}
+
+impl Unit {
+    /// Bytes stand in for a mixture of types.
+    #[inline]
+    pub fn of(basic: Option<Basic>) -> Self {
+        // SAFETY: these are constants of the library.
+        let raw = unsafe {
+            match basic {
+                Some(Basic::I8) => ffi::RSMPI_INT8_T,
+                Some(Basic::I16) => ffi::RSMPI_INT16_T,
+                Some(Basic::I32) => ffi::RSMPI_INT32_T,
+                Some(Basic::I64) => ffi::RSMPI_INT64_T,
+                Some(Basic::U8) => ffi::RSMPI_UINT8_T,
+                Some(Basic::U16) => ffi::RSMPI_UINT16_T,
+                Some(Basic::U32) => ffi::RSMPI_UINT32_T,
+                Some(Basic::U64) => ffi::RSMPI_UINT64_T,
+                Some(Basic::F32) => ffi::RSMPI_FLOAT,
+                Some(Basic::F64) => ffi::RSMPI_DOUBLE,
+                Some(Basic::Bool) => ffi::RSMPI_C_BOOL,
+                None => ampi_byte(),
+            }
+        };
+        Self { raw, size: basic.map_or(1, Basic::size) }
+    }
+
+    pub fn words() -> Self {
+        Self::of(Some(Basic::F64))
+    }
+
+    /// How many units `bytes` are, unless MPI cannot count them.
+    #[inline]
+    pub fn count(self, bytes: usize) -> Result<c_int> {
+        c_count(if self.size.is_power_of_two() { bytes >> self.size.trailing_zeros() } else { bytes / self.size })
+    }
+}
+
+/// MPI's own reduction ops.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Native {
+    Sum,
+    Product,
+    Min,
+    Max,
+    /// On a double, an int and four bytes of padding.
+    MinLoc,
+    MaxLoc,
+    LogicalAnd,
+    LogicalOr,
+    LogicalXor,
+    BitAnd,
+    BitOr,
+    BitXor,
+}
+
+/// An op of ours that MPI calls back, on packed items.
+pub(crate) trait Combine: 'static {
+    const ITEM_BYTES: usize;
+    const COMMUTATIVE: bool;
+
+    /// Replaces each item of `right` by its combination with the one of `left`, which is from the lower ranks.
+    fn combine(left: &[u8], right: &mut [u8]);
+}
+
+/// An op with the unit that it works on.
+#[derive(Clone, Copy)]
+pub(crate) struct RawOp {
+    pub(super) raw: ffi::MPI_Op,
+    pub unit: Unit,
+}
+
+impl RawOp {
+    pub fn native(op: Native, basic: Option<Basic>) -> Self {
+        // SAFETY: these are constants of the library.
+        let raw = unsafe {
+            match op {
+                Native::Sum => ffi::RSMPI_SUM,
+                Native::Product => ffi::RSMPI_PROD,
+                Native::Min => ffi::RSMPI_MIN,
+                Native::Max => ffi::RSMPI_MAX,
+                Native::MinLoc => ampi_minloc(),
+                Native::MaxLoc => ampi_maxloc(),
+                Native::LogicalAnd => ffi::RSMPI_LAND,
+                Native::LogicalOr => ffi::RSMPI_LOR,
+                Native::LogicalXor => ffi::RSMPI_LXOR,
+                Native::BitAnd => ffi::RSMPI_BAND,
+                Native::BitOr => ffi::RSMPI_BOR,
+                Native::BitXor => ffi::RSMPI_BXOR,
+            }
+        };
+        let is_located = matches!(op, Native::MinLoc | Native::MaxLoc);
+        Self { raw, unit: if is_located { Unit { raw: ampi_double_int(), size: 16 } } else { Unit::of(basic) } }
+    }
+
+    /// The op that calls `C`. It is made once and lasts as long as MPI.
+    pub fn calling<C: Combine>() -> Result<Self> {
+        thread_local!(static MADE: RefCell<FxHashMap<TypeId, RawOp>> = RefCell::default());
+        if let Some(op) = MADE.with_borrow(|made| made.get(&TypeId::of::<C>()).copied()) {
+            return Ok(op);
+        }
+        let size = C::ITEM_BYTES.max(1);
+        let bytes = c_count(size)?;
+        // SAFETY: the callback has the signature that MPI asks for, and is used with this datatype only.
+        let op = unsafe {
+            let mut item = output(|item| ffi::MPI_Type_contiguous(bytes, ampi_byte(), item))?;
+            checked(|| ffi::MPI_Type_commit(&mut item))?;
+            let raw = output(|op| ffi::MPI_Op_create(Some(call_back::<C>), C::COMMUTATIVE.into(), op))?;
+            Self { raw, unit: Unit { raw: item, size } }
+        };
+        MADE.with_borrow_mut(|made| made.insert(TypeId::of::<C>(), op));
+        Ok(op)
+    }
+}
+
+unsafe extern "C" fn call_back<C: Combine>(
+    left: *mut c_void,
+    right: *mut c_void,
+    count: *mut c_int,
+    _: *mut ffi::MPI_Datatype,
+) {
+    // SAFETY: MPI passes two separate buffers of `count` items.
+    unsafe {
+        let bytes = *count as usize * C::ITEM_BYTES;
+        if bytes > 0 {
+            C::combine(
+                std::slice::from_raw_parts(left.cast(), bytes),
+                std::slice::from_raw_parts_mut(right.cast(), bytes),
+            );
+        }
+    }
+}

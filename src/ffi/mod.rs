@@ -1,0 +1,106 @@
+//! Every `unsafe` call into MPI, behind a safe interface that knows nothing of derivatives.
+//!
+//! Three invariants make it sound. Handles are not `Send`, so one thread calls MPI. Each call goes through
+//! [`checked`], which refuses once ampi has stopped. And memory reaches MPI only as a [`Call`], whose borrows either
+//! last for a blocking call or are locked away in a [`Flight`] until MPI is done.
+
+#![allow(unsafe_code)]
+
+mod call;
+mod collective;
+mod communicator;
+mod datatype;
+mod environment;
+mod flight;
+mod info;
+mod outbox;
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use mpi::ffi;
+
+pub(crate) use call::{Call, Matched, Mode, Outcome, Peer};
+pub(crate) use collective::{Collective, Counts, RawRoot, Routine};
+pub(crate) use communicator::{Comm, balanced_sizes};
+pub(crate) use datatype::{Combine, Native, RawOp, Unit, bytes_of, bytes_of_mut};
+pub(crate) use environment::{Attachment, abort, finalize, initialize};
+pub(crate) use flight::{Flight, Handle, Until, complete_many};
+pub(crate) use outbox::Outbox;
+
+use crate::error::{Error, Result, error};
+
+unsafe extern "C" {
+    safe fn ampi_in_place() -> *mut c_void;
+    safe fn ampi_byte() -> ffi::MPI_Datatype;
+    safe fn ampi_double_int() -> ffi::MPI_Datatype;
+    safe fn ampi_minloc() -> ffi::MPI_Op;
+    safe fn ampi_maxloc() -> ffi::MPI_Op;
+    fn ampi_create_error_handler(handle: extern "C" fn(c_int), handler: *mut ffi::MPI_Errhandler) -> c_int;
+}
+
+/// Tells the times that ampi attached to MPI apart. It is 0 while ampi is not attached.
+static GENERATION: AtomicU32 = AtomicU32::new(0);
+
+thread_local! {
+    /// Whether the MPI call under way is ampi's, so that its error code will be looked at.
+    static IS_OUR_CALL: Cell<bool> = const { Cell::new(false) };
+}
+
+#[cold]
+fn stopped() -> Error {
+    error!(Stopped, "ampi has stopped: a communicator, request or recording works only inside `run` or `attach`")
+}
+
+/// Makes an MPI call and returns its error code, unless ampi has stopped.
+#[inline]
+fn code_of(call: impl FnOnce() -> c_int) -> Result<c_int> {
+    if GENERATION.load(Ordering::Relaxed) == 0 {
+        return Err(stopped());
+    }
+    IS_OUR_CALL.set(true);
+    let code = call();
+    IS_OUR_CALL.set(false);
+    Ok(code)
+}
+
+#[inline]
+fn checked(call: impl FnOnce() -> c_int) -> Result<()> {
+    match code_of(call)? {
+        0 => Ok(()),
+        code => Err(mpi_error(code)),
+    }
+}
+
+/// Makes an MPI call whose last argument is its result.
+fn output<T>(call: impl FnOnce(*mut T) -> c_int) -> Result<T> {
+    let mut result = std::mem::MaybeUninit::zeroed();
+    checked(|| call(result.as_mut_ptr()))?;
+    // SAFETY: `T` is one of MPI's C types, for which zeros are valid too.
+    Ok(unsafe { result.assume_init() })
+}
+
+#[cold]
+fn mpi_error(code: c_int) -> Error {
+    error!(Mpi, "{}", error_text(code))
+}
+
+fn error_text(code: c_int) -> String {
+    let mut text = [0_u8; ffi::MPI_MAX_ERROR_STRING as usize + 1];
+    // SAFETY: the buffer has the size that MPI asks for.
+    unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast::<c_char>(), &mut 0) };
+    c_text(&text)
+}
+
+fn c_text(bytes: &[u8]) -> String {
+    CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A count as MPI takes it.
+#[inline]
+fn c_count(count: usize) -> Result<c_int> {
+    c_int::try_from(count).map_err(|_| {
+        error!(TooLarge, "{count} values are more than the {} that MPI can count: send the data in parts", c_int::MAX)
+    })
+}

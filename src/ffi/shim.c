@@ -1,0 +1,20 @@
+/* What the `mpi` crate's bindings lack: constants that are macros, and a variadic error handler. */
+#include <mpi.h>
+
+void *ampi_in_place(void) { return MPI_IN_PLACE; }
+MPI_Datatype ampi_byte(void) { return MPI_BYTE; }
+MPI_Datatype ampi_double_int(void) { return MPI_DOUBLE_INT; }
+MPI_Op ampi_minloc(void) { return MPI_MINLOC; }
+MPI_Op ampi_maxloc(void) { return MPI_MAXLOC; }
+
+static void (*handle_error)(int code);
+
+static void forward_error(MPI_Comm *comm, int *code, ...) {
+    (void)comm;
+    handle_error(*code);
+}
+
+int ampi_create_error_handler(void (*handle)(int code), MPI_Errhandler *handler) {
+    handle_error = handle;
+    return MPI_Comm_create_errhandler(forward_error, handler);
+}

@@ -1,0 +1,90 @@
+//! The arithmetic, logical and bitwise ops.
+
+use ampi_tape::Number;
+use ampi_tape::hook::Fold;
+
+use super::Op;
+use super::reduction::{Builtin, has_bare_words};
+use crate::ffi::Native;
+
+macro_rules! arithmetic_ops {
+    ($($(#[$doc:meta])* $op:ident, compares: $compares:expr;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default)]
+        pub struct $op;
+
+        impl<E: Number> Op<E> for $op {
+            // The operands' order decides whose tangent wins a tie.
+            const COMMUTATIVE: bool = !$compares;
+            const BUILTIN: Option<Builtin<E>> = Some(Builtin {
+                op: Native::$op,
+                is_native: matches!(Native::$op, Native::Sum) || has_bare_words(&E::SIGNATURE),
+                is_nan: if $compares { Some(E::has_nan) } else { None },
+            });
+
+            #[inline]
+            fn combine(left: E, right: E) -> E {
+                E::fold_pair(Fold::$op, left, right)
+            }
+        }
+    )*};
+}
+
+arithmetic_ops! {
+    /// The sum.
+    #[doc(alias = "MPI_SUM")]
+    Sum, compares: false;
+    /// The product. Its adjoint does not divide, so factors may be zero.
+    #[doc(alias = "MPI_PROD")]
+    Product, compares: false;
+    /// The least. In a tie the lowest rank gets the derivative. A NaN among `Real`s poisons the recording.
+    #[doc(alias = "MPI_MIN")]
+    Min, compares: true;
+    /// The greatest. In a tie the lowest rank gets the derivative. A NaN among `Real`s poisons the recording.
+    #[doc(alias = "MPI_MAX")]
+    Max, compares: true;
+}
+
+macro_rules! bit_ops {
+    ($types:tt: $($(#[$doc:meta])* $op:ident $symbol:tt;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default)]
+        pub struct $op;
+
+        bit_ops!(@each $types $op $symbol);
+    )*};
+    (@each [$($element:ty),*] $op:ident $symbol:tt) => {$(
+        impl Op<$element> for $op {
+            const COMMUTATIVE: bool = true;
+            const BUILTIN: Option<Builtin<$element>> = Some(Builtin { op: Native::$op, is_native: true, is_nan: None });
+
+            fn combine(left: $element, right: $element) -> $element {
+                left $symbol right
+            }
+        }
+    )*};
+}
+
+bit_ops! { [bool]:
+    /// Whether all are true.
+    #[doc(alias = "MPI_LAND")]
+    LogicalAnd &;
+    /// Whether any is true.
+    #[doc(alias = "MPI_LOR")]
+    LogicalOr |;
+    /// Whether an odd number are true.
+    #[doc(alias = "MPI_LXOR")]
+    LogicalXor ^;
+}
+
+bit_ops! { [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize]:
+    /// The bits that all have.
+    #[doc(alias = "MPI_BAND")]
+    BitAnd &;
+    /// The bits that any has.
+    #[doc(alias = "MPI_BOR")]
+    BitOr |;
+    /// The bits that an odd number have.
+    #[doc(alias = "MPI_BXOR")]
+    BitXor ^;
+}

@@ -1,0 +1,58 @@
+//! Sending and receiving at once.
+
+use ampi_tape::{Data, DataMut};
+
+use super::receive::Receive;
+use super::send::Send;
+use super::{Source, To};
+use crate::error::{At, Result};
+use crate::ffi::{Call, Mode, Outcome};
+use crate::request::{Operation, Timing, background};
+use crate::{Communicator, Status};
+
+impl Communicator {
+    /// Sends `send` and receives into `receive`, with no risk that the two wait for each other.
+    #[doc(alias = "MPI_Sendrecv")]
+    #[track_caller]
+    pub fn send_receive_into<S: Data + ?Sized, R: DataMut + ?Sized>(
+        &self,
+        mut send: &S,
+        to: impl Into<To>,
+        mut receive: &mut R,
+        from: impl Into<Source>,
+    ) -> Result<Status> {
+        let (caller, mut sending, mut receiving) =
+            (self.caller("send_receive_into"), Send::new(to.into()), Receive::new(from.into()));
+        let inward = receiving.begin(&caller, &mut receive, Timing::Blocking).at(caller.site)?;
+        let outcome = sending.begin(&caller, &mut send, Timing::Blocking).and_then(|outward| exchange(inward, outward));
+        outcome.and_then(|outcome| receiving.end(&caller, &mut receive, outcome)).at(caller.site)
+    }
+
+    /// Sends `data` and replaces it by what is received.
+    #[doc(alias = "MPI_Sendrecv_replace")]
+    #[track_caller]
+    pub fn send_receive_replace<D: DataMut + ?Sized>(
+        &self,
+        mut data: &mut D,
+        to: impl Into<To>,
+        from: impl Into<Source>,
+    ) -> Result<Status> {
+        let (caller, mut sending, mut receiving) =
+            (self.caller("send_receive_replace"), Send::new(to.into()), Receive::new(from.into()));
+        let outward =
+            receiving.check(&caller, &mut data).and_then(|()| sending.begin_staged(&caller, &data)).at(caller.site)?;
+        let outcome =
+            receiving.begin(&caller, &mut data, Timing::Blocking).and_then(|inward| exchange(inward, outward));
+        outcome.and_then(|outcome| receiving.end(&caller, &mut data, outcome)).at(caller.site)
+    }
+}
+
+fn exchange(inward: Call<'_>, outward: Call<'_>) -> Result<Outcome> {
+    match (inward, outward) {
+        (
+            Call::Receive { comm, bytes: room, unit: incoming, from },
+            Call::Send { bytes, unit, to, mode: Mode::Standard, .. },
+        ) if background::is_idle() => comm.exchange((bytes, unit, to), (room, incoming, from)),
+        calls => background::run_beside(calls.into()).and_then(|[received, sent]| sent.check().map(|()| received)),
+    }
+}

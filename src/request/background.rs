@@ -1,0 +1,58 @@
+//! Requests that need the calling thread to advance, and the polling that gives it to them.
+
+use std::cell::RefCell;
+use std::rc::Weak;
+
+use crate::adjoint::Backoff;
+use crate::error::Result;
+use crate::ffi::{Call, Outcome};
+
+/// Work that goes on inside every wait, test and blocking send or receive.
+pub(crate) trait Background {
+    /// Does what can be done without blocking. It may be called again from inside itself.
+    fn advance(&self);
+}
+
+thread_local! {
+    static WORK: RefCell<Vec<Weak<dyn Background>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Advances `work` from now on, until it is dropped.
+pub(crate) fn register(work: Weak<dyn Background>) {
+    WORK.with_borrow_mut(|all| all.push(work));
+}
+
+/// Whether there is no such work, so that a call may block inside MPI.
+#[inline]
+pub(crate) fn is_idle() -> bool {
+    WORK.with_borrow(Vec::is_empty)
+}
+
+pub(crate) fn advance() {
+    for index in 0.. {
+        let Some(work) = WORK.with_borrow(|all| all.get(index).cloned()) else { break };
+        work.upgrade().inspect(|work| work.advance());
+    }
+    WORK.with_borrow_mut(|all| all.retain(|work| work.strong_count() > 0));
+}
+
+/// Advances the work until `attempt` succeeds.
+pub(crate) fn poll_until<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let mut backoff = Backoff::default();
+    loop {
+        advance();
+        if let Some(result) = attempt()? {
+            return Ok(result);
+        }
+        backoff.pause();
+    }
+}
+
+/// Runs sends and receives to their ends, and advances the work meanwhile.
+pub(crate) fn run_beside<const N: usize>(calls: [Call<'_>; N]) -> Result<[Outcome; N]> {
+    let mut backoff = Backoff::default();
+    Call::run_together(calls, || {
+        advance();
+        backoff.pause();
+    })
+}

@@ -1,0 +1,165 @@
+//! Waiting for, testing and starting lists of requests.
+
+use super::{Request, background};
+use crate::Status;
+use crate::error::{At, Result, Site};
+use crate::ffi::{Handle, Until, complete_many};
+
+/// A request whatever its buffer. For a list of mixed kinds, use `&mut dyn Pending` or `Box<dyn Pending>`.
+///
+/// ```
+/// # ampi::testing::on_ranks(2, |world| {
+/// let mut count = world.immediate_broadcast(if world.rank() == 0 { 7 } else { 0 }, 0)?;
+/// let mut barrier = world.immediate_barrier()?;
+/// ampi::wait_all(&mut [&mut count as &mut dyn ampi::Pending, &mut barrier])?;
+/// assert_eq!(count.into_data()?, 7);
+/// # Ok(()) });
+/// ```
+pub trait Pending {
+    #[doc(hidden)]
+    fn progress(&mut self, _: Private) -> &mut dyn Progress;
+}
+
+/// An argument that users cannot name, so that they can neither implement nor call [`Pending`]'s method.
+pub struct Private;
+
+/// The steps of completing a request.
+pub trait Progress {
+    fn is_open(&self) -> bool;
+    /// Whether it is open and MPI alone cannot complete it.
+    fn is_polled(&self) -> bool;
+    fn handle(&mut self) -> &mut Handle;
+    /// Whether it is open and can be completed.
+    fn is_ready(&mut self) -> bool;
+    fn complete(&mut self) -> Result<Status>;
+    fn wait(&mut self) -> Result<Status>;
+    fn check_start(&self) -> Result<()>;
+    fn start(&mut self) -> Result<()>;
+}
+
+impl<B: 'static> Pending for Request<B> {
+    #[inline]
+    fn progress(&mut self, _: Private) -> &mut dyn Progress {
+        self
+    }
+}
+
+impl<P: Pending + ?Sized> Pending for &mut P {
+    #[inline]
+    fn progress(&mut self, _: Private) -> &mut dyn Progress {
+        P::progress(self, Private)
+    }
+}
+
+impl<P: Pending + ?Sized> Pending for Box<P> {
+    #[inline]
+    fn progress(&mut self, _: Private) -> &mut dyn Progress {
+        P::progress(self, Private)
+    }
+}
+
+#[inline]
+fn each<P: Pending>(requests: &mut [P]) -> impl Iterator<Item = &mut dyn Progress> {
+    requests.iter_mut().map(|request| request.progress(Private))
+}
+
+#[inline]
+fn drive<P: Pending>(requests: &mut [P], until: Until, site: Site) -> Result<()> {
+    complete_many(requests, |request| request.progress(Private).handle(), until).at(site)
+}
+
+/// Whether nothing needs polling, so that the wait may block inside MPI.
+#[inline]
+fn may_block<P: Pending>(requests: &mut [P]) -> bool {
+    background::is_idle() && !each(requests).any(|request| request.is_polled())
+}
+
+/// Returns once a request is ready, or none is open.
+fn await_one<P: Pending>(requests: &mut [P], until: Until, site: Site) -> Result<()> {
+    let is_over =
+        |requests: &mut [P]| each(requests).any(Progress::is_ready) || !each(requests).any(|request| request.is_open());
+    while !is_over(requests) {
+        if may_block(requests) {
+            drive(requests, until, site)?;
+        } else {
+            background::poll_until(|| drive(requests, Until::Now, site).map(|()| is_over(requests).then_some(())))?;
+        }
+    }
+    Ok(())
+}
+
+fn look<P: Pending>(requests: &mut [P], site: Site) -> Result<()> {
+    background::advance();
+    drive(requests, Until::Now, site)
+}
+
+/// Completes the ready requests, one with each step of the iterator.
+fn complete_ready<P: Pending>(requests: &mut [P]) -> impl Iterator<Item = Result<(usize, Status)>> {
+    each(requests)
+        .enumerate()
+        .filter_map(|(index, request)| request.is_ready().then(|| Ok((index, request.complete()?))))
+}
+
+/// Blocks until all requests have completed. Each then has its [`status`](Request::status).
+///
+/// If some fail, the others are still completed, and the first error is returned.
+#[doc(alias = "MPI_Waitall")]
+#[track_caller]
+#[inline]
+pub fn wait_all<P: Pending>(requests: &mut [P]) -> Result<()> {
+    let mut result = if may_block(requests) { drive(requests, Until::All, Site::here("wait_all")) } else { Ok(()) };
+    for request in each(requests) {
+        result = result.and(request.wait().map(drop));
+    }
+    result
+}
+
+/// Blocks until one of the open requests has completed, and gives its index. It gives `None` if none is open.
+#[doc(alias = "MPI_Waitany")]
+#[track_caller]
+pub fn wait_any<P: Pending>(requests: &mut [P]) -> Result<Option<(usize, Status)>> {
+    await_one(requests, Until::One, Site::here("wait_any"))?;
+    complete_ready(requests).next().transpose()
+}
+
+/// As [`wait_any`], and completes all that are ready. The list is empty if none is open.
+#[doc(alias = "MPI_Waitsome")]
+#[track_caller]
+pub fn wait_some<P: Pending>(requests: &mut [P]) -> Result<Vec<(usize, Status)>> {
+    await_one(requests, Until::Some, Site::here("wait_some"))?;
+    complete_ready(requests).collect()
+}
+
+/// Completes all requests if that needs no waiting, and otherwise none.
+#[doc(alias = "MPI_Testall")]
+#[track_caller]
+pub fn test_all<P: Pending>(requests: &mut [P]) -> Result<bool> {
+    look(requests, Site::here("test_all"))?;
+    // Each is asked, since asking is what advances a polled request.
+    let unready = each(requests).filter_map(|request| (request.is_open() && !request.is_ready()).then_some(())).count();
+    if unready > 0 { Ok(false) } else { wait_all(requests).map(|()| true) }
+}
+
+/// Completes one of the open requests, if one is ready.
+#[doc(alias = "MPI_Testany")]
+#[track_caller]
+pub fn test_any<P: Pending>(requests: &mut [P]) -> Result<Option<(usize, Status)>> {
+    look(requests, Site::here("test_any"))?;
+    complete_ready(requests).next().transpose()
+}
+
+/// Completes those of the open requests that are ready.
+#[doc(alias = "MPI_Testsome")]
+#[track_caller]
+pub fn test_some<P: Pending>(requests: &mut [P]) -> Result<Vec<(usize, Status)>> {
+    look(requests, Site::here("test_some"))?;
+    complete_ready(requests).collect()
+}
+
+/// Starts persistent requests, in order. If one is open or not persistent, none is started.
+#[doc(alias = "MPI_Startall")]
+#[track_caller]
+pub fn start_all<P: Pending>(requests: &mut [P]) -> Result<()> {
+    each(requests).try_for_each(|request| request.check_start()).at(Site::here("start_all"))?;
+    each(requests).try_for_each(Progress::start)
+}

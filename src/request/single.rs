@@ -1,0 +1,294 @@
+//! One request.
+
+use std::fmt;
+
+use super::many::Progress;
+use super::{Role, Task, background, orphans};
+use crate::adjoint::Ticket;
+use crate::error::{At, Result, Site, ensure, error};
+use crate::ffi::{Flight, Handle};
+use crate::hints::Level;
+use crate::{Hints, Status};
+
+/// A nonblocking or persistent operation, which owns its buffer `B` and so has no lifetime.
+///
+/// It is *open* from its start until a wait or a test reports its completion, and meanwhile the buffer is out of
+/// reach. Received `Real`s join the recording at that report, exactly once.
+///
+/// Dropping an open request is safe. A send or a collective still completes and is differentiated. A receive is
+/// cancelled; if it had matched, its sender's derivative is zero.
+///
+/// ```
+/// # ampi::testing::on_ranks(3, |world| {
+/// let (left, right) = ((world.rank() + 2) % 3, (world.rank() + 1) % 3);
+/// let mut requests = [
+///     world.immediate_receive(vec![0.0], left)?,
+///     world.immediate_send(vec![world.rank() as f64], right)?,
+/// ];
+/// ampi::wait_all(&mut requests)?;
+/// assert_eq!(requests[0].data()?[0], left as f64);
+/// # Ok(()) });
+/// ```
+#[doc(alias = "MPI_Request", alias = "MPI_Request_free")]
+#[must_use = "a receive is cancelled when its request is dropped"]
+pub struct Request<B: 'static> {
+    flight: Flight<dyn Task<B>>,
+    site: Site,
+    role: Role,
+    is_recorded: bool,
+    is_persistent: bool,
+    is_open: bool,
+    ticket: Option<Ticket>,
+    status: Status,
+}
+
+impl<B: 'static> Request<B> {
+    /// An idle persistent request.
+    #[inline]
+    pub(crate) fn new(task: Box<dyn Task<B>>, role: Role, is_recorded: bool) -> Self {
+        let (site, status) = (task.caller().site, Status::default());
+        Self {
+            flight: Flight::new(task),
+            site,
+            role,
+            is_recorded,
+            is_persistent: true,
+            is_open: false,
+            ticket: None,
+            status,
+        }
+    }
+
+    /// Starts it for the only time. If that fails, the error holds the buffer.
+    #[inline]
+    pub(crate) fn started_once(mut self) -> Result<Self>
+    where
+        B: Send,
+    {
+        self.is_persistent = false;
+        match self.launch() {
+            Ok(()) => Ok(self),
+            Err(error) => Err(match self.flight.take_state() {
+                Some(task) => error.with_buffer(task.release()),
+                None => error,
+            }),
+        }
+    }
+
+    #[inline]
+    fn launch(&mut self) -> Result<()> {
+        let recording =
+            self.flight.state().filter(|_| self.is_recorded).and_then(|task| task.caller().recorder().current());
+        self.flight.launch(|task| task.begin()).at(self.site)?;
+        self.ticket = recording.map(|recording| recording.open_request(self.site));
+        self.is_open = true;
+        Ok(())
+    }
+
+    /// Starts a persistent request, which reads its send buffer anew.
+    ///
+    /// # Errors
+    /// If it is open, or not persistent. An open request is unharmed.
+    #[doc(alias = "MPI_Start")]
+    #[track_caller]
+    pub fn start(&mut self) -> Result<()> {
+        self.check_start().at(Site::here("start"))?;
+        self.launch()
+    }
+
+    /// Blocks until it has completed. If it is not open, that gives its last status at once.
+    #[doc(alias = "MPI_Wait")]
+    #[inline]
+    pub fn wait(&mut self) -> Result<Status> {
+        if !self.is_open {
+            return Ok(self.status);
+        }
+        if self.role != Role::Composite && background::is_idle() {
+            self.flight.handle().wait().at(self.site)?;
+        } else {
+            background::poll_until(|| Ok(self.is_done()?.then_some(())))?;
+        }
+        self.complete()
+    }
+
+    /// Completes it if that needs no waiting.
+    #[doc(alias = "MPI_Test")]
+    pub fn test(&mut self) -> Result<Option<Status>> {
+        background::advance();
+        match self.is_open {
+            true => self.is_done()?.then(|| self.complete()).transpose(),
+            false => Ok(Some(self.status)),
+        }
+    }
+
+    /// Whether a wait would return at once. It does not complete the request.
+    pub(crate) fn is_done(&mut self) -> Result<bool> {
+        Ok(!self.is_open || (self.flight.handle().test().at(self.site)? && self.is_ready()))
+    }
+
+    /// Asks to cancel a receive or a request of one's own. A wait or a test then tells whether that came in time.
+    ///
+    /// # Errors
+    /// For a send or a collective, which MPI cannot cancel.
+    #[doc(alias = "MPI_Cancel")]
+    #[track_caller]
+    pub fn cancel(&mut self) -> Result<()> {
+        match (self.role, self.flight.state_mut()) {
+            _ if !self.is_open => Ok(()),
+            (Role::Composite, Some(task)) => task.cancel(),
+            (Role::Receive, _) => self.flight.handle().cancel(),
+            _ => Err(error!(InvalidState, "a send or a collective cannot be cancelled, and {} started one", self.site)),
+        }
+        .at(Site::here("cancel"))
+    }
+
+    /// Whether it has been started, and no wait or test has reported its completion.
+    pub fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    /// How it last completed.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    #[track_caller]
+    #[cold]
+    fn still_open(site: Site, call: &'static str) -> crate::Error {
+        error!(InvalidState, "the request of {site} is open: wait for it first").at(Site::here(call))
+    }
+
+    #[track_caller]
+    fn task(&self, call: &'static str) -> Result<&(dyn Task<B> + 'static)> {
+        match self.flight.state() {
+            Some(task) if !self.is_open => Ok(task),
+            _ => Err(Self::still_open(self.site, call)),
+        }
+    }
+
+    #[track_caller]
+    fn task_mut(&mut self, call: &'static str) -> Result<&mut (dyn Task<B> + 'static)> {
+        match self.flight.state_mut() {
+            Some(task) if !self.is_open => Ok(task),
+            _ => Err(Self::still_open(self.site, call)),
+        }
+    }
+
+    /// The buffer, unless the request is open.
+    #[track_caller]
+    pub fn data(&self) -> Result<&B> {
+        self.task("data").map(Task::buffers)
+    }
+
+    /// The buffer, to be filled for the next start, unless the request is open.
+    #[track_caller]
+    pub fn data_mut(&mut self) -> Result<&mut B> {
+        self.task_mut("data_mut").map(Task::buffers_mut)
+    }
+
+    /// Waits, and gives the buffer back. To keep the buffer even if the operation fails, [`wait`](Self::wait) first.
+    #[inline]
+    pub fn into_data(mut self) -> Result<B> {
+        self.wait()?;
+        Ok(self.flight.take_state().expect("it has landed").release())
+    }
+
+    /// Sets a hint for the starts to come, which wins over the communicator's and the recording's.
+    ///
+    /// An unknown key or a bad value is left out. It is an error only that the request is open.
+    #[track_caller]
+    pub fn set_hint(&mut self, key: &str, value: &str) -> Result<()> {
+        self.task_mut("set_hint")?.caller_mut().hints.set(Level::Operation, key, value);
+        Ok(())
+    }
+
+    /// Sets these hints, as [`set_hint`](Self::set_hint) does.
+    #[track_caller]
+    pub fn with_hints(mut self, hints: &[(&str, &str)]) -> Result<Self> {
+        for (key, value) in hints {
+            self.set_hint(key, value)?;
+        }
+        Ok(self)
+    }
+
+    /// The hints in use, unless the request is open.
+    #[track_caller]
+    pub fn hints(&self) -> Result<Hints> {
+        let caller = self.task("hints")?.caller();
+        let outer = caller.recorder().current().map_or(caller.context.settings.get(), |recording| recording.settings());
+        Ok(caller.hints.or(outer).hints(Level::Operation))
+    }
+}
+
+impl<B: 'static> Progress for Request<B> {
+    fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    fn is_polled(&self) -> bool {
+        self.is_open && self.role == Role::Composite
+    }
+
+    fn handle(&mut self) -> &mut Handle {
+        self.flight.handle()
+    }
+
+    fn is_ready(&mut self) -> bool {
+        self.is_open && self.flight.state_mut().is_some_and(|task| task.poll())
+    }
+
+    #[inline]
+    fn complete(&mut self) -> Result<Status> {
+        let outcome = self.flight.handle().outcome();
+        (self.is_open, self.ticket, self.status) = (false, None, Status::default());
+        self.status = self.flight.state_mut().expect("it has landed").end(outcome).at(self.site)?;
+        Ok(self.status)
+    }
+
+    #[inline]
+    fn wait(&mut self) -> Result<Status> {
+        self.wait()
+    }
+
+    fn check_start(&self) -> Result<()> {
+        ensure!(self.is_persistent, InvalidState, "the request of {} is not persistent", self.site);
+        ensure!(!self.is_open, InvalidState, "the request of {} is open already: wait for it first", self.site);
+        Ok(())
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.start()
+    }
+}
+
+impl<B: 'static> Request<B> {
+    #[cold]
+    fn abandon(&mut self) {
+        let handle = self.flight.handle();
+        let is_taken_back = match self.role {
+            Role::Receive => handle.cancel().and_then(|()| handle.wait()).is_ok(),
+            Role::Composite => true,
+            Role::Send | Role::Collective => return orphans::adopt(self.flight.detach(), self.role),
+        };
+        let outcome = handle.outcome();
+        if let Some(task) = self.flight.state_mut().filter(|_| is_taken_back) {
+            task.discard(outcome);
+        }
+    }
+}
+
+impl<B: 'static> Drop for Request<B> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.is_open {
+            self.abandon();
+        }
+        drop(self.flight.take_state().map(Task::release));
+    }
+}
+
+impl<B: 'static> fmt::Debug for Request<B> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Request({}, {})", self.site, if self.is_open { "open" } else { "idle" })
+    }
+}

@@ -1,0 +1,120 @@
+//! Starting and stopping.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::context::{Context, Job};
+use crate::error::{At, Error, Result, Site, set_own_rank};
+use crate::ffi::{self, Attachment, Comm};
+use crate::settings::Settings;
+use crate::{Communicator, request};
+
+/// Starts MPI, runs `program` on this rank, and stops MPI. If MPI was running already, it is left running.
+///
+/// A panic or an `Err` on one rank prints the rank and the cause, and ends the whole job with a non-zero status.
+/// Without a launcher the program runs as one rank.
+///
+/// ```no_run
+/// ampi::run(|world| {
+///     let ranks = world.all_reduce(1, ampi::Sum)?;
+///     assert_eq!(ranks, world.size());
+///     Ok(())
+/// });
+/// ```
+#[doc(alias = "MPI_Init", alias = "MPI_Finalize", alias = "MPI_Abort")]
+#[track_caller]
+pub fn run<T>(program: impl FnOnce(&Communicator) -> Result<T, Box<dyn std::error::Error>>) -> T {
+    let site = Site::here("run");
+    let has_started = ffi::initialize().at(site).unwrap_or_else(|error| end_the_job(&error.to_string()));
+    let result = attached(&mpi::topology::SimpleCommunicator::world(), program);
+    let result = result.at(site).unwrap_or_else(|error| end_the_job(&error.to_string()));
+    if has_started {
+        ffi::finalize();
+    }
+    result
+}
+
+/// As [`run`], in a program that has started MPI itself. `world` is the communicator that ampi works within.
+///
+/// It is collective over `world`, and can be called again and again.
+///
+/// ```no_run
+/// let universe = ampi::mpi::initialize().unwrap();
+/// let size = ampi::attach(&universe.world(), |world| Ok(world.size()))?;
+/// # Ok::<(), ampi::Error>(())
+/// ```
+///
+/// # Errors
+/// If ampi is running already, or this thread may not call MPI.
+#[track_caller]
+pub fn attach<T>(
+    world: &impl mpi::traits::Communicator,
+    program: impl FnOnce(&Communicator) -> Result<T, Box<dyn std::error::Error>>,
+) -> Result<T> {
+    attached(world, program).at(Site::here("attach"))
+}
+
+fn attached<T>(
+    world: &impl mpi::traits::Communicator,
+    program: impl FnOnce(&Communicator) -> Result<T, Box<dyn std::error::Error>>,
+) -> Result<T> {
+    let attachment = Attachment::new()?;
+    let world = start(Comm::for_attachment(world)?, attachment.tag_bound()?)?;
+    match catch_unwind(AssertUnwindSafe(|| program(&world))) {
+        Ok(Ok(result)) => stop(&world).map(|()| result),
+        Ok(Err(error)) => report_error(world.rank(), &*error),
+        Err(panic) => {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            end_the_job(&format!("rank {} panicked: {}", world.rank(), text.unwrap_or("(not with a text)")))
+        }
+    }
+}
+
+fn start(world: Comm, tag_bound: i32) -> Result<Communicator> {
+    crate::error::ensure!(world.remote_size()?.is_none(), InvalidArgument, "ampi cannot start on an intercommunicator");
+    let rank = world.rank()?;
+    set_own_rank(rank);
+    let mut settings = Settings::from_environment(|variable, value| {
+        if rank == 0 {
+            eprintln!("ampi: {variable}={value} is not understood, and is left out");
+        }
+    });
+    // A launcher may pass the environment to some nodes only, and ranks that differ in this would hang.
+    settings.checks = Some(world.total((settings.checks == Some(true)).into())? > 0);
+    let job = Rc::new(Job::new(&world, tag_bound)?);
+    Context::new(job, world, None, settings).map(Communicator::new)
+}
+
+fn stop(world: &Communicator) -> Result<()> {
+    let job = &world.context.job;
+    job.recorder.shut_down()?;
+    job.buffered_sends.take();
+    request::finish_orphans()
+}
+
+fn report_error(rank: usize, error: &(dyn std::error::Error + 'static)) -> ! {
+    let own = error.downcast_ref::<Error>();
+    if let Some((speaks_for_all, report)) = own.and_then(Error::shared_report) {
+        // The error may follow from another rank's, which should be printed first. If this rank's spokesman has
+        // handled the error and goes on, this rank ends the job after all.
+        std::thread::sleep(Duration::from_millis(if speaks_for_all { 500 } else { 5000 }));
+        end_the_job(&report);
+    }
+    let mut report = if own.is_some() { error.to_string() } else { format!("rank {rank}: {error}") };
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !report.contains(&cause) {
+            report = format!("{report}: {cause}");
+        }
+    }
+    end_the_job(&report)
+}
+
+fn end_the_job(report: &str) -> ! {
+    use std::io::Write;
+    // One write keeps the line whole among other ranks' output, and the launcher needs a moment to pass it on.
+    let _ = std::io::stdout().flush();
+    let _ = std::io::stderr().write_all(format!("error: {report}\n").as_bytes());
+    std::thread::sleep(Duration::from_millis(50));
+    ffi::abort()
+}

@@ -1,0 +1,23 @@
+//! Elements as they travel: packed values, the stamp before them, and the slots that stay at home.
+
+mod pack;
+mod runs;
+mod stamp;
+
+pub(crate) use pack::{Items, ItemsMut, Packer, Unpacker, blank, check_writable, direct_bytes, direct_bytes_mut};
+pub(crate) use runs::{Run, add_to_slots, has_active, push_run, read_slots};
+pub(crate) use stamp::{Origin, RecordingId, Stamp, scalar_name};
+
+/// Hashes a name, alike on every rank.
+pub(crate) fn mix_text(text: &str) -> u64 {
+    text.bytes().fold(0, |hash, byte| mix([hash, byte.into()]))
+}
+
+/// Hashes a few words, alike on every rank.
+#[inline]
+pub(crate) fn mix<const N: usize>(words: [u64; N]) -> u64 {
+    words.into_iter().fold(N as u64, |hash, word| {
+        let wide = u128::from(hash ^ 0x9e37_79b9_7f4a_7c15) * u128::from(word ^ 0xd6e8_feb8_6659_fd93);
+        (wide as u64 ^ (wide >> 64) as u64).wrapping_add(word)
+    })
+}

@@ -1,0 +1,97 @@
+//! The header of every message that holds a `Real` or a `Dual`.
+
+use ampi_tape::hook::Signature;
+
+/// A recording, as all its ranks know it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RecordingId {
+    /// The agreed id of the communicator that it spans.
+    pub scope: u64,
+    /// It counts the recordings on that communicator, from 1.
+    pub number: u32,
+}
+
+/// Where an active message's adjoint is owed.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub recording: RecordingId,
+    /// A world rank.
+    pub sender: u32,
+    /// It counts the sender's active messages, from 1.
+    pub message: u64,
+}
+
+pub(crate) struct Stamp {
+    /// The widths of the values of `Real` and of `Dual`.
+    scalar: [u32; 2],
+    /// The hash of the flattened types.
+    types: u64,
+    /// `None` for a message of constants.
+    pub origin: Option<Origin>,
+}
+
+impl Stamp {
+    pub const BYTES: usize = 48;
+    /// A signalling NaN, which no arithmetic produces.
+    const MARK: u64 = 0x7ff4_616d_7069_0001;
+
+    pub fn new(item: &Signature, count: usize, origin: Option<Origin>) -> Self {
+        Self { scalar: scalar_of(item), types: item.sequence.repeated(count).hash, origin }
+    }
+
+    pub fn write(&self, bytes: &mut [u8]) {
+        let join = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        let [scope, recording, message] = self
+            .origin
+            .map_or([0; 3], |from| [from.recording.scope, join(from.recording.number, from.sender), from.message]);
+        let words = [Self::MARK, join(self.scalar[0], self.scalar[1]), self.types, scope, recording, message];
+        bytes[..Self::BYTES].copy_from_slice(bytemuck::bytes_of(&words));
+    }
+
+    #[inline]
+    pub fn begins(bytes: &[u8]) -> bool {
+        bytes.starts_with(&Self::MARK.to_ne_bytes())
+    }
+
+    pub fn read(bytes: &[u8]) -> Option<Self> {
+        let [mark, scalar, types, scope, recording, message]: [u64; 6] =
+            bytemuck::pod_read_unaligned(bytes.get(..Self::BYTES)?);
+        let (recording, sender) = (RecordingId { scope, number: recording as u32 }, (recording >> 32) as u32);
+        let origin = (message != 0).then_some(Origin { recording, sender, message });
+        (mark == Self::MARK).then_some(Self { scalar: [scalar as u32, (scalar >> 32) as u32], types, origin })
+    }
+
+    pub fn has_scalar(&self, item: &Signature) -> bool {
+        self.scalar == scalar_of(item)
+    }
+
+    pub fn scalar_name(&self) -> String {
+        name(self.scalar)
+    }
+
+    pub fn has_types(&self, item: &Signature, count: usize) -> bool {
+        self.types == item.sequence.repeated(count).hash
+    }
+}
+
+fn scalar_of(item: &Signature) -> [u32; 2] {
+    [item.real_words as u32, item.dual_words as u32]
+}
+
+fn name(scalar: [u32; 2]) -> String {
+    match scalar {
+        [0, 0] => "plain data".into(),
+        [0, 2] => "Dual".into(),
+        [0, words] => format!("Dual of {words} words"),
+        [1, _] => "Real".into(),
+        [words, _] => format!("Real<Dual> of {words} words"),
+    }
+}
+
+/// What an element is made of, for a message to the user.
+pub(crate) fn scalar_name(item: &Signature) -> String {
+    match item.basic {
+        Some(basic) if !item.has_derivatives() => format!("{basic:?}").to_lowercase(),
+        _ => name(scalar_of(item)),
+    }
+}
