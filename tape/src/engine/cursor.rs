@@ -48,8 +48,8 @@ struct Recent {
 }
 
 pub struct Cursor {
-    /// Where the next entry goes. Null while nothing is being recorded.
-    free: Cell<*mut u64>,
+    /// The next entry goes `next` words after this, so an entry without data moves only `next`.
+    origin: Cell<*mut u64>,
     /// How far entries may be written without asking the recording.
     end: Cell<*mut u64>,
     next: Cell<Id>,
@@ -63,7 +63,7 @@ pub struct Cursor {
 thread_local! {
     static CURSOR: Cursor = const {
         Cursor {
-            free: Cell::new(null_mut()),
+            origin: Cell::new(null_mut()),
             end: Cell::new(null_mut()),
             next: Cell::new(0),
             surplus: Cell::new(0),
@@ -119,7 +119,7 @@ impl Cursor {
     /// Whether an entry with `data` words before its header can be written.
     #[inline(always)]
     pub fn has_room(&self, data: usize) -> bool {
-        self.free.get().wrapping_add(data) < self.end.get()
+        self.free().wrapping_add(data) < self.end.get()
     }
 
     /// Appends an entry with `outputs` variables and `data` words that `fill` writes. Gives the first identifier.
@@ -129,30 +129,73 @@ impl Cursor {
     /// for the recording's value type, and name only slots that it has. `fill` must not touch the cursor.
     #[inline(always)]
     pub unsafe fn append(&self, entry: Entry, outputs: usize, data: usize, fill: impl FnOnce(*mut u64)) -> Id {
-        let (free, id) = (self.free.get(), self.next.get());
+        let (free, id) = (self.free(), self.next.get());
         fill(free);
         // SAFETY: the caller has checked the room.
-        unsafe {
-            free.add(data).cast::<Header>().write(entry.encode());
-            self.free.set(free.add(data + 1));
-        }
-        self.next.set(id + outputs as Id);
+        unsafe { free.add(data).cast::<Header>().write(entry.encode()) };
+        self.move_to(free.wrapping_add(data + 1), id + outputs as Id);
         if outputs > 1 {
             self.surplus.set(self.surplus.get() + outputs as u32 - 1);
         }
         id
     }
 
+    /// Appends an entry of one output if there is room and the window holds `a` and `b`, and else calls `otherwise`.
+    ///
+    /// # Safety
+    /// `entry` and `partials` must make a whole entry for a recording in which `a` has a slot.
+    #[inline(always)]
+    pub unsafe fn append_or_else<P>(
+        &self,
+        a: Id,
+        b: Id,
+        entry: impl FnOnce(Slot, Slot) -> Entry,
+        partials: P,
+        otherwise: impl FnOnce() -> Id,
+    ) -> Id {
+        let (origin, next) = (self.origin.get().wrapping_byte_add(size_of::<P>()), self.next.get());
+        let header = origin.wrapping_add(next as usize);
+        if header < self.end.get()
+            && let Some((a, b)) = self.window().slots(a, b)
+        {
+            // SAFETY: the header's word, and so those before it, lie inside the room.
+            unsafe {
+                header.byte_sub(size_of::<P>()).cast::<P>().write(partials);
+                header.cast::<Header>().write(entry(a, b).encode());
+            }
+            if size_of::<P>() > 0 {
+                self.origin.set(origin);
+            }
+            self.next.set(next + 1);
+            return next;
+        }
+        std::hint::cold_path();
+        otherwise()
+    }
+
+    /// Where the next entry goes. Null while nothing is being recorded.
+    #[inline(always)]
+    pub fn free(&self) -> *mut u64 {
+        self.origin.get().wrapping_add(self.next.get() as usize)
+    }
+
+    #[inline(always)]
+    fn move_to(&self, free: *mut u64, next: Id) {
+        self.origin.set(free.wrapping_sub(next as usize));
+        self.next.set(next);
+    }
+
     /// Tells the recording that the cursor was aimed at what has been written since, and lets go of it.
     #[inline]
     pub fn park(&self, recording: Option<&mut Recording>) {
-        let free = self.free.replace(null_mut());
+        let (free, next) = (self.free(), self.next.get());
+        self.move_to(null_mut(), 0);
         self.end.set(null_mut());
         if let Some(recording) = recording
             && !free.is_null()
         {
             recording.stream.use_up_to(free);
-            recording.ids.current.end = self.next.get();
+            recording.ids.current.end = next;
             recording.status.surplus = self.surplus.get();
         }
     }
@@ -169,12 +212,11 @@ impl Cursor {
         };
         let run = recording.ids.current;
         self.window.set(Window { start: run.start, first_slot: run.first_slot });
-        self.next.set(run.end);
         self.surplus.set(recording.status.surplus);
         let unchecked = recording.unchecked_words();
         let spare = recording.stream.spare();
         let (room, free) = (spare.len().min(unchecked), spare.as_mut_ptr());
-        self.free.set(free);
+        self.move_to(free, run.end);
         self.end.set(free.wrapping_add(room));
     }
 }

@@ -23,76 +23,71 @@ unsafe fn append<V: Value, const N: usize>(cursor: &Cursor, entry: Entry, partia
     unsafe { cursor.append(entry, 1, N * words::<V>(), |data| data.cast::<[V; N]>().write(partials)) }
 }
 
-#[inline(always)]
-fn try_one<V: Value, const N: usize>(a: Id, entry: impl FnOnce(Slot) -> Entry, partials: [V; N]) -> Option<Id> {
-    cursor::with(
-        #[inline(always)]
-        |cursor| {
-            let a = cursor.window().slot(a).filter(|_| cursor.has_room(N * words::<V>()))?;
-            // SAFETY: there is room, and the operand has a slot.
-            Some(unsafe { append(cursor, entry(a), partials) })
-        },
-    )
-}
-
-#[inline(always)]
-fn try_two<V: Value, const N: usize>(
-    a: Id,
-    b: Id,
-    entry: impl FnOnce(Slot, Slot) -> Entry,
-    partials: [V; N],
-) -> Option<Id> {
-    cursor::with(
-        #[inline(always)]
-        |cursor| {
-            let (a, b) = cursor.window().slots(a, b).filter(|_| cursor.has_room(N * words::<V>()))?;
-            // SAFETY: there is room, and the operands have slots.
-            Some(unsafe { append(cursor, entry(a, b), partials) })
-        },
-    )
-}
-
 /// An operation with one partial, a plain number.
 #[inline(always)]
 pub fn scaled<V: Value>(a: Id, factor: f64) -> Id {
     if !fits_header(factor) {
         return unary(a, V::constant(factor));
     }
-    match try_one::<V, 0>(a, |a| Entry::Scaled(a, factor), []) {
-        Some(id) => id,
-        None => general(a, CONSTANT, V::constant(factor), V::zero()),
-    }
+    operation(
+        a,
+        a,
+        |a, _| Entry::Scaled(a, factor),
+        [] as [V; 0],
+        || general(a, CONSTANT, V::constant(factor), V::zero()),
+    )
 }
 
 #[inline(always)]
 pub fn unary<V: Value>(a: Id, partial: V) -> Id {
-    match try_one(a, Entry::Unary, [partial]) {
-        Some(id) => id,
-        None => general(a, CONSTANT, partial, V::zero()),
-    }
+    operation(a, a, |a, _| Entry::Unary(a), [partial], || general(a, CONSTANT, partial, V::zero()))
 }
 
 #[inline(always)]
 pub fn binary<V: Value>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
-    match try_two(a, b, Entry::Binary, [by_a, by_b]) {
-        Some(id) => id,
-        None => general(a, b, by_a, by_b),
-    }
+    operation(a, b, Entry::Binary, [by_a, by_b], || general(a, b, by_a, by_b))
 }
 
 /// `a + b`, or `a - b` if `NEGATE`.
 #[inline(always)]
 pub fn sum<V: Value, const NEGATE: bool>(a: Id, b: Id) -> Id {
-    match try_two::<V, 0>(a, b, |a, b| if NEGATE { Entry::Difference(a, b) } else { Entry::Sum(a, b) }, []) {
-        Some(id) => id,
-        None => general(a, b, V::one(), V::constant(if NEGATE { -1.0 } else { 1.0 })),
-    }
+    let entry = |a, b| if NEGATE { Entry::Difference(a, b) } else { Entry::Sum(a, b) };
+    operation(a, b, entry, [] as [V; 0], || general(a, b, V::one(), V::constant(if NEGATE { -1.0 } else { 1.0 })))
 }
+
+#[inline(always)]
+fn operation<V: Value, const N: usize>(
+    a: Id,
+    b: Id,
+    entry: impl FnOnce(Slot, Slot) -> Entry,
+    partials: [V; N],
+    otherwise: impl FnOnce() -> Id,
+) -> Id {
+    cursor::with(
+        #[inline(always)]
+        // SAFETY: the entry is for `V`, and so is a recording in which a `Real<V>` has a slot.
+        |cursor| unsafe { cursor.append_or_else(a, b, entry, partials, otherwise) },
+    )
+}
+
+/// [`any_operation`], out of line.
+///
+/// The usual convention of x86-64 saves no floating-point register, so the mere chance of this call would send all
+/// the user's numbers through the stack. That of Windows saves ten.
+#[cfg(target_arch = "x86_64")]
+#[cold]
+#[inline(never)]
+#[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+extern "win64-unwind" fn general<V: Value>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
+    any_operation(a, b, by_a, by_b)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+use any_operation as general;
 
 /// Any operation of up to two operands, in the shortest entry that holds it.
 #[cold]
-#[inline(never)]
-fn general<V: Value>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
+fn any_operation<V: Value>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
     let mut slots = [0; 2];
     if !prepare(&[a, b], &mut slots, 2 * words::<V>(), 1) {
         return CONSTANT;

@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::mem::replace;
 use std::ops::Range;
 
 use super::Slot;
@@ -57,14 +56,36 @@ pub unsafe fn sweep<V: Value>(
 }
 
 /// A way to reach the adjoints.
-trait Directions<V>: Copy {
-    /// Whether an adjoint fits a register.
-    const CARRIES: bool = false;
-
+trait Directions<V: Value>: Copy {
     fn count(self) -> usize;
 
     /// The adjoint of `slot` in direction `k`.
     fn at(self, slot: usize, k: usize) -> *mut V;
+
+    /// Steps `slot` back over an entry of one output, and adds `shares` of that output's adjoint to the `operands`.
+    ///
+    /// With one direction, `last` is a copy of the adjoint before `slot`, and is kept so.
+    ///
+    /// # Safety
+    /// The adjoints must hold all slots before `slot`, and the operands lie before the output.
+    #[inline(always)]
+    unsafe fn pass<const N: usize>(
+        self,
+        slot: &mut usize,
+        _last: &mut V,
+        operands: [Slot; N],
+        shares: impl Fn(V) -> [V; N],
+    ) {
+        *slot -= 1;
+        for k in 0..self.count() {
+            // SAFETY: passed on to the caller.
+            unsafe {
+                for (operand, share) in operands.into_iter().zip(shares(*self.at(*slot, k))) {
+                    *self.at(operand as usize, k) += share;
+                }
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -73,9 +94,7 @@ struct Narrow<V>(*mut V);
 #[derive(Clone, Copy)]
 struct Wide<V>(*mut V, usize);
 
-impl<V: Copy> Directions<V> for Narrow<V> {
-    const CARRIES: bool = true;
-
+impl<V: Value> Directions<V> for Narrow<V> {
     #[inline(always)]
     fn count(self) -> usize {
         1
@@ -85,9 +104,40 @@ impl<V: Copy> Directions<V> for Narrow<V> {
     fn at(self, slot: usize, _: usize) -> *mut V {
         self.0.wrapping_add(slot)
     }
+
+    /// An operand is often the result of the entry before. Its adjoint then goes on in a register, as a way through
+    /// memory would stall that entry.
+    #[inline(always)]
+    unsafe fn pass<const N: usize>(
+        self,
+        slot: &mut usize,
+        last: &mut V,
+        operands: [Slot; N],
+        shares: impl Fn(V) -> [V; N],
+    ) {
+        *slot -= 1;
+        let (before, shares) = (*slot - 1, shares(*last));
+        let add = |i: usize| {
+            // SAFETY: passed on to the caller.
+            let adjoint = unsafe { &mut *self.at(operands[i] as usize, 0) };
+            *adjoint += shares[i];
+            *adjoint
+        };
+        *last = if N == 2 && operands[N - 1] as usize == before {
+            add(0);
+            add(N - 1)
+        } else {
+            if N == 2 {
+                add(N - 1);
+            }
+            let first = add(0);
+            // SAFETY: as above.
+            if operands[0] as usize == before { first } else { unsafe { self.at(before, 0).read_volatile() } }
+        };
+    }
 }
 
-impl<V: Copy> Directions<V> for Wide<V> {
+impl<V: Value> Directions<V> for Wide<V> {
     #[inline(always)]
     fn count(self) -> usize {
         self.1
@@ -111,69 +161,37 @@ unsafe fn sweep_chunk<V: Value, D: Directions<V>>(
     let Range { start: floor, end: mut word } = entries.as_ptr_range();
     let mut slot = *next_slot as usize;
     let mut interruption = None;
-    // An operand is often the result of the entry before. Its share waits in a register, as a way through memory
-    // would stall the next entry.
-    let mut carry = V::neg_zero();
-    /// Passes the adjoint of an entry's one output on to its operands, in each direction.
-    macro_rules! propagate {
-        (|$adjoint:ident| $($operand:ident += $share:expr),*) => {{
-            slot -= 1;
-            for k in 0..adjoints.count() {
-                if D::CARRIES {
-                    *adjoints.at(slot, k) += replace(&mut carry, V::neg_zero());
-                }
-                let $adjoint = *adjoints.at(slot, k);
-                $(
-                    let share = $share;
-                    if D::CARRIES && $operand as usize == slot - 1 {
-                        carry += share;
-                    } else {
-                        *adjoints.at($operand as usize, k) += share;
-                    }
-                )*
-            }
-        }};
-    }
-    /// Stores the carry.
-    macro_rules! settle {
-        () => {
-            *adjoints.at(slot - 1, 0) += replace(&mut carry, V::neg_zero())
-        };
-    }
     // SAFETY: each header is preceded by the data that it announces, and names only slots before its own.
     unsafe {
+        let mut last = *adjoints.at(slot - 1, 0);
         while word > floor {
             word = word.sub(1);
             match word.cast::<Header>().read().decode() {
-                Entry::Sum(a, b) => propagate!(|adjoint| a += adjoint, b += adjoint),
-                Entry::Difference(a, b) => propagate!(|adjoint| a += adjoint, b += -adjoint),
+                Entry::Sum(a, b) => adjoints.pass(&mut slot, &mut last, [a, b], |adjoint| [adjoint; 2]),
+                Entry::Difference(a, b) => adjoints.pass(&mut slot, &mut last, [a, b], |adjoint| [adjoint, -adjoint]),
                 Entry::Binary(a, b) => {
                     word = word.sub(2 * words::<V>());
-                    let [by_a, by_b] = word.cast::<[V; 2]>().read();
-                    propagate!(
-                        |adjoint| a += by_a.chain_product(adjoint, Private),
-                        b += by_b.chain_product(adjoint, Private)
-                    );
+                    let partials = word.cast::<[V; 2]>().read();
+                    adjoints.pass(&mut slot, &mut last, [a, b], |adjoint| adjoint.chain_products(partials, Private));
                 }
-                Entry::Scaled(a, factor) => propagate!(|adjoint| a += adjoint * factor),
+                Entry::Scaled(a, factor) => adjoints.pass(&mut slot, &mut last, [a], |adjoint| [adjoint * factor]),
                 Entry::Unary(a) => {
                     word = word.sub(words::<V>());
                     let partial = word.cast::<V>().read();
-                    propagate!(|adjoint| a += partial.chain_product(adjoint, Private));
+                    adjoints.pass(&mut slot, &mut last, [a], |adjoint| [partial.chain_product(adjoint, Private)]);
                 }
                 Entry::Block { inputs, outputs } => {
-                    settle!();
                     let (inputs, outputs) = (inputs as usize, outputs as usize);
                     word = word.sub(block_words(inputs, outputs, words::<V>()));
                     slot -= outputs;
                     sweep_block(word.cast(), inputs, slot..slot + outputs, adjoints);
+                    last = *adjoints.at(slot - 1, 0);
                 }
                 Entry::Fresh { outputs } => {
-                    settle!();
                     slot -= outputs as usize;
+                    last = *adjoints.at(slot - 1, 0);
                 }
                 Entry::Opaque { outputs } => {
-                    settle!();
                     word = word.sub(1);
                     slot -= outputs as usize;
                     interruption = Some(Interruption { index: *word as usize, outputs: slot..slot + outputs as usize });
@@ -181,7 +199,6 @@ unsafe fn sweep_chunk<V: Value, D: Directions<V>>(
                 }
             }
         }
-        settle!();
         *next_slot = slot as Slot;
         (word.offset_from_unsigned(floor), interruption)
     }

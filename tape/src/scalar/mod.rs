@@ -37,9 +37,15 @@ pub(crate) mod sealed {
         fn apply_elementary<const N: usize>(function: &impl Elementary<N>, x: [Self; N], _: Private) -> Self;
     }
 
-    pub trait Value {
+    pub trait Value: Copy {
         /// The product in the chain rule, where zero times anything is zero.
         fn chain_product(self, other: Self, _: Private) -> Self;
+
+        /// The chain products with two others.
+        #[inline(always)]
+        fn chain_products(self, [a, b]: [Self; 2], _: Private) -> [Self; 2] {
+            [a.chain_product(self, Private), b.chain_product(self, Private)]
+        }
     }
 
     pub trait Arithmetic {}
@@ -137,5 +143,16 @@ impl sealed::Value for f64 {
             }
         }
         product
+    }
+
+    /// One comparison looks for a NaN in both.
+    #[inline(always)]
+    fn chain_products(self, [a, b]: [Self; 2], _: Private) -> [Self; 2] {
+        let products = [a * self, b * self];
+        if products[0].is_nan() | products[1].is_nan() {
+            std::hint::cold_path();
+            return [a.chain_product(self, Private), b.chain_product(self, Private)];
+        }
+        products
     }
 }
