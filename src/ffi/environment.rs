@@ -67,7 +67,8 @@ impl Attachment {
             return_errors(ffi::RSMPI_COMM_WORLD)?;
             return_errors(ffi::RSMPI_COMM_SELF)?;
             // MPI deletes the attributes of `MPI_COMM_SELF` first when it is finalized.
-            let key = output(|key| ffi::MPI_Comm_create_keyval(None, Some(note_the_end), key, null_mut()))?;
+            let key =
+                output(|key| ffi::MPI_Comm_create_keyval(Some(copy_nothing), Some(note_the_end), key, null_mut()))?;
             checked(|| ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null_mut()))?;
             key
         };
@@ -96,6 +97,20 @@ impl Drop for Attachment {
             ffi::MPI_Comm_free_keyval(&mut self.finalize_key)
         });
     }
+}
+
+/// `MPI_COMM_NULL_COPY_FN`, which is a macro.
+unsafe extern "C" fn copy_nothing(
+    _: ffi::MPI_Comm,
+    _: c_int,
+    _: *mut c_void,
+    _: *mut c_void,
+    _: *mut c_void,
+    is_copied: *mut c_int,
+) -> c_int {
+    // SAFETY: MPI passes room for the answer.
+    unsafe { *is_copied = 0 };
+    0
 }
 
 extern "C" fn note_the_end(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
