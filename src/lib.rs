@@ -25,6 +25,8 @@ mod error;
 mod ffi;
 mod hints;
 mod layout;
+#[cfg(doctest)]
+mod manual;
 mod op;
 mod point_to_point;
 mod pool;
