@@ -11,6 +11,7 @@ use crate::engine::reverse::Loan;
 use crate::engine::{record, stack};
 pub use crate::external::entry::{Registration, attach, untaped};
 use crate::scalar::{Parts, Private};
+pub use crate::structure::{Cursor, Description, Flaw, Outline, Source, Visitor, VisitorMut, Walked};
 use crate::variables::Variables;
 use crate::{Error, ErrorKind, Real, Result, Scalar, Tape, Value};
 

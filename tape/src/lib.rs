@@ -17,6 +17,9 @@
 //! # Ok::<(), ampi_tape::Error>(())
 //! ```
 
+#[doc(hidden)]
+#[path = "derive_support.rs"]
+pub mod __derive;
 mod data;
 mod ecosystem;
 mod engine;
@@ -35,9 +38,11 @@ mod region;
 mod scalar;
 mod shape;
 mod statistics;
+mod structure;
 mod tape;
 mod variables;
 
+pub use ampi_derive::{Element, Shape, Structure};
 pub use data::{Data, DataMut, Element, Number};
 pub use error::{Error, ErrorKind, Result};
 pub use gradient::Gradient;
@@ -49,6 +54,7 @@ pub use position::Position;
 pub use preaccumulate::preaccumulate;
 pub use region::{Region, region};
 pub use scalar::{Arithmetic, Dual, Elementary, Real, Scalar, Value};
-pub use shape::Shape;
+pub use shape::{Shape, constants, values};
 pub use statistics::{RegionStatistics, Statistics};
+pub use structure::Structure;
 pub use tape::{Tape, release_memory};

@@ -42,11 +42,15 @@ macro_rules! __contiguous_data {
     };
 }
 
-/// Implements `Data` and `DataMut` for an element, as a sequence of one.
+/// Implements `Data` and `DataMut` for an element, as a sequence of one, and `Structure` unless it has its own.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __lone_data {
     ([$($generics:tt)*] $element:ty [$($bounds:tt)*]) => {
+        $crate::__lone_structure!([$($generics)*] $element [$($bounds)*]);
+        $crate::__lone_data!(own structure [$($generics)*] $element [$($bounds)*]);
+    };
+    (own structure [$($generics:tt)*] $element:ty [$($bounds:tt)*]) => {
         $crate::__contiguous_data!(
             [$($generics)*] $element [$($bounds)*], Self, ::core::slice::from_ref, ::core::slice::from_mut
         );

@@ -2,18 +2,37 @@
 
 #![allow(unsafe_code)]
 
+use std::marker::PhantomData;
+
 use bytemuck::Pod;
 
 use super::{Basic, DataMut, Signature};
-use crate::{__lone_data, Dual, Real, Value};
+use crate::{__lone_data, Dual, Real, Structure, Value};
 
 /// A value of fixed size that can be sent: a number, a `bool`, a scalar, an array or tuple of elements, or a struct
-/// with `#[derive(Element)]`.
+/// with [`#[derive(Element)]`](derive@crate::Element).
+///
+/// ```
+/// use ampi_tape::{Element, Tape};
+///
+/// #[derive(Element, Clone, Copy, Debug, PartialEq)]
+/// # #[ampi(crate = ampi_tape)]
+/// struct Particle<T> {
+///     id: u32,
+///     position: [T; 2],
+/// }
+///
+/// let tape = Tape::new();
+/// let particle = tape.input(&Particle { id: 7, position: [2.0, 3.0] });
+/// let gradient = tape.gradient(particle.position[0] * particle.position[1])?;
+/// assert_eq!(gradient.of(&particle)?, Particle { id: 7, position: [3.0, 2.0] });
+/// # Ok::<(), ampi_tape::Error>(())
+/// ```
 ///
 /// # Safety
 /// Implement it with the derive only. MPI writes straight into an element whose signature allows that.
 #[diagnostic::on_unimplemented(note = "a struct becomes sendable with `#[derive(ampi::Element)]`")]
-pub unsafe trait Element: DataMut + Copy + Send + Sync + 'static {
+pub unsafe trait Element: DataMut + Structure + Copy + Send + Sync + 'static {
     #[doc(hidden)]
     const SIGNATURE: Signature;
 
@@ -97,9 +116,15 @@ element!(
     |reader| std::array::from_fn(|_| E::read_fields(reader))
 );
 
+__lone_data!([] () []);
+element!([](), Signature::EMPTY, |_this, _writer| (), |_reader| ());
+
+__lone_data!([T: Send + Sync + 'static] PhantomData<T> []);
+element!([T: Send + Sync + 'static] PhantomData<T>, Signature::EMPTY, |_this, _writer| (), |_reader| PhantomData);
+
 macro_rules! tuples {
     ($(($($field:ident $index:tt),*))*) => {$(
-        __lone_data!([$($field: Element),*] ($($field,)*) []);
+        __lone_data!(own structure [$($field: Element),*] ($($field,)*) []);
         element!(
             [$($field: Element),*] ($($field,)*),
             Signature::EMPTY$(.field::<$field>(std::mem::offset_of!(Self, $index)))*,

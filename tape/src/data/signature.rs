@@ -38,13 +38,15 @@ pub struct Sequence {
 }
 
 impl Sequence {
-    const EMPTY: Self = Self { hash: 0, shift: 1 };
+    /// The codes from here on are those of containers and enums.
+    pub(crate) const FIRST_MARK: u64 = 1 << 32;
+    pub(crate) const EMPTY: Self = Self { hash: 0, shift: 1 };
 
-    const fn single(code: u64) -> Self {
+    pub(crate) const fn single(code: u64) -> Self {
         Self { hash: (code + 1).wrapping_mul(0xd6e8_feb8_6659_fd93), shift: 0x9e37_79b9_7f4a_7c15 }
     }
 
-    const fn then(self, next: Self) -> Self {
+    pub(crate) const fn then(self, next: Self) -> Self {
         Self {
             hash: self.hash.wrapping_mul(next.shift).wrapping_add(next.hash),
             shift: self.shift.wrapping_mul(next.shift),
@@ -97,6 +99,14 @@ impl Signature {
 
     pub(crate) const fn plain(basic: Basic) -> Self {
         Self { bytes: basic.size(), sequence: Sequence::single(basic as u64), basic: Some(basic), ..Self::EMPTY }
+    }
+
+    /// An enum of `count` variants without fields, which travels as the index of one.
+    pub const fn variants(count: usize) -> Self {
+        Self {
+            sequence: Sequence::single(2 * Sequence::FIRST_MARK + count as u64),
+            ..Self::plain(Basic::U32).validated()
+        }
     }
 
     /// A value of this signature with `tangents` tangents.

@@ -11,7 +11,7 @@ impl<V: Value> ScalarOperand for Real<V> {}
 
 macro_rules! array {
     ($array:ty, [$($readable:tt)*], [$($writable:tt)*]) => {
-        impl<E: Shape, D: Dimension, $($readable)*> Shape for $array {
+        impl<E: Shape, D: Dimension + 'static, $($readable)*> Shape for $array {
             type Scalar = E::Scalar;
             type With<T: Scalar> = Array<E::With<T>, D>;
 

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use nalgebra::allocator::Allocator;
-use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, RawStorage, RawStorageMut};
+use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, RawStorage, RawStorageMut, SMatrix};
 
-use crate::{Data, DataMut, Element, Scalar, Shape};
+use crate::data::{Reader, Signature, Writer};
+use crate::{__lone_structure, Data, DataMut, Element, Scalar, Shape};
 
 impl<E: Scalar, R: Dim, C: Dim, S: RawStorage<E, R, C>> Shape for Matrix<E, R, C, S>
 where
@@ -51,6 +52,22 @@ impl<E: Element, R: Dim, C: Dim, S: RawStorageMut<E, R, C>> DataMut for Matrix<E
 
     fn for_each_mut(this: &mut Self, range: Range<usize>, visit: impl FnMut(&mut E)) {
         this.iter_mut().skip(range.start).take(range.len()).for_each(visit);
+    }
+}
+
+__lone_structure!([E: Element, const R: usize, const C: usize] SMatrix<E, R, C> []);
+
+// SAFETY: the signature is that of the array of columns, which lies at the start of the matrix if it fills it.
+#[allow(unsafe_code)]
+unsafe impl<E: Element, const R: usize, const C: usize> Element for SMatrix<E, R, C> {
+    const SIGNATURE: Signature = <[[E; R]; C]>::SIGNATURE;
+
+    fn write_fields(this: &Self, writer: &mut impl Writer) {
+        Element::write_fields(&this.data.0, writer);
+    }
+
+    fn read_fields(reader: &mut impl Reader) -> Self {
+        Self::from_array_storage(nalgebra::ArrayStorage(Element::read_fields(reader)))
     }
 }
 

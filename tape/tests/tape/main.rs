@@ -1,5 +1,6 @@
 //! The tape, through its public API.
 
+mod derived;
 mod ecosystem;
 mod elementary;
 mod external;

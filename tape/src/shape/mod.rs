@@ -1,8 +1,14 @@
 //! Structures of scalars, whose scalar can be swapped for another.
 
+mod containers;
+
+pub use containers::Container;
+pub(crate) use containers::sorted;
+
 use crate::{Dual, Real, Scalar, Value};
 
-/// A structure of scalars of one type: a scalar, or a slice, `Vec`, array, tuple, `Option` or `Box` of shapes.
+/// A structure of scalars of one type: a scalar; a slice, `Vec`, array, tuple, `Option`, `Box` or map of shapes; or a
+/// type that is generic over its scalar and derives [`Shape`](derive@crate::Shape), `Element` or `Structure`.
 ///
 /// Inputs, seeds, adjoints and gradients all keep the shape in which they were given.
 ///
@@ -21,13 +27,23 @@ pub trait Shape {
     type Scalar: Scalar;
 
     /// The same structure, holding `T`s.
-    type With<T: Scalar>;
+    type With<T: Scalar>: 'static;
 
     /// Builds the same structure from `f` of each scalar, in the order of [`for_each_scalar`](Self::for_each_scalar).
     fn map_scalars<T: Scalar>(this: &Self, f: &mut impl FnMut(Self::Scalar) -> T) -> Self::With<T>;
 
     /// Visits each scalar, always in the same order.
     fn for_each_scalar(this: &Self, f: &mut impl FnMut(Self::Scalar));
+}
+
+/// The plain numbers of `shape`, without their derivatives: a `State<f64>` from a `State<Real>`.
+pub fn values<S: Shape + ?Sized>(shape: &S) -> S::With<f64> {
+    S::map_scalars(shape, &mut Scalar::value)
+}
+
+/// `shape` as constants of any scalar: a `State<T>` from a `State<f64>`.
+pub fn constants<T: Scalar, S: Shape<Scalar = f64> + ?Sized>(shape: &S) -> S::With<T> {
+    S::map_scalars(shape, &mut T::constant)
 }
 
 /// `f` of each scalar of `shape`, in a row.
@@ -70,9 +86,6 @@ macro_rules! shape {
     (scalar $generics:tt $scalar:ty) => {
         shape!($generics $scalar, Self, T, |this, f| f(*this), f(*this));
     };
-    (items $generics:tt $shape:ty, $with:ty, |$this:ident, $f:ident| $map:expr) => {
-        shape!($generics $shape, S::Scalar, $with, |$this, $f| $map, $this.iter().for_each(|item| S::for_each_scalar(item, $f)));
-    };
     (pointer $shape:ty) => {
         shape!([S: Shape + ?Sized] $shape, S::Scalar, S::With<T>, |this, f| S::map_scalars(this, f), S::for_each_scalar(this, f));
     };
@@ -93,12 +106,6 @@ macro_rules! shape {
 shape!(scalar [] f64);
 shape!(scalar [V: Value, const N: usize] Dual<V, N>);
 shape!(scalar [V: Value] Real<V>);
-shape!(items [S: Shape] [S], Vec<S::With<T>>, |this, f| this.iter().map(|item| S::map_scalars(item, f)).collect());
-shape!(items [S: Shape] Vec<S>, Vec<S::With<T>>, |this, f| <[S]>::map_scalars(this, f));
-shape!(items [S: Shape, const N: usize] [S; N], [S::With<T>; N], |this, f| std::array::from_fn(|i| S::map_scalars(&this[i], f)));
-shape!(items [S: Shape] Option<S>, Option<S::With<T>>, |this, f| this.as_ref().map(|item| S::map_scalars(item, f)));
-shape!(items [S: Shape] Box<[S]>, Box<[S::With<T>]>, |this, f| <[S]>::map_scalars(this, f).into());
-shape!([S: Shape] Box<S>, S::Scalar, Box<S::With<T>>, |this, f| Box::new(S::map_scalars(this, f)), S::for_each_scalar(this, f));
 shape!(pointer & S);
 shape!(pointer &mut S);
 shape!(tuple);

@@ -1,0 +1,102 @@
+//! Writing a structure's outline.
+
+use bytemuck::Pod;
+
+use super::limits::Budget;
+use super::{Flaw, Structure, Visitor, Walked};
+use crate::data::Writer;
+use crate::{Element, Real, Value};
+
+/// A structure's outline, as it is written. [`Cursor`](super::Cursor) mirrors it.
+pub struct Outline {
+    bytes: Vec<u8>,
+    budget: Budget,
+    has_active_key: bool,
+}
+
+impl Outline {
+    /// It writes over `bytes`, and refuses a structure that takes more than `limit` bytes of heap.
+    pub fn new(mut bytes: Vec<u8>, limit: usize) -> Self {
+        bytes.clear();
+        Self { bytes, budget: Budget::new(limit), has_active_key: false }
+    }
+
+    /// What has been written.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    /// Seven bits to a byte, lowest first. The top bit says that more follow.
+    #[inline]
+    pub(super) fn number(&mut self, mut number: usize) {
+        while number >= 0x80 {
+            self.bytes.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.bytes.push(number as u8);
+    }
+
+    /// The length of a container of `S`.
+    #[inline]
+    pub fn length<S>(&mut self, length: usize) -> Walked {
+        self.number(length);
+        self.budget.spend::<S>(length)
+    }
+
+    #[inline]
+    pub(super) fn boxed<S>(&mut self) -> Walked {
+        self.budget.spend::<S>(1)
+    }
+
+    /// Bytes of any length.
+    pub fn text(&mut self, text: &[u8]) -> Walked {
+        self.length::<u8>(text.len())?;
+        self.bytes.extend_from_slice(text);
+        Ok(())
+    }
+
+    /// A key belongs to the outline whole, with its numbers.
+    pub(super) fn key<K: Structure>(&mut self, key: &K) -> Walked {
+        K::visit_parts(key, self)?;
+        if self.has_active_key { Err(Flaw::ACTIVE_KEY) } else { Ok(()) }
+    }
+
+    /// Begins this variant of a type that has so many, and that may be recursive.
+    #[inline]
+    pub fn enter(&mut self, variant: usize, variants: usize) -> Walked {
+        if variants > 1 {
+            self.number(variant);
+        }
+        self.budget.descend()
+    }
+
+    /// Ends what was entered last.
+    #[inline]
+    pub fn leave(&mut self) {
+        self.budget.ascend();
+    }
+}
+
+impl Flaw {
+    pub(super) const ACTIVE_KEY: Self = Self::Malformed("a key holds a `Real` or a `Dual`, but keys must be plain");
+}
+
+impl<'a> Visitor<'a> for Outline {
+    fn outline(&mut self) -> &mut Outline {
+        self
+    }
+
+    fn elements<E: Element>(&mut self, elements: &'a [E]) {
+        self.has_active_key |= E::SIGNATURE.has_derivatives();
+        elements.iter().for_each(|element| E::write_fields(element, self));
+    }
+}
+
+impl Writer for Outline {
+    fn plain<P: Pod>(&mut self, field: P) {
+        self.bytes.extend_from_slice(bytemuck::bytes_of(&field));
+    }
+
+    /// The key is refused afterwards.
+    fn real<V: Value>(&mut self, _: Real<V>) {}
+}
