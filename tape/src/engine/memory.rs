@@ -35,6 +35,23 @@ fn prefer_huge_pages(memory: &mut [u8]) {
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages(_: &mut [u8]) {}
 
+/// The words of a cache line.
+pub const LINE: usize = 8;
+
+/// How many words ahead of its use a stream is best [`prefetch`]ed.
+pub const AHEAD: usize = 768;
+
+/// Starts to bring a line into the cache. Any address will do.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has the instruction, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 /// Finds the most bytes that were held at once.
 #[derive(Default)]
 pub struct Meter {

@@ -5,9 +5,12 @@
 
 #![allow(unsafe_code)]
 
+use smallvec::{SmallVec, smallvec};
+
 use super::cursor::{self, Cursor};
 use super::entry::{Entry, MAX_BLOCK_OUTPUTS, block_words, fits_header};
 use super::ids::Run;
+use super::memory::{AHEAD, LINE, prefetch};
 use super::opaque::Handle;
 use super::{CONSTANT, Id, Slot, stack};
 use crate::Value;
@@ -146,62 +149,73 @@ fn prepare_on_stack(operands: &[Id], slots: &mut [Slot], data: usize, outputs: u
 /// If there are no outputs or more than [`MAX_BLOCK_OUTPUTS`], or the Jacobian has another size.
 #[inline]
 pub fn block<V: Value>(inputs: &[Id], outputs: usize, jacobian: &[V]) -> Option<Id> {
-    const ON_STACK: usize = 32;
-    assert!(jacobian.len() == inputs.len() * outputs);
-    let (mut few, mut many) = ([0; ON_STACK], Vec::new());
-    let slots = few.get_mut(..inputs.len()).unwrap_or_else(|| {
-        many.resize(inputs.len(), 0);
-        &mut many
-    });
-    append_block(inputs, slots, outputs, |row| &jacobian[row * inputs.len()..])
+    block_in_place(inputs.len(), |input| inputs[input], outputs, |partials| partials.copy_from_slice(jacobian))
 }
 
-/// As [`block`], for the first `inputs` of `ids` and of each `row`. All of it is inlined, with its sizes known.
+/// As [`block`], for so many `inputs` with the identifiers `id`. `fill` writes the Jacobian onto the tape.
+///
+/// All of it is inlined, so that a kernel's sizes are known. Neither function may record.
 #[inline(always)]
-pub fn small_block<const L: usize>(
-    ids: &[Id; L],
+pub fn block_in_place<V: Value>(
     inputs: usize,
+    id: impl Fn(usize) -> Id + Copy,
     outputs: usize,
-    row: impl Fn(usize) -> [f64; L],
+    fill: impl FnOnce(&mut [V]),
 ) -> Option<Id> {
-    append_block(&ids[..inputs], &mut [0; L][..inputs], outputs, row)
+    assert!((1..=MAX_BLOCK_OUTPUTS).contains(&outputs));
+    let (data, partials) = (block_words(inputs, outputs, words::<V>()), inputs * outputs);
+    let slots_start = partials * words::<V>();
+    cursor::with(
+        #[inline(always)]
+        // SAFETY: either way there is room, the slots are in place, and one is a variable's. Any bits make a `V`.
+        |cursor| unsafe {
+            let is_ready = cursor.has_room(data)
+                && write_slots(cursor.window(), inputs, id, cursor.free().add(slots_start).cast());
+            (is_ready || prepare_block(inputs, id, slots_start, data, outputs)).then_some(())?;
+            (0..data).step_by(LINE).for_each(|word| prefetch(cursor.free().wrapping_add(AHEAD + word)));
+            fill(std::slice::from_raw_parts_mut(cursor.free().cast(), partials));
+            Some(cursor.append(Entry::Block { inputs: inputs as u32, outputs: outputs as u32 }, outputs, data, |_| ()))
+        },
+    )
 }
 
-/// `row` must not record.
+/// False if all inputs are constants, or if a variable lies outside the window.
+///
+/// # Safety
+/// `slots` must have room for the `inputs`.
 #[inline(always)]
-fn append_block<V: Value, R: AsRef<[V]>>(
-    inputs: &[Id],
-    slots: &mut [Slot],
-    outputs: usize,
-    row: impl Fn(usize) -> R,
-) -> Option<Id> {
-    assert!((1..=MAX_BLOCK_OUTPUTS).contains(&outputs) && slots.len() == inputs.len());
-    let data = block_words(inputs.len(), outputs, words::<V>());
-    if !prepare(inputs, slots, data, outputs) {
-        return None;
+unsafe fn write_slots(window: cursor::Window, inputs: usize, id: impl Fn(usize) -> Id, slots: *mut Slot) -> bool {
+    let mut constants = 0;
+    for input in 0..inputs {
+        let id = id(input);
+        let slot = match window.slot(id) {
+            Some(slot) => slot,
+            None if id == CONSTANT => {
+                std::hint::cold_path();
+                constants += 1;
+                0
+            }
+            None => return false,
+        };
+        // SAFETY: passed on to the caller.
+        unsafe { slots.add(input).write(slot) };
     }
-    let entry = Entry::Block { inputs: inputs.len() as u32, outputs: outputs as u32 };
-    Some(cursor::with(
-        #[inline(always)]
-        // SAFETY: `prepare` has made room for the partials and the slots, and has found an input with a slot.
-        |cursor| unsafe {
-            cursor.append(
-                entry,
-                outputs,
-                data,
-                #[inline(always)]
-                |data| {
-                    let (partials, count) = (data.cast::<V>(), inputs.len());
-                    for output in 0..outputs {
-                        partials
-                            .add(output * count)
-                            .copy_from_nonoverlapping(row(output).as_ref()[..count].as_ptr(), count);
-                    }
-                    partials.add(outputs * count).cast::<Slot>().copy_from_nonoverlapping(slots.as_ptr(), count);
-                },
-            )
-        },
-    ))
+    constants < inputs
+}
+
+/// Makes room for a block's `data`, and writes its slots from the word `start` on. False if nothing is to be recorded.
+#[cold]
+#[inline(never)]
+fn prepare_block(inputs: usize, id: impl Fn(usize) -> Id, start: usize, data: usize, outputs: usize) -> bool {
+    let ids: SmallVec<[Id; 32]> = (0..inputs).map(id).collect();
+    let mut slots: SmallVec<[Slot; 32]> = smallvec![0; inputs];
+    let is_ready = prepare(&ids, &mut slots, data, outputs);
+    if is_ready {
+        assert!(start + inputs.div_ceil(2) <= data);
+        // SAFETY: `prepare` has made room for the data, in which the slots lie.
+        cursor::with(|cursor| unsafe { cursor.free().add(start).cast::<Slot>().copy_from(slots.as_ptr(), inputs) });
+    }
+    is_ready
 }
 
 /// The slot of an operand in the innermost recording, or 0 if it counts as a constant.

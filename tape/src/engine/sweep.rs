@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::Slot;
 use super::entry::{Entry, Header, block_words};
+use super::memory::{AHEAD, LINE, prefetch};
 use super::stream::{Place, Stream};
 use crate::Value;
 use crate::scalar::{Private, words};
@@ -182,7 +183,9 @@ unsafe fn sweep_chunk<V: Value, D: Directions<V>>(
                 }
                 Entry::Block { inputs, outputs } => {
                     let (inputs, outputs) = (inputs as usize, outputs as usize);
-                    word = word.sub(block_words(inputs, outputs, words::<V>()));
+                    let data = block_words(inputs, outputs, words::<V>());
+                    word = word.sub(data);
+                    (0..data).step_by(LINE).for_each(|line| prefetch(word.wrapping_sub(AHEAD).wrapping_add(line)));
                     slot -= outputs;
                     sweep_block(word.cast(), inputs, slot..slot + outputs, adjoints);
                     last = *adjoints.at(slot - 1, 0);
@@ -206,7 +209,7 @@ unsafe fn sweep_chunk<V: Value, D: Directions<V>>(
 
 /// # Safety
 /// `partials` must point to the data of a block of this size, and `adjoints` must hold all slots up to its outputs.
-#[inline(always)]
+#[inline(never)]
 unsafe fn sweep_block<V: Value>(
     partials: *const V,
     inputs: usize,
@@ -215,15 +218,46 @@ unsafe fn sweep_block<V: Value>(
 ) {
     // SAFETY: the slots follow the partials, and all of them lie before the outputs.
     unsafe {
-        let slots = partials.add(inputs * outputs.len()).cast::<Slot>();
+        let slots = std::slice::from_raw_parts(partials.add(inputs * outputs.len()).cast::<Slot>(), inputs);
+        let mut output = outputs.start;
+        while output < outputs.end {
+            let rows = partials.add((output - outputs.start) * inputs);
+            output += match outputs.end - output {
+                1 => sweep_rows::<V, 1>(rows, slots, output, adjoints),
+                2 => sweep_rows::<V, 2>(rows, slots, output, adjoints),
+                3 => sweep_rows::<V, 3>(rows, slots, output, adjoints),
+                _ => sweep_rows::<V, 4>(rows, slots, output, adjoints),
+            };
+        }
+    }
+}
+
+/// Sweeps `ROWS` outputs of a block from `first` on, whose adjoints stay in registers. Gives `ROWS`.
+///
+/// # Safety
+/// `rows` must point to their partials by the inputs `slots`, and `adjoints` must hold all of these slots.
+#[inline(always)]
+unsafe fn sweep_rows<V: Value, const ROWS: usize>(
+    rows: *const V,
+    slots: &[Slot],
+    first: usize,
+    adjoints: impl Directions<V>,
+) -> usize {
+    // SAFETY: passed on to the caller.
+    unsafe {
         for k in 0..adjoints.count() {
-            for input in 0..inputs {
-                let mut sum = V::zero();
-                for (row, output) in outputs.clone().enumerate() {
-                    sum += (*partials.add(row * inputs + input)).chain_product(*adjoints.at(output, k), Private);
+            let seeds: [V; ROWS] = std::array::from_fn(|row| *adjoints.at(first + row, k));
+            for (input, &slot) in slots.iter().enumerate() {
+                let partial = |row: usize| *rows.add(row * slots.len() + input);
+                let mut sum = (1..ROWS).fold(partial(0) * seeds[0], |sum, row| sum + partial(row) * seeds[row]);
+                // Only a NaN can have come from zero times infinity, so one test serves all the products.
+                if words::<V>() > 1 || sum.is_nan() {
+                    std::hint::cold_path();
+                    sum = (0..ROWS).map(|row| partial(row).chain_product(seeds[row], Private)).sum();
                 }
-                *adjoints.at(*slots.add(input) as usize, k) += sum;
+                *adjoints.at(slot as usize, k) += sum;
             }
         }
     }
+    ROWS
 }

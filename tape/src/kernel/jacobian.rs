@@ -1,12 +1,14 @@
 //! Records one call of a kernel as its Jacobian.
 
+use std::hint::black_box;
+
 use multiversion::multiversion;
 
 use super::Kernel;
-use super::lanes::Lanes;
+use super::lanes::{GROUP, Lanes, UNITS, each};
 use super::numbers::{Sealed, build, convert, visit};
 use crate::engine::{CONSTANT, Id, cursor, record};
-use crate::scalar::Private;
+use crate::scalar::{Parts, Private, words};
 use crate::{Dual, Scalar};
 
 /// The inputs that one pass of the general way differentiates by.
@@ -14,59 +16,81 @@ const PASS: usize = 8;
 
 #[inline(always)]
 pub fn record<K: Kernel + ?Sized, T: Scalar>(kernel: &K, input: K::Input<T>) -> K::Output<T> {
-    let mut is_active = false;
-    visit(&input, |_, x: T| is_active |= x.split(Private).1 != CONSTANT);
-    if !is_active || cursor::with(|cursor| cursor.is_paused()) || K::Output::<T>::COUNT == 0 {
-        return unrecorded(kernel, &input);
-    }
     // The conditions are constant, so only one width is compiled.
     macro_rules! in_fewest_lanes {
-        ($($lanes:literal)*) => {
-            $(if const { size_of::<T::Untaped>() == size_of::<f64>() && K::Input::<T>::COUNT <= $lanes } {
-                in_lanes::<K, T, $lanes>(kernel, &input)
+        ($($groups:literal)*) => {
+            $(if const { words::<T::Untaped>() == 1 && K::Input::<T>::COUNT <= $groups * GROUP } {
+                in_lanes::<K, T, $groups>(kernel, &input)
             } else)* {
                 in_passes(kernel, &input)
             }
         };
     }
-    in_fewest_lanes!(2 4 8 12 16 24 32)
+    let mut ids = CONSTANT;
+    visit(&input, |_, x: T| ids |= x.split(Private).1);
+    let (values, first) = if ids == CONSTANT || cursor::with(|cursor| cursor.is_paused()) || K::Output::<T>::COUNT == 0
+    {
+        unrecorded(kernel, &input)
+    } else {
+        in_fewest_lanes!(1 2 3 4 6 8 12 16)
+    };
+    build(
+        #[inline(always)]
+        |position| {
+            T::join(values.get(position, Private), first.map_or(CONSTANT, |first| first + position as Id), Private)
+        },
+    )
 }
 
+/// The outputs' values, and the first of their consecutive identifiers unless they are constant.
+type Recorded<K, T> = (<K as Kernel>::Output<<T as Parts>::Untaped>, Option<Id>);
+
 #[inline(never)]
-fn unrecorded<K: Kernel + ?Sized, T: Scalar>(kernel: &K, input: &K::Input<T>) -> K::Output<T> {
-    let output = kernel.evaluate::<T::Untaped>(convert(input, |x: T| x.split(Private).0));
-    convert(&output, |y| T::join(y, CONSTANT, Private))
+fn unrecorded<K: Kernel + ?Sized, T: Scalar>(kernel: &K, input: &K::Input<T>) -> Recorded<K, T> {
+    (kernel.evaluate(convert(input, |x: T| x.split(Private).0)), None)
 }
 
 /// The fast way, for plain values.
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl", "x86_64+avx2"))]
-fn in_lanes<K: Kernel + ?Sized, T: Scalar, const L: usize>(kernel: &K, input: &K::Input<T>) -> K::Output<T> {
-    let output = kernel.evaluate::<Lanes<L>>(build(
+fn in_lanes<K: Kernel + ?Sized, T: Scalar, const G: usize>(kernel: &K, input: &K::Input<T>) -> Recorded<K, T> {
+    // If the compiler saw the ones and zeros, it would treat each lane in its own way.
+    let units = black_box(&UNITS);
+    let output = kernel.evaluate::<Lanes<G>>(build(
         #[inline(always)]
-        |position| Lanes::variable(input.get(position, Private).value(), position),
+        |position| Lanes::variable(input.get(position, Private).value(), position, units),
     ));
-    let (mut ids, mut has_nan) = ([CONSTANT; L], false);
-    visit(input, |position, x: T| ids[position] = x.split(Private).1);
-    visit(&output, |_, y: Lanes<L>| y.tangents.iter().for_each(|tangent| has_nan |= tangent.is_nan()));
-    if has_nan {
+    let mut total = [-0.0; GROUP];
+    visit(
+        &output,
+        #[inline(always)]
+        |_, y: Lanes<G>| y.tangents.iter().for_each(|group| total = each(|lane| total[lane] + group[lane])),
+    );
+    if total.iter().fold(false, |any, lane| any | lane.is_nan()) {
         return in_passes(kernel, input);
     }
-    let first = record::small_block(
-        &ids,
-        K::Input::<T>::COUNT,
+    let inputs = K::Input::<T>::COUNT;
+    let first = record::block_in_place(
+        inputs,
+        #[inline(always)]
+        |position| input.get(position, Private).split(Private).1,
         K::Output::<T>::COUNT,
         #[inline(always)]
-        |position| output.get(position, Private).tangents,
+        |partials: &mut [f64]| {
+            visit(
+                &output,
+                #[inline(always)]
+                |row, y: Lanes<G>| {
+                    partials[row * inputs..][..inputs].copy_from_slice(&y.tangents.as_flattened()[..inputs])
+                },
+            );
+        },
     );
-    build(
-        #[inline(always)]
-        |position| numbered(Scalar::constant(output.get(position, Private).value), first, position),
-    )
+    (convert(&output, |y: Lanes<G>| Scalar::constant(y.value)), first)
 }
 
 /// The general way: any value type, any number of inputs, and zero times anything is zero.
 #[inline(never)]
-fn in_passes<K: Kernel + ?Sized, T: Scalar>(kernel: &K, input: &K::Input<T>) -> K::Output<T> {
+fn in_passes<K: Kernel + ?Sized, T: Scalar>(kernel: &K, input: &K::Input<T>) -> Recorded<K, T> {
     let (inputs, outputs) = (K::Input::<T>::COUNT, K::Output::<T>::COUNT);
     let (mut values, mut jacobian) =
         (vec![T::Untaped::default(); outputs], vec![T::Untaped::default(); inputs * outputs]);
@@ -82,12 +106,5 @@ fn in_passes<K: Kernel + ?Sized, T: Scalar>(kernel: &K, input: &K::Input<T>) -> 
         });
     }
     let ids: Vec<Id> = (0..inputs).map(|position| input.get(position, Private).split(Private).1).collect();
-    let first = record::block(&ids, outputs, &jacobian);
-    build(|position| numbered(values[position], first, position))
-}
-
-/// The output at `position` of a block whose first output is `first`.
-#[inline(always)]
-fn numbered<T: Scalar>(value: T::Untaped, first: Option<Id>, position: usize) -> T {
-    T::join(value, first.map_or(CONSTANT, |first| first + position as Id), Private)
+    (build(|position| values[position]), record::block(&ids, outputs, &jacobian))
 }

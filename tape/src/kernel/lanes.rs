@@ -7,69 +7,91 @@ use crate::scalar::rules::{self, with_binary_functions, with_step_functions, wit
 use crate::scalar::{Private, sealed};
 use crate::{Arithmetic, Elementary};
 
+/// The lanes that are worked on, or skipped, together.
+pub const GROUP: usize = 4;
+
+pub type Group = [f64; GROUP];
+
+/// The tangents of a group's own inputs.
+pub static UNITS: [Group; GROUP] =
+    [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.0, 1.0]];
+
+/// A value with `G` groups of tangents.
+///
 /// Unlike in a [`Dual`](crate::Dual), zero times infinity is NaN here. The caller starts over if one comes out.
 #[derive(Clone, Copy)]
-pub struct Lanes<const L: usize> {
+pub struct Lanes<const G: usize> {
     pub value: f64,
-    pub tangents: [f64; L],
+    /// A bit for each group that may be nonzero. It depends on no value, so in an inlined kernel the compiler knows
+    /// it, and drops the work on all other groups.
+    groups: u32,
+    pub tangents: [Group; G],
 }
 
-impl<const L: usize> Lanes<L> {
-    /// The input at `position`.
+#[inline(always)]
+pub fn each(f: impl Fn(usize) -> f64) -> Group {
+    [f(0), f(1), f(2), f(3)]
+}
+
+impl<const G: usize> Lanes<G> {
+    /// The input at `position`, given the [`UNITS`].
     #[inline(always)]
-    pub fn variable(value: f64, position: usize) -> Self {
-        let mut variable = Self::constant(value);
-        variable.tangents[position] = 1.0;
+    pub fn variable(value: f64, position: usize, units: &[Group; GROUP]) -> Self {
+        let mut variable = Self { groups: 1 << (position / GROUP), ..Self::constant(value) };
+        variable.tangents[position / GROUP] = units[position % GROUP];
         variable
     }
 
+    /// Each tangent is the sum of the shares that come from `self` and from `other`.
     #[inline(always)]
-    fn combine(mut self, other: Self, value: f64, tangent: impl Fn(f64, f64) -> f64) -> Self {
-        for lane in 0..L {
-            self.tangents[lane] = tangent(self.tangents[lane], other.tangents[lane]);
+    fn combine(self, other: Self, value: f64, first: impl Fn(f64) -> f64, second: impl Fn(f64) -> f64) -> Self {
+        let mut result = Self { groups: self.groups | other.groups, ..Self::constant(value) };
+        for group in 0..G {
+            let (a, b) = (self.tangents[group], other.tangents[group]);
+            result.tangents[group] = match (self.groups >> group & 1, other.groups >> group & 1) {
+                (0, 0) => [0.0; GROUP],
+                (_, 0) => each(|lane| first(a[lane])),
+                (0, _) => each(|lane| second(b[lane])),
+                _ => each(|lane| first(a[lane]) + second(b[lane])),
+            };
         }
-        Self { value, ..self }
+        result
     }
 
     #[inline(always)]
     fn unary(self, value: f64, partial: f64) -> Self {
-        self.combine(self, value, |tangent, _| tangent * partial)
+        self.binary(Self::constant(0.0), value, [partial, 0.0])
     }
 
     #[inline(always)]
     fn binary(self, other: Self, value: f64, [first, second]: [f64; 2]) -> Self {
-        self.combine(other, value, |a, b| a * first + b * second)
-    }
-
-    #[inline(always)]
-    fn is_constant(self) -> bool {
-        self.tangents.iter().fold(true, |all, &tangent| all & (tangent == 0.0))
+        self.combine(other, value, |a| a * first, |b| b * second)
     }
 }
 
 operator!(
-    [const L: usize] Lanes<L>, Add add AddAssign add_assign,
-    |a, b| a.combine(b, a.value + b.value, |a, b| a + b), Self { value: a.value + b, ..a }
+    [const G: usize] Lanes<G>, Add add AddAssign add_assign,
+    |a, b| a.combine(b, a.value + b.value, |a| a, |b| b), Self { value: a.value + b, ..a }
 );
 operator!(
-    [const L: usize] Lanes<L>, Sub sub SubAssign sub_assign,
-    |a, b| a.combine(b, a.value - b.value, |a, b| a - b), Self { value: a.value - b, ..a }
+    [const G: usize] Lanes<G>, Sub sub SubAssign sub_assign,
+    |a, b| a.combine(b, a.value - b.value, |a| a, |b| -b), Self { value: a.value - b, ..a }
 );
 operator!(
-    [const L: usize] Lanes<L>, Mul mul MulAssign mul_assign,
+    [const G: usize] Lanes<G>, Mul mul MulAssign mul_assign,
     |a, b| a.binary(b, a.value * b.value, [b.value, a.value]), a.unary(a.value * b, b)
 );
 operator!(
-    [const L: usize] Lanes<L>, Div div DivAssign div_assign,
+    [const G: usize] Lanes<G>, Div div DivAssign div_assign,
     |a, b| a.binary(b, a.value / b.value, rules::div(a.value, b.value, a.value / b.value)), a.unary(a.value / b, b.recip())
 );
 
-impl<const L: usize> Neg for Lanes<L> {
+impl<const G: usize> Neg for Lanes<G> {
     type Output = Self;
 
     #[inline(always)]
     fn neg(self) -> Self {
-        self.combine(self, -self.value, |tangent, _| -tangent)
+        self.unary(-self.value, -1.0)
     }
 }
 
@@ -82,15 +104,10 @@ macro_rules! functions {
         }
     )*};
     (binary $($name:ident)*) => {$(
-        /// A constant's partial is left out: that of an exponent is costly, and NaN for a negative base.
         #[inline(always)]
         fn $name(self, other: Self) -> Self {
             let value = self.value.$name(other.value);
-            if other.is_constant() {
-                self.unary(value, rules::$name(self.value, other.value, value)[0])
-            } else {
-                self.binary(other, value, rules::$name(self.value, other.value, value))
-            }
+            self.binary(other, value, rules::$name(self.value, other.value, value))
         }
     )*};
     (steps $($name:ident)*) => {$(
@@ -113,20 +130,25 @@ macro_rules! functions {
     )*};
 }
 
-impl<const L: usize> sealed::Arithmetic for Lanes<L> {}
+impl<const G: usize> sealed::Arithmetic for Lanes<G> {}
 
-impl<const L: usize> Arithmetic for Lanes<L> {
+impl<const G: usize> Arithmetic for Lanes<G> {
     type Mask = bool;
 
     #[inline(always)]
     fn constant(value: f64) -> Self {
-        Self { value, tangents: [0.0; L] }
+        Self { value, groups: 0, tangents: [[0.0; GROUP]; G] }
     }
 
     #[inline(always)]
     fn select(mask: bool, if_true: Self, if_false: Self) -> Self {
-        let choose = |a, b| if mask { a } else { b };
-        if_true.combine(if_false, choose(if_true.value, if_false.value), choose)
+        let mut chosen = Self::constant(if mask { if_true.value } else { if_false.value });
+        chosen.groups = if_true.groups | if_false.groups;
+        for group in 0..G {
+            let (a, b) = (if_true.tangents[group], if_false.tangents[group]);
+            chosen.tangents[group] = each(|lane| if mask { a[lane] } else { b[lane] });
+        }
+        chosen
     }
 
     #[inline(always)]

@@ -60,22 +60,41 @@ impl<A: Arithmetic> Sealed<A> for A {
     }
 }
 
+/// A `for` loop whose first rounds are written out. A kernel is fast only if the compiler knows each number's position,
+/// but left to itself it neither unrolls a large body nor inlines `array::from_fn`.
+macro_rules! unrolled {
+    ($i:ident in $start:literal..$end:ident, $body:expr) => {
+        unrolled!($i in $start..$end, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15; 16)
+    };
+    ($i:ident in $start:literal..$end:ident, $body:expr, $($round:literal)*; $rest:literal) => {
+        $(if const { $start + $round < $end } {
+            let $i = std::convert::identity($start + $round);
+            $body;
+        })*
+        if const { $start + $rest < $end } {
+            for $i in $start + $rest..$end {
+                $body;
+            }
+        }
+    };
+}
+
 impl<A, S: Sealed<A>, const N: usize> Sealed<A> for [S; N] {
     const COUNT: usize = N * S::COUNT;
 
     #[inline(always)]
     fn build(first: usize, number: &impl Fn(usize) -> A, _: Private) -> Self {
-        std::array::from_fn(
-            #[inline(always)]
-            |i| S::build(first + i * S::COUNT, number, Private),
-        )
+        if const { N == 0 } {
+            return std::array::from_fn(|_| unreachable!());
+        }
+        let mut parts = [S::build(first, number, Private); N];
+        unrolled!(i in 1..N, parts[i] = S::build(first + i * S::COUNT, number, Private));
+        parts
     }
 
     #[inline(always)]
     fn visit(&self, first: usize, visitor: &mut impl FnMut(usize, A), _: Private) {
-        for (i, part) in self.iter().enumerate() {
-            part.visit(first + i * S::COUNT, visitor, Private);
-        }
+        unrolled!(i in 0..N, self[i].visit(first + i * S::COUNT, visitor, Private));
     }
 
     #[inline(always)]
