@@ -1,12 +1,16 @@
 //! What a communicator's handles and requests share.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
 
 use crate::adjoint::{Membership, Recorder};
 use crate::error::{Result, Site, ensure};
-use crate::ffi::{Comm, Outbox};
+use crate::ffi::{Comm, Outbox, Peer, Unit};
+use crate::pool::Bytes;
 use crate::settings::Settings;
+use crate::wire::{Origin, Run};
 
 /// What all communicators of one [`run`](crate::run) share.
 pub(crate) struct Job {
@@ -15,17 +19,45 @@ pub(crate) struct Job {
     pub private: Comm,
     pub tag_bound: i32,
     pub buffered_sends: RefCell<Outbox>,
+    /// The partitions that have arrived before their receive looked for them.
+    pub partitions: RefCell<FxHashMap<PartitionKey, Vec<Bytes>>>,
     communicators_made: Cell<u64>,
+    bodies_sent: Cell<u64>,
 }
+
+/// The sender's world rank, and a hash of the request and its start.
+pub(crate) type PartitionKey = (usize, u64);
 
 impl Job {
     /// The tag on `private` under which communicators are made. No message may use it.
     pub const MEETING_TAG: i32 = 0;
+    /// The tag on `private` of all partitions.
+    pub const PARTITION_TAG: i32 = 1;
+
+    /// A tag on `private` for the body of a structure.
+    pub fn next_body_tag(&self) -> i32 {
+        let sent = self.bodies_sent.replace(self.bodies_sent.get() + 1);
+        Self::PARTITION_TAG + 1 + (sent % (self.tag_bound - Self::PARTITION_TAG) as u64) as i32
+    }
+
+    /// Sends whole words on `private`, and never blocks.
+    pub fn post(&self, bytes: Bytes, world_rank: u32, tag: i32) -> Result<()> {
+        let to = Peer::new(Some(world_rank as usize), Some(tag));
+        self.buffered_sends.borrow_mut().send(&self.private, bytes, Unit::words(), to)
+    }
 
     /// It is collective over `world`.
     pub fn new(world: &Comm, tag_bound: i32) -> Result<Self> {
         let (recorder, private) = (Recorder::new(world)?, world.duplicate()?);
-        Ok(Self { recorder, private, tag_bound, buffered_sends: RefCell::default(), communicators_made: Cell::new(0) })
+        Ok(Self {
+            recorder,
+            private,
+            tag_bound,
+            buffered_sends: RefCell::default(),
+            partitions: RefCell::default(),
+            communicators_made: Cell::new(0),
+            bodies_sent: Cell::new(0),
+        })
     }
 }
 
@@ -51,7 +83,10 @@ pub(crate) struct Context {
     pub topology: Option<Topology>,
     pub settings: Cell<Settings>,
     pub job: Rc<Job>,
+    /// How many partitioned requests have been set up, by whether they send, their partner and their tag.
+    pub partitioned_made: RefCell<FxHashMap<(bool, usize, i32), u64>>,
     collectives_begun: Cell<u64>,
+    private: OnceCell<Rc<Context>>,
 }
 
 impl Context {
@@ -73,7 +108,9 @@ impl Context {
             topology: None,
             settings: Cell::new(settings),
             job,
+            partitioned_made: RefCell::default(),
             collectives_begun: Cell::new(0),
+            private: OnceCell::new(),
         })
     }
 
@@ -91,6 +128,16 @@ impl Context {
             Some(topology) => duplicate.with_topology(topology.sources.clone(), topology.destinations.clone()),
             None => Ok(duplicate),
         }
+    }
+
+    /// A duplicate for the drivers' own messages. The first call is collective.
+    pub fn private(&self) -> Result<Rc<Self>> {
+        if let Some(private) = self.private.get() {
+            return Ok(private.clone());
+        }
+        let private = self.duplicate()?;
+        private.settings.set(Settings { checks: None, ..private.settings.get() });
+        Ok(self.private.get_or_init(|| private.into()).clone())
     }
 
     pub fn is_intercommunicator(&self) -> bool {
@@ -129,5 +176,22 @@ pub(crate) struct Caller {
 impl Caller {
     pub fn recorder(&self) -> &Recorder {
         &self.context.job.recorder
+    }
+
+    /// Records a message to a rank of the communicator, if it is active, and returns what its stamp is to say.
+    pub fn record_send(&self, rank: usize, tag: i32, slots: &[Run]) -> Result<Option<Origin>> {
+        let peer = self.context.membership.peers()[rank];
+        self.recorder().record_send(self.site, self.hints.sweep_time_limit, peer, tag, slots)
+    }
+
+    /// Unpacks a message, and records it if it is active. `unpack` is told whether to make variables.
+    pub fn record_receive(&self, origin: Option<Origin>, reals: usize, unpack: impl FnOnce(bool) -> Run) -> Result<()> {
+        match origin {
+            Some(origin) => self.recorder().record_receive(self.site, origin, reals, self.hints.strict, unpack),
+            None => {
+                unpack(false);
+                Ok(())
+            }
+        }
     }
 }

@@ -51,6 +51,12 @@ pub enum ErrorKind {
     TooLarge,
     /// The tape is full or poisoned, was given a value that is not its own, or an external function failed.
     Tape,
+    /// A store of snapshots failed, or holds one that is damaged or belongs to another run.
+    Storage,
+    /// An iteration did not reach its tolerance.
+    NotConverged,
+    /// The user's own code failed, with [`Error::other`].
+    Other,
     /// MPI itself reported the error.
     Mpi,
     /// ampi has stopped, so that its handles no longer work.
@@ -78,7 +84,10 @@ impl fmt::Display for Site {
     }
 }
 
-static OWN_RANK: AtomicUsize = AtomicUsize::new(0);
+/// It stands for the rank before ampi has started.
+const UNKNOWN_RANK: usize = usize::MAX;
+
+static OWN_RANK: AtomicUsize = AtomicUsize::new(UNKNOWN_RANK);
 
 /// Sets the rank that errors of this process name.
 pub(crate) fn set_own_rank(rank: usize) {
@@ -108,6 +117,11 @@ impl Error {
     pub(crate) fn new(kind: ErrorKind, cause: String) -> Self {
         let rank = OWN_RANK.load(Ordering::Relaxed);
         Self(Box::new(Details { kind, cause, rank, site: None, sharers: None, buffer: Mutex::new(None) }))
+    }
+
+    /// An error of the user's own, for code that ampi calls back.
+    pub fn other(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Other, cause.to_string())
     }
 
     /// What kind of error it is.
@@ -162,7 +176,8 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.report(&format!("rank {}", self.0.rank)))
+        let who = if self.0.rank == UNKNOWN_RANK { "this process".into() } else { format!("rank {}", self.0.rank) };
+        formatter.write_str(&self.report(&who))
     }
 }
 

@@ -54,7 +54,7 @@ struct Key {
     show: fn(&Settings) -> String,
 }
 
-const KEYS: [Key; 5] = [
+const KEYS: [Key; 7] = [
     Key {
         name: "ampi_checks",
         level: Level::Communicator,
@@ -83,9 +83,19 @@ const KEYS: [Key; 5] = [
         name: "ampi_tape_limit",
         level: Level::Recording,
         set: |settings, text| bytes(text).map(|limit| settings.tape_limit = Some(limit)),
-        show: |settings| {
-            settings.tape_limit.filter(|&limit| limit < usize::MAX).map_or(NONE.into(), |limit| limit.to_string())
-        },
+        show: |settings| show_bytes(settings.tape_limit.unwrap_or(usize::MAX)),
+    },
+    Key {
+        name: "ampi_finite_check",
+        level: Level::Recording,
+        set: |settings, text| feature(text).map(|is_on| settings.finite_check = Some(is_on)),
+        show: |settings| show_feature(settings.finite_check),
+    },
+    Key {
+        name: "ampi_structure_limit",
+        level: Level::Communicator,
+        set: |settings, text| bytes(text).map(|limit| settings.structure_limit = Some(limit)),
+        show: |settings| show_bytes(settings.structure_limit()),
     },
 ];
 
@@ -125,6 +135,10 @@ fn bytes(text: &str) -> Option<usize> {
     } else {
         parse_size::parse_size(text).ok()?.try_into().ok().filter(|&bytes| bytes > 0)
     }
+}
+
+fn show_bytes(bytes: usize) -> String {
+    if bytes < usize::MAX { bytes.to_string() } else { NONE.into() }
 }
 
 impl Settings {

@@ -35,8 +35,11 @@ mod request;
 mod run;
 mod settings;
 mod status;
+mod structure;
 pub mod testing;
+mod traffic;
 mod voices;
+mod window;
 mod wire;
 
 pub use adjoint::Position;
@@ -52,8 +55,11 @@ pub use mpi;
 pub use op::{
     BitAnd, BitOr, BitXor, Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc, Op, Product, Sum,
 };
-pub use point_to_point::{Message, SendMode, Source, To};
+pub use point_to_point::{Message, PartitionedReceive, PartitionedSend, SendMode, Source, To};
 pub use recording::Recording;
-pub use request::{Pending, Request, start_all, test_all, test_any, test_some, wait_all, wait_any, wait_some};
+pub use request::{
+    Composite, Pending, Request, start_all, test_all, test_any, test_some, wait_all, wait_any, wait_some,
+};
 pub use run::{attach, run};
 pub use status::Status;
+pub use window::{Epoch, Window};

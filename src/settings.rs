@@ -11,6 +11,8 @@ pub(crate) struct Settings {
     pub sweep_time_limit: Option<f32>,
     pub sweep_warning: Option<f32>,
     pub tape_limit: Option<usize>,
+    pub finite_check: Option<bool>,
+    pub structure_limit: Option<usize>,
     /// Which of [`ASSERTIONS`] have been made.
     pub asserted: [bool; ASSERTIONS.len()],
 }
@@ -22,6 +24,11 @@ pub(crate) const ASSERTIONS: [&str; 4] =
 impl Settings {
     pub const DEFAULT_SWEEP_WARNING: f32 = 30.0;
 
+    /// The most bytes that one structure may take.
+    pub fn structure_limit(self) -> usize {
+        self.structure_limit.unwrap_or(1 << 32)
+    }
+
     /// These settings, with `outer`'s where they have none.
     pub fn or(self, outer: Self) -> Self {
         Self {
@@ -30,6 +37,8 @@ impl Settings {
             sweep_time_limit: self.sweep_time_limit.or(outer.sweep_time_limit),
             sweep_warning: self.sweep_warning.or(outer.sweep_warning),
             tape_limit: self.tape_limit.or(outer.tape_limit),
+            finite_check: self.finite_check.or(outer.finite_check),
+            structure_limit: self.structure_limit.or(outer.structure_limit),
             asserted: self.asserted,
         }
     }

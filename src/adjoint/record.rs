@@ -69,6 +69,9 @@ impl<V: Value> AnyTape for Tape<V> {
         if let Some(strict) = settings.strict {
             self.set_strict(strict);
         }
+        if let Some(is_on) = settings.finite_check {
+            self.set_finite_check(is_on);
+        }
         if let Some(limit) = settings.tape_limit {
             self.set_memory_limit((limit < usize::MAX).then_some(limit));
         }
@@ -255,19 +258,21 @@ impl Record {
         self.push(site, None, Step::Completed(completed))
     }
 
+    /// Records the start and the end of a collective that is one flow. `result` has the slots of what it gave this rank.
+    pub fn push_flow(&self, site: Site, team: &Rc<Membership>, flow: Flow<'_>, result: Option<Run>) -> Result<()> {
+        let (key, description) = (flow.key, Description { item: &Signature::EMPTY, count: 0, op: None, root: None });
+        let checksum = team.ring_share(mix([key, flow.result_reals as u64]));
+        let joined = Joined { key, checksum, description, sent: &[], expected: &[], flows: &[flow] };
+        self.push_joined(site, None, team, &joined)?;
+        let result = result.as_ref().map(|slots| (key, std::slice::from_ref(slots)));
+        self.push_completed(site, &Completed { key, received: &[], result, winners: &[] })
+    }
+
     /// Makes the sweep wait here until all of `team` have come, so that the entry before may communicate by itself.
     pub fn meet(&self, site: Site, team: &Rc<Membership>, key: u64) -> Result<()> {
-        let token = &[Run::consecutive(0, 1)];
+        let token = Run::consecutive(0, 1);
         let flow =
-            Flow { key, schedule: Schedule::SumForAll, rule: Rule::Sum, operand: &[], owed: token, result_reals: 1 };
-        let description = Description { item: &Signature::EMPTY, count: 0, op: None, root: None };
-        let checksum = team.ring_share(mix([key]));
-        self.push_joined(
-            site,
-            None,
-            team,
-            &Joined { key, checksum, description, sent: &[], expected: &[], flows: &[flow] },
-        )?;
-        self.push_completed(site, &Completed { key, received: &[], result: Some((key, token)), winners: &[] })
+            Flow { key, schedule: Schedule::SumForAll, rule: Rule::Sum, operand: &[], owed: &[token], result_reals: 1 };
+        self.push_flow(site, team, flow, Some(token))
     }
 }

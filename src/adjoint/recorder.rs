@@ -96,6 +96,14 @@ impl Recorder {
         Ok(Some(Origin { recording: record.id, sender: record.membership.own(), message }))
     }
 
+    /// Records that a message was thrown away, so that its sender gets zero.
+    pub fn record_discarded(&self, site: Site, origin: Option<Origin>) {
+        if let Some(origin) = origin {
+            // If it cannot be recorded, the sweep reports the message as never received.
+            let _ = self.record_receive(site, origin, 0, Some(false), |_| Run::default());
+        }
+    }
+
     /// Records an active message that has arrived. `unpack` is told whether to make variables, and gives their slots.
     pub fn record_receive(
         &self,

@@ -6,6 +6,7 @@ use super::Root;
 use super::plan::{Arguments, Plan, Spec, Transpose};
 use super::timing::{Collective, Single};
 use crate::adjoint::Schedule;
+use crate::context::Caller;
 use crate::error::Result;
 use crate::ffi::Routine;
 use crate::{Communicator, Request, request};
@@ -23,7 +24,7 @@ impl Communicator {
     #[doc(alias = "MPI_Bcast")]
     #[track_caller]
     pub fn broadcast<D: DataMut + ?Sized>(&self, data: &mut D, root: impl Into<Root>) -> Result<()> {
-        request::run_blocking(&self.caller("broadcast"), operation::<&mut D>(root.into()), data).map(drop)
+        self.caller("broadcast").broadcast(data, root.into())
     }
 
     /// Starts a [`broadcast`](Self::broadcast).
@@ -46,6 +47,13 @@ impl Communicator {
         root: impl Into<Root>,
     ) -> Result<Request<B>> {
         request::persistent(self.caller("persistent_broadcast"), operation::<B>(root.into()), data)
+    }
+}
+
+impl Caller {
+    /// A blocking broadcast, as a part of this call.
+    pub fn broadcast<D: DataMut + ?Sized>(&self, data: &mut D, root: Root) -> Result<()> {
+        request::run_blocking(self, operation::<&mut D>(root), data).map(drop)
     }
 }
 

@@ -142,7 +142,7 @@ impl Engine {
                 });
             }
         }
-        if item.reals == 0 { Ok(None) } else { transpose::recording_for(caller, slots) }
+        if item.reals == 0 { Ok(None) } else { transpose::recording_for(caller, slots.has_active()) }
     }
 
     /// MPI's call. `send` and `receive` are the buffers' own memory, where MPI can use it.

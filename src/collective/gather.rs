@@ -51,7 +51,7 @@ impl Communicator {
     }
 }
 
-fn spec(root: Root) -> Spec {
+pub(crate) fn spec(root: Root) -> Spec {
     Spec::new("gather", plan).root(root).receiving_blocks()
 }
 

@@ -25,4 +25,8 @@ mod transpose;
 
 pub use blocks::{Blocked, Blocks};
 pub use buffer::{InPlace, ReceiveBuffer, SendBuffer};
+pub(crate) use gather::spec as gather_spec;
 pub use root::Root;
+pub(crate) use scatter::spec as scatter_spec;
+pub(crate) use timing::{Collective, Pair};
+pub(crate) use transpose::recording_for;

@@ -13,17 +13,17 @@ use crate::op::{Op, Reduction};
 
 /// A collective, and its arguments apart from the buffers.
 #[derive(Clone, Copy)]
-pub(super) struct Spec {
-    pub kind: &'static str,
-    pub plan: fn(&Arguments<'_>, &mut Plan) -> Result<()>,
-    pub root: Option<Root>,
-    pub reduction: Option<Reduction>,
+pub(crate) struct Spec {
+    pub(super) kind: &'static str,
+    pub(super) plan: fn(&Arguments<'_>, &mut Plan) -> Result<()>,
+    pub(super) root: Option<Root>,
+    pub(super) reduction: Option<Reduction>,
     /// Whether the send and the receive buffer may have [`Blocks`].
-    pub takes_blocks: [bool; 2],
+    pub(super) takes_blocks: [bool; 2],
 }
 
 impl Spec {
-    pub fn new(kind: &'static str, plan: fn(&Arguments<'_>, &mut Plan) -> Result<()>) -> Self {
+    pub(super) fn new(kind: &'static str, plan: fn(&Arguments<'_>, &mut Plan) -> Result<()>) -> Self {
         Self { kind, plan, root: None, reduction: None, takes_blocks: [false; 2] }
     }
 

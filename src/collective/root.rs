@@ -65,7 +65,7 @@ impl From<usize> for Root {
 impl Communicator {
     /// For a call that sizes its own result, and so needs both ends in one group: whether this rank is the root.
     #[track_caller]
-    pub(super) fn root_within(&self, root: usize, call: &'static str) -> Result<(bool, Root)> {
+    pub(crate) fn root_within(&self, root: usize, call: &'static str) -> Result<(bool, Root)> {
         if self.context.is_intercommunicator() {
             return Err(error!(InvalidArgument, "on an intercommunicator, use the call that ends in `_into`")
                 .at(Site::here(call)));

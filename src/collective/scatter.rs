@@ -41,7 +41,7 @@ impl Communicator {
     }
 }
 
-fn spec(root: Root) -> Spec {
+pub(crate) fn spec(root: Root) -> Spec {
     Spec::new("scatter", plan).root(root).sending_blocks()
 }
 

@@ -19,7 +19,7 @@ use crate::{Communicator, Status};
 type Sides<'a, S, R> = (Option<Parts<'a, &'a S>>, Parts<'a, &'a mut R>);
 
 /// How the send and the receive buffer are found in a request's buffer `B`.
-pub(super) trait Access<B> {
+pub(crate) trait Access<B> {
     type Item: Element;
     type Send: Data<Item = Self::Item> + ?Sized;
     type Receive: DataMut<Item = Self::Item> + ?Sized;
@@ -30,7 +30,7 @@ pub(super) trait Access<B> {
 }
 
 /// A pair of a send buffer and a receive buffer `R`, owned or borrowed.
-pub(super) struct Pair<E, R: ?Sized>(PhantomData<E>, PhantomData<R>);
+pub(crate) struct Pair<E, R: ?Sized>(PhantomData<E>, PhantomData<R>);
 
 impl<E: Element, S: SendBuffer<E>, R: ReceiveBuffer<E> + ?Sized, P: BorrowMut<R>> Access<(S, P)> for Pair<E, R> {
     type Item = E;
@@ -77,7 +77,7 @@ impl Access<()> for Nothing {
     }
 }
 
-pub(super) struct Collective<A> {
+pub(crate) struct Collective<A> {
     engine: Engine,
     access: PhantomData<A>,
 }
@@ -102,7 +102,11 @@ fn erased<S: Data + ?Sized, R: DataMut + ?Sized, T>(
 
 impl<A: Access<B>, B> Operation<B> for Collective<A> {
     const ROLE: Role = Role::Collective;
-    const IS_RECORDED: bool = A::Item::SIGNATURE.reals > 0;
+
+    #[inline]
+    fn is_recorded() -> bool {
+        A::Item::SIGNATURE.reals > 0
+    }
 
     fn check(&mut self, caller: &Caller, buffers: &mut B) -> Result<()> {
         erased(&A::sides(buffers), |buffers| self.engine.plan(caller, buffers))

@@ -35,6 +35,10 @@ impl Slots {
         self.ends.push(self.runs.len());
     }
 
+    pub fn has_active(&self) -> bool {
+        has_active(&self.runs)
+    }
+
     fn of_block(&self, block: usize) -> &[Run] {
         &self.runs[block.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[block]]
     }
@@ -46,9 +50,8 @@ fn poison(record: &Record, caller: &Caller, error: Error) -> Error {
     error
 }
 
-/// The recording that a collective which sends these slots belongs to.
-pub(super) fn recording_for(caller: &Caller, sent: &Slots) -> Result<Option<Rc<Record>>> {
-    let is_active = has_active(&sent.runs);
+/// The recording that a collective of `Real`s belongs to. `is_active` is whether this rank sends variables.
+pub(crate) fn recording_for(caller: &Caller, is_active: bool) -> Result<Option<Rc<Record>>> {
     match caller.recorder().required(is_active)? {
         Some(record) if record.includes_all(&caller.context.membership) => Ok(Some(record)),
         Some(record) if is_active => Err(poison(

@@ -206,13 +206,6 @@ impl Call<'_> {
 
     /// Runs the calls to their ends by polling, with `meanwhile` in between.
     pub fn run_together<const N: usize>(calls: [Call<'_>; N], mut meanwhile: impl FnMut()) -> Result<[Outcome; N]> {
-        /// Whatever happens, the borrowed memory is not given back before MPI is done with it.
-        struct Landing(Handle);
-        impl Drop for Landing {
-            fn drop(&mut self) {
-                let _ = self.0.cancel().and_then(|()| self.0.wait());
-            }
-        }
         let mut landings = [(); N].map(|()| Landing(Handle::default()));
         for (call, landing) in calls.into_iter().zip(&mut landings) {
             // SAFETY: `Landing` waits before this function returns or unwinds.
@@ -224,6 +217,31 @@ impl Call<'_> {
             }
         }
         Ok(landings.each_ref().map(|landing| landing.0.outcome()))
+    }
+
+    /// Starts the calls, runs `action`, and then waits for them.
+    pub fn run_around<T>(calls: impl Iterator<Item = Result<Self>>, action: impl FnOnce() -> T) -> Result<T> {
+        let mut landings = Vec::new();
+        for call in calls {
+            // SAFETY: `Landing` waits before this function returns or unwinds.
+            unsafe { call?.start(&mut landings.push_mut(Landing(Handle::default())).0) }?;
+        }
+        let result = action();
+        landings.iter_mut().try_for_each(|landing| landing.0.wait().and_then(|()| landing.0.outcome().check()))?;
+        Ok(result)
+    }
+}
+
+/// Whatever happens, borrowed memory is not given back before MPI is done with it.
+struct Landing(Handle);
+
+impl Drop for Landing {
+    fn drop(&mut self) {
+        if std::thread::panicking() && !self.0.has_landed() {
+            // The partner may never come. The panic has been printed, and would end the job anyway.
+            super::abort();
+        }
+        let _ = self.0.cancel().and_then(|()| self.0.wait());
     }
 }
 

@@ -10,8 +10,8 @@ use crate::error::{At, Error, Result, ensure, error};
 use crate::ffi::{Call, Outcome, Unit};
 use crate::pool::Bytes;
 use crate::request::{self, Operation, Role, Timing};
-use crate::wire::{ItemsMut, Run, Stamp, blank, check_writable, direct_bytes_mut, scalar_name};
-use crate::{Communicator, Request, Status};
+use crate::wire::{ItemsMut, Stamp, blank, check_writable, direct_bytes_mut, scalar_name};
+use crate::{Communicator, Request, Status, traffic};
 
 impl Communicator {
     /// Receives into `data`. A shorter message fills its front, and a longer one is an error.
@@ -53,7 +53,7 @@ impl Communicator {
     }
 }
 
-pub(super) struct Receive {
+pub(crate) struct Receive {
     from: Source,
     /// The message, if a probe has matched it.
     taken: Option<Box<Taken>>,
@@ -67,14 +67,18 @@ impl Receive {
         Self { from, taken: None, staged: None }
     }
 
-    pub fn matched(taken: Taken) -> Self {
+    pub(super) fn matched(taken: Taken) -> Self {
         Self { taken: Some(Box::new(taken)), ..Self::new(Source::NOBODY) }
     }
 }
 
 impl<D: DataMut> Operation<D> for Receive {
     const ROLE: Role = Role::Receive;
-    const IS_RECORDED: bool = D::Item::SIGNATURE.reals > 0;
+
+    #[inline]
+    fn is_recorded() -> bool {
+        D::Item::SIGNATURE.reals > 0
+    }
 
     #[inline]
     fn check(&mut self, caller: &Caller, data: &mut D) -> Result<()> {
@@ -99,6 +103,7 @@ impl<D: DataMut> Operation<D> for Receive {
 
     #[inline]
     fn end(&mut self, caller: &Caller, data: &mut D, outcome: Outcome) -> Result<Status> {
+        count_arrival(outcome);
         match self.staged.take() {
             Some(mut staged) => deliver(caller, data, &mut staged, outcome),
             None => {
@@ -109,9 +114,7 @@ impl<D: DataMut> Operation<D> for Receive {
     }
 
     fn discard(&mut self, caller: &Caller, outcome: Outcome) {
-        if let Some(staged) = self.staged.take() {
-            discard(caller, &staged, outcome);
-        }
+        discard(caller, &self.staged.take().unwrap_or_default(), outcome);
     }
 }
 
@@ -193,24 +196,20 @@ fn deliver(caller: &Caller, data: &mut dyn ItemsMut, staged: &mut [u8], outcome:
     let item = data.signature();
     let status = inspect(item, data.count(), staged, outcome)?;
     let (items, values) = (0..status.count(), &staged[if item.has_derivatives() { Stamp::BYTES } else { 0 }..]);
-    match Stamp::read(staged)
-        .filter(|_| item.has_derivatives() && status.source().is_some())
-        .and_then(|stamp| stamp.origin)
-    {
-        Some(origin) => {
-            let (reals, unpack) = (items.len() * item.reals, |is_active| data.unpack(items, values, is_active));
-            caller.recorder().record_receive(caller.site, origin, reals, caller.hints.strict, unpack)?;
-        }
-        None => drop(data.unpack(items, values, false)),
-    }
+    let stamp = Stamp::read(staged).filter(|_| item.has_derivatives() && status.source().is_some());
+    let (reals, unpack) = (items.len() * item.reals, |is_active| data.unpack(items, values, is_active));
+    caller.record_receive(stamp.and_then(|stamp| stamp.origin), reals, unpack)?;
     Ok(status)
 }
 
 /// Records that a message was thrown away, so that its sender gets zero.
-pub(super) fn discard(caller: &Caller, bytes: &[u8], outcome: Outcome) {
+pub(crate) fn discard(caller: &Caller, bytes: &[u8], outcome: Outcome) {
+    count_arrival(outcome);
     let stamp = Stamp::read(bytes).filter(|_| outcome.envelope.is_some());
-    if let Some(origin) = stamp.and_then(|stamp| stamp.origin) {
-        // If it cannot be recorded, the sweep reports the message as never received.
-        let _ = caller.recorder().record_receive(caller.site, origin, 0, Some(false), |_| Run::default());
-    }
+    caller.recorder().record_discarded(caller.site, stamp.and_then(|stamp| stamp.origin));
+}
+
+#[inline]
+pub(crate) fn count_arrival(outcome: Outcome) {
+    traffic::count_messages(-i64::from(outcome.envelope.is_some()));
 }

@@ -9,7 +9,7 @@ use crate::ffi::{Call, Mode, Outcome, Unit};
 use crate::pool::{Bytes, Pooled};
 use crate::request::{self, Operation, Role, Timing};
 use crate::wire::{Items, Run, Stamp, direct_bytes};
-use crate::{Communicator, Request, Status};
+use crate::{Communicator, Request, Status, traffic};
 
 impl Communicator {
     /// Sends `data`, and returns once it may be changed.
@@ -55,8 +55,8 @@ impl Communicator {
     }
 }
 
-pub(super) struct Send {
-    to: To,
+pub(crate) struct Send {
+    pub to: To,
     staged: Bytes,
 }
 
@@ -73,13 +73,17 @@ impl Send {
             SendMode::Synchronous => Mode::Synchronous,
             SendMode::Ready => Mode::Ready,
         };
-        Ok(Call::Send { comm: &caller.context.raw, bytes, unit, to: to.peer(&caller.context)?, mode })
+        let peer = to.peer(&caller.context)?;
+        unit.count(bytes.len())?;
+        traffic::count_messages(to.rank.is_some().into());
+        Ok(Call::Send { comm: &caller.context.raw, bytes, unit, to: peer, mode })
     }
 
     /// Packs and records the data, which is then free again.
     pub fn begin_staged<'a>(&'a mut self, caller: &'a Caller, data: &dyn Items) -> Result<Call<'a>> {
         let (context, item, count) = (&caller.context, data.signature(), data.count());
-        let (peer, unit) = (self.to.peer(context)?, Unit::of(item.basic));
+        let unit = Unit::of(item.basic);
+        self.to.peer(context)?;
         let Some(rank) = self.to.rank else { return Self::call(self.to, caller, &[], unit) };
         let header = if item.has_derivatives() { Stamp::BYTES } else { 0 };
         let size = count.saturating_mul(item.bytes).saturating_add(header);
@@ -90,21 +94,41 @@ impl Send {
         slots.clear();
         data.pack(0..count, &mut self.staged[header..], &mut slots);
         if item.has_derivatives() {
-            let (limit, world_rank) = (caller.hints.sweep_time_limit, context.membership.peers()[rank]);
-            let origin = caller.recorder().record_send(caller.site, limit, world_rank, self.to.tag, &slots)?;
-            Stamp::new(item, count, origin).write(&mut self.staged);
+            Stamp::new(item, count, caller.record_send(rank, self.to.tag, &slots)?).write(&mut self.staged);
         }
-        if self.to.mode == SendMode::Buffered {
-            context.job.buffered_sends.borrow_mut().send(&context.raw, std::mem::take(&mut self.staged), unit, peer)?;
-            return Ok(Call::Nothing);
+        self.send_staged(caller, unit)
+    }
+
+    /// Sends a message that has been packed elsewhere.
+    pub fn begin_packed<'a>(&'a mut self, caller: &'a Caller, message: Bytes) -> Result<Call<'a>> {
+        self.staged = message;
+        self.send_staged(caller, Unit::words())
+    }
+
+    fn send_staged<'a>(&'a mut self, caller: &'a Caller, unit: Unit) -> Result<Call<'a>> {
+        if self.to.mode != SendMode::Buffered || self.to.rank.is_none() {
+            return Self::call(self.to, caller, &self.staged, unit);
         }
-        Self::call(self.to, caller, &self.staged, unit)
+        let (context, message) = (&caller.context, std::mem::take(&mut self.staged));
+        context.job.buffered_sends.borrow_mut().send(&context.raw, message, unit, self.to.peer(context)?)?;
+        traffic::count_messages(1);
+        Ok(Call::Nothing)
+    }
+
+    #[inline]
+    pub fn finish(&mut self, outcome: Outcome) -> Result<Status> {
+        self.staged = Bytes::default();
+        outcome.check().map(|()| Status::default())
     }
 }
 
 impl<D: Data> Operation<D> for Send {
     const ROLE: Role = Role::Send;
-    const IS_RECORDED: bool = D::Item::SIGNATURE.reals > 0;
+
+    #[inline]
+    fn is_recorded() -> bool {
+        D::Item::SIGNATURE.reals > 0
+    }
 
     fn check(&mut self, caller: &Caller, _: &mut D) -> Result<()> {
         self.to.peer(&caller.context).map(drop)
@@ -121,7 +145,6 @@ impl<D: Data> Operation<D> for Send {
 
     #[inline]
     fn end(&mut self, _: &Caller, _: &mut D, outcome: Outcome) -> Result<Status> {
-        self.staged = Bytes::default();
-        outcome.check().map(|()| Status::default())
+        self.finish(outcome)
     }
 }

@@ -29,6 +29,9 @@ pub(crate) fn is_idle() -> bool {
 }
 
 pub(crate) fn advance() {
+    if is_idle() {
+        return;
+    }
     for index in 0.. {
         let Some(work) = WORK.with_borrow(|all| all.get(index).cloned()) else { break };
         work.upgrade().inspect(|work| work.advance());

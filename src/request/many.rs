@@ -35,6 +35,8 @@ pub trait Progress {
     fn wait(&mut self) -> Result<Status>;
     fn check_start(&self) -> Result<()>;
     fn start(&mut self) -> Result<()>;
+    /// Cancels it if it is open and of a kind that can be, and says whether it did.
+    fn cancel_if_possible(&mut self) -> Result<bool>;
 }
 
 impl<B: 'static> Pending for Request<B> {
@@ -59,7 +61,7 @@ impl<P: Pending + ?Sized> Pending for Box<P> {
 }
 
 #[inline]
-fn each<P: Pending>(requests: &mut [P]) -> impl Iterator<Item = &mut dyn Progress> {
+pub(super) fn each<P: Pending>(requests: &mut [P]) -> impl Iterator<Item = &mut dyn Progress> {
     requests.iter_mut().map(|request| request.progress(Private))
 }
 
@@ -153,6 +155,12 @@ pub fn test_any<P: Pending>(requests: &mut [P]) -> Result<Option<(usize, Status)
 #[track_caller]
 pub fn test_some<P: Pending>(requests: &mut [P]) -> Result<Vec<(usize, Status)>> {
     look(requests, Site::here("test_some"))?;
+    complete_ready(requests).collect()
+}
+
+/// As [`test_some`], from inside the background work.
+pub(super) fn take_finished<P: Pending>(requests: &mut [P], site: Site) -> Result<Vec<(usize, Status)>> {
+    drive(requests, Until::Now, site)?;
     complete_ready(requests).collect()
 }
 

@@ -29,8 +29,9 @@ pub(crate) enum Role {
 /// One MPI call on the buffers `B`, with what it packs, unpacks and records.
 pub(crate) trait Operation<B> {
     const ROLE: Role;
+
     /// Whether it moves `Real`s, so that a sweep must not cut it.
-    const IS_RECORDED: bool;
+    fn is_recorded() -> bool;
 
     /// Checks the arguments, and changes nothing.
     fn check(&mut self, caller: &Caller, buffers: &mut B) -> Result<()>;
@@ -67,7 +68,7 @@ pub(crate) trait Task<B> {
     /// These three are called only while the task is not open.
     fn buffers(&self) -> &B;
     fn buffers_mut(&mut self) -> &mut B;
-    fn release(self: Box<Self>) -> B;
+    fn release(self: Box<Self>) -> Option<B>;
 }
 
 struct Job<O, B> {
@@ -113,27 +114,33 @@ impl<O: Operation<B> + 'static, B: 'static> Task<B> for Slot<O, B> {
         &mut self.as_mut().expect(FILLED).buffers
     }
 
-    fn release(mut self: Box<Self>) -> B {
-        let job = self.take().expect(FILLED);
+    fn release(mut self: Box<Self>) -> Option<B> {
+        let job = self.take();
         keep_box(self);
-        job.buffers
+        job.map(|job| job.buffers)
     }
 }
 
 #[inline]
-pub(crate) fn run_blocking<O: Operation<B>, B>(caller: &Caller, mut operation: O, mut buffers: B) -> Result<Status> {
-    let call = operation.begin(caller, &mut buffers, Timing::Blocking).at(caller.site)?;
+pub(crate) fn run_blocking<O: Operation<B>, B>(caller: &Caller, operation: O, mut buffers: B) -> Result<Status> {
+    run_lending(caller, operation, &mut buffers)
+}
+
+/// As [`run_blocking`], for a caller that needs the buffers afterwards.
+#[inline]
+pub(crate) fn run_lending<O: Operation<B>, B>(caller: &Caller, mut operation: O, buffers: &mut B) -> Result<Status> {
+    let call = operation.begin(caller, buffers, Timing::Blocking).at(caller.site)?;
     // MPI does not match a blocking collective with a nonblocking one, so that cannot be polled.
     let is_polled = O::ROLE != Role::Collective && !background::is_idle();
     let outcome = if is_polled { background::run_beside([call]).map(|[outcome]| outcome) } else { call.run() };
-    outcome.and_then(|outcome| operation.end(caller, &mut buffers, outcome)).at(caller.site)
+    outcome.and_then(|outcome| operation.end(caller, buffers, outcome)).at(caller.site)
 }
 
 #[inline]
 fn idle<O: Operation<B> + 'static, B: 'static>(caller: Caller, operation: O, buffers: B) -> Request<B> {
     let mut slot = spare_box::<Slot<O, B>>();
     *slot = Some(Job { caller, operation, buffers });
-    Request::new(slot, O::ROLE, O::IS_RECORDED)
+    Request::new(slot, O::ROLE, O::is_recorded())
 }
 
 #[inline]

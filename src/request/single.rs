@@ -8,7 +8,7 @@ use crate::adjoint::Ticket;
 use crate::error::{At, Result, Site, ensure, error};
 use crate::ffi::{Flight, Handle};
 use crate::hints::Level;
-use crate::{Hints, Status};
+use crate::{Hints, Status, traffic};
 
 /// A nonblocking or persistent operation, which owns its buffer `B` and so has no lifetime.
 ///
@@ -68,11 +68,17 @@ impl<B: 'static> Request<B> {
         self.is_persistent = false;
         match self.launch() {
             Ok(()) => Ok(self),
-            Err(error) => Err(match self.flight.take_state() {
-                Some(task) => error.with_buffer(task.release()),
+            Err(error) => Err(match self.flight.take_state().and_then(Task::release) {
+                Some(buffer) => error.with_buffer(buffer),
                 None => error,
             }),
         }
+    }
+
+    /// As [`started_once`](Self::started_once), for a buffer that an error cannot hold.
+    pub(super) fn started(mut self) -> Result<Self> {
+        self.is_persistent = false;
+        self.launch().map(|()| self)
     }
 
     #[inline]
@@ -82,6 +88,7 @@ impl<B: 'static> Request<B> {
         self.flight.launch(|task| task.begin()).at(self.site)?;
         self.ticket = recording.map(|recording| recording.open_request(self.site));
         self.is_open = true;
+        traffic::count_requests(1);
         Ok(())
     }
 
@@ -190,7 +197,7 @@ impl<B: 'static> Request<B> {
     #[inline]
     pub fn into_data(mut self) -> Result<B> {
         self.wait()?;
-        Ok(self.flight.take_state().expect("it has landed").release())
+        Ok(self.flight.take_state().and_then(Task::release).expect("it has completed"))
     }
 
     /// Sets a hint for the starts to come, which wins over the communicator's and the recording's.
@@ -240,6 +247,7 @@ impl<B: 'static> Progress for Request<B> {
     #[inline]
     fn complete(&mut self) -> Result<Status> {
         let outcome = self.flight.handle().outcome();
+        traffic::count_requests(-1);
         (self.is_open, self.ticket, self.status) = (false, None, Status::default());
         self.status = self.flight.state_mut().expect("it has landed").end(outcome).at(self.site)?;
         Ok(self.status)
@@ -259,11 +267,17 @@ impl<B: 'static> Progress for Request<B> {
     fn start(&mut self) -> Result<()> {
         self.start()
     }
+
+    fn cancel_if_possible(&mut self) -> Result<bool> {
+        let is_possible = self.is_open && matches!(self.role, Role::Receive | Role::Composite);
+        is_possible.then(|| self.cancel()).transpose().map(|_| is_possible)
+    }
 }
 
 impl<B: 'static> Request<B> {
     #[cold]
     fn abandon(&mut self) {
+        traffic::count_requests(-1);
         let handle = self.flight.handle();
         let is_taken_back = match self.role {
             Role::Receive => handle.cancel().and_then(|()| handle.wait()).is_ok(),

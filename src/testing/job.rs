@@ -126,6 +126,9 @@ impl Job {
             "main" => command.args(env::args_os().skip(1)),
             test => command.args([test, "--exact", "--nocapture", "--include-ignored", "--quiet"]),
         };
+        // Open MPI's launchers race each other for their common folder.
+        let session = tempfile::tempdir()?;
+        command.env("OMPI_MCA_orte_tmpdir_base", session.path());
         command.envs(self.variables.iter().cloned()).env(EARLIER_OUTPUTS, earlier.path());
         let mut job = command.stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()?;
         let status = wait_at_most(&mut job, self.time_limit);

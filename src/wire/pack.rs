@@ -24,6 +24,14 @@ impl<'a> Packer<'a> {
         Self { bytes, lookup: Lookup::new(), slots: RunWriter::new(runs) }
     }
 
+    #[inline]
+    pub fn elements<E: Element>(&mut self, elements: &[E]) {
+        match ffi::bytes_of(elements) {
+            Some(own) => self.bytes.split_off_mut(..own.len()).expect("there is room").copy_from_slice(own),
+            None => elements.iter().for_each(|element| E::write_fields(element, self)),
+        }
+    }
+
     /// Completes the list of slots.
     #[inline]
     pub fn finish(mut self) {
@@ -56,6 +64,26 @@ impl<'a> Unpacker<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8], fresh: Option<Fresh>) -> Self {
         Self { bytes, fresh }
+    }
+
+    /// For `reals` new variables if `is_active`, with their slots.
+    #[inline]
+    pub fn numbering(bytes: &'a [u8], reals: usize, is_active: bool) -> (Self, Run) {
+        let fresh = if is_active && reals > 0 { hook::fresh(reals) } else { None };
+        let slots = Run::consecutive(fresh.as_ref().map_or(0, Fresh::first_slot), reals);
+        (Self::new(bytes, fresh), slots)
+    }
+
+    pub fn bytes_left(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub fn elements<E: Element>(&mut self, elements: &mut [E]) {
+        match ffi::bytes_of_mut(elements) {
+            Some(own) => own.copy_from_slice(self.bytes.split_off(..own.len()).expect("the length was checked")),
+            None => elements.iter_mut().for_each(|element| *element = E::read_fields(self)),
+        }
     }
 }
 
@@ -150,10 +178,7 @@ impl<D: Data> Items for D {
 
 impl<D: DataMut> ItemsMut for D {
     fn unpack(&mut self, range: Range<usize>, bytes: &[u8], is_active: bool) -> Run {
-        let reals = range.len() * D::Item::SIGNATURE.reals;
-        let fresh = if is_active && reals > 0 { hook::fresh(reals) } else { None };
-        let slots = Run::consecutive(fresh.as_ref().map_or(0, Fresh::first_slot), reals);
-        let mut unpacker = Unpacker::new(bytes, fresh);
+        let (mut unpacker, slots) = Unpacker::numbering(bytes, range.len() * D::Item::SIGNATURE.reals, is_active);
         D::for_each_mut(self, range, |item| *item = D::Item::read_fields(&mut unpacker));
         slots
     }

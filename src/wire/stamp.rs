@@ -2,6 +2,8 @@
 
 use ampi_tape::hook::Signature;
 
+use crate::error::{Result, error};
+
 /// A recording, as all its ranks know it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RecordingId {
@@ -21,6 +23,15 @@ pub(crate) struct Origin {
     pub message: u64,
 }
 
+/// What a message holds, if not flat data. It is kept in the top bits of the width of `Real`.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub(crate) enum Form {
+    Structure = 1 << 31,
+    Content = 1 << 30,
+}
+
+#[derive(Clone, Copy)]
 pub(crate) struct Stamp {
     /// The widths of the values of `Real` and of `Dual`.
     scalar: [u32; 2],
@@ -37,6 +48,27 @@ impl Stamp {
 
     pub fn new(item: &Signature, count: usize, origin: Option<Origin>) -> Self {
         Self { scalar: scalar_of(item), types: item.sequence.repeated(count).hash, origin }
+    }
+
+    /// For a whole structure, or its content alone, whose types have this hash.
+    pub fn of_form(form: Form, scalars: &Signature, types: u64, origin: Option<Origin>) -> Self {
+        let [reals, duals] = scalar_of(scalars);
+        Self { scalar: [reals | form as u32, duals], types, origin }
+    }
+
+    /// Checks that `bytes`, from `source`, begin with a stamp that has this one's form and scalar.
+    pub fn read_like(&self, bytes: &[u8], source: usize) -> Result<Self> {
+        match Self::read(bytes) {
+            Some(stamp) if stamp.scalar == self.scalar => Ok(stamp),
+            other => {
+                let (sent, wanted) = (other.map_or("plain data".into(), |it| it.scalar_name()), self.scalar_name());
+                Err(error!(TypeMismatch, "rank {source} sent {sent}, and this side receives {wanted}"))
+            }
+        }
+    }
+
+    pub fn has_types_of(&self, other: &Self) -> bool {
+        self.types == other.types
     }
 
     pub fn write(&self, bytes: &mut [u8]) {
@@ -79,7 +111,12 @@ fn scalar_of(item: &Signature) -> [u32; 2] {
 }
 
 fn name(scalar: [u32; 2]) -> String {
+    let inside = |form: Form| name([scalar[0] & !(form as u32), scalar[1]]);
     match scalar {
+        [words, _] if words & Form::Structure as u32 != 0 => format!("a structure of {}", inside(Form::Structure)),
+        [words, _] if words & Form::Content as u32 != 0 => {
+            format!("a structure's content of {}", inside(Form::Content))
+        }
         [0, 0] => "plain data".into(),
         [0, 2] => "Dual".into(),
         [0, words] => format!("Dual of {words} words"),

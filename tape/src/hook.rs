@@ -11,6 +11,7 @@ use crate::engine::reverse::Loan;
 use crate::engine::{record, stack};
 pub use crate::external::entry::{Registration, attach, untaped};
 use crate::scalar::{Parts, Private};
+pub use crate::shape::{flatten, refill};
 pub use crate::structure::{Cursor, Description, Flaw, Outline, Source, Visitor, VisitorMut, Walked};
 use crate::variables::Variables;
 use crate::{Error, ErrorKind, Real, Result, Scalar, Tape, Value};
@@ -131,9 +132,18 @@ pub fn charge(bytes: isize) {
     stack::with_innermost(|recording| recording.charge(bytes));
 }
 
+/// Runs `action` with the innermost tape's pauses lifted, unless that tape is in the middle of a sweep.
+pub fn unpaused(action: impl FnOnce()) {
+    let lift = |it: &mut Recording| (!it.status.is_lent).then(|| (it.name, std::mem::take(&mut it.status.pauses)));
+    let Some((name, pauses)) = stack::with_innermost(lift).flatten() else { return };
+    action();
+    stack::with(|stack| stack.level(name).map(|level| stack.at(level).status.pauses += pauses));
+}
+
 /// The innermost named region that this thread is in, with any scalar and with or without a tape.
+#[inline]
 pub fn current_region() -> Option<Arc<str>> {
-    stack::try_with(|stack| stack.current_region().region).flatten()
+    stack::current_region()
 }
 
 /// A `T` without its identifier: the value type of a `Real`, and any other scalar itself.

@@ -116,12 +116,6 @@ impl Cursor {
         self.is_paused.get()
     }
 
-    /// Where the next entry's data goes.
-    #[inline(always)]
-    pub fn free(&self) -> *mut u64 {
-        self.free.get()
-    }
-
     /// Whether an entry with `data` words before its header can be written.
     #[inline(always)]
     pub fn has_room(&self, data: usize) -> bool {

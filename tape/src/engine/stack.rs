@@ -67,6 +67,12 @@ pub fn peek<R>(look: impl FnOnce(&Recording) -> R) -> Option<R> {
     STACK.try_with(|stack| stack.borrow_mut().innermost().map(|recording| look(recording))).ok().flatten()
 }
 
+/// The name of the innermost region that has one.
+#[inline]
+pub fn current_region() -> Option<std::sync::Arc<str>> {
+    STACK.try_with(|stack| stack.borrow().current_region().region).ok().flatten()
+}
+
 /// Whether `id` is a variable of an open recording of any thread.
 pub fn is_live(id: Id) -> bool {
     id != CONSTANT && (cursor::with(|cursor| cursor.window().slot(id).is_some()) || ids::is_live_anywhere(id))

@@ -47,14 +47,14 @@ pub fn constants<T: Scalar, S: Shape<Scalar = f64> + ?Sized>(shape: &S) -> S::Wi
 }
 
 /// `f` of each scalar of `shape`, in a row.
-pub(crate) fn flatten<S: Shape + ?Sized, T>(shape: &S, mut f: impl FnMut(S::Scalar) -> T) -> Vec<T> {
+pub fn flatten<S: Shape + ?Sized, T>(shape: &S, mut f: impl FnMut(S::Scalar) -> T) -> Vec<T> {
     let mut row = Vec::with_capacity(count(shape));
     S::for_each_scalar(shape, &mut |x| row.push(f(x)));
     row
 }
 
 /// The structure of `shape`, holding the scalars of `row`.
-pub(crate) fn refill<S: Shape + ?Sized, T: Scalar>(shape: &S, row: impl IntoIterator<Item = T>) -> S::With<T> {
+pub fn refill<S: Shape + ?Sized, T: Scalar>(shape: &S, row: impl IntoIterator<Item = T>) -> S::With<T> {
     let mut row = row.into_iter();
     S::map_scalars(shape, &mut |_| row.next().expect("a `Shape` maps as many scalars as it visits"))
 }

@@ -1,0 +1,59 @@
+//! The blocking broadcast of a structure, which costs O(log P) both ways.
+
+use ampi_tape::Structure;
+
+use super::parcel::{FAILED, Header, Parcel};
+use super::rooted::{Rooted, Spread};
+use crate::adjoint::{Flow, Rule, Schedule};
+use crate::collective::recording_for;
+use crate::context::Caller;
+use crate::error::{At, Result, error};
+use crate::wire::has_active;
+use crate::{Communicator, Root, request};
+
+impl Communicator {
+    /// Gives all ranks the root's structure. Those of other ranks are replaced, and may be `None`.
+    ///
+    /// ```
+    /// # ampi::testing::on_ranks(3, |world| {
+    /// let mut markers = (world.rank() == 0).then(|| vec![String::from("wall"), String::from("inlet")]);
+    /// world.broadcast_structure(&mut markers, 0)?;
+    /// assert_eq!(markers.unwrap(), ["wall", "inlet"]);
+    /// # Ok(()) });
+    /// ```
+    #[track_caller]
+    pub fn broadcast_structure<S: Structure>(&self, structure: &mut Option<S>, root: impl Into<Root>) -> Result<()> {
+        let (caller, root) = (self.caller("broadcast_structure"), root.into());
+        match root.partner().filter(|_| !self.context.is_intercommunicator()) {
+            Some(root) => self.broadcast_within(&caller, structure, root).at(caller.site),
+            None => request::run_lending(&caller, Rooted::<S, Spread>::new(root), structure).map(drop),
+        }
+    }
+
+    fn broadcast_within<S: Structure>(&self, caller: &Caller, structure: &mut Option<S>, root: usize) -> Result<()> {
+        let missing = || error!(InvalidArgument, "the root has no structure to broadcast");
+        let parcel = (self.rank() == root).then(|| Parcel::pack(caller, structure.as_ref().ok_or_else(missing)?));
+        let mut words = [parcel.iter().flatten().next().map_or(FAILED, |parcel| parcel.header.words())];
+        caller.broadcast(&mut words, root.into())?;
+        let (header, mut body, slots) = match parcel.transpose()? {
+            Some(Parcel { header, body, slots }) => (header, body, Some(slots)),
+            None => {
+                let header = Header::read_unless_failed::<S>(&words[0], root)?;
+                (header, header.room::<S>(caller, root)?, None)
+            }
+        };
+        let key = self.context.upcoming_collective();
+        caller.broadcast(body.words_mut(), root.into())?;
+
+        let owed = slots.as_deref().filter(|slots| has_active(slots)).map_or(&[][..], Vec::as_slice);
+        let record = if header.reals > 0 { recording_for(caller, !owed.is_empty())? } else { None };
+        let (arrived, result) = slots.is_none().then(|| header.unpack(caller, &body, record.is_some())).unzip();
+        if let Some(record) = record {
+            let (schedule, result_reals) = (Schedule::SumTo(root), header.reals);
+            let flow = Flow { key, schedule, rule: Rule::Sum, operand: &[], owed, result_reals };
+            record.push_flow(caller.site, &self.context.membership, flow, result)?;
+        }
+        *structure = arrived.transpose()?.or(structure.take());
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! One structure on its way.
+
+use std::any::type_name;
+
+use ampi_tape::Structure;
+use ampi_tape::hook::Description;
+
+use crate::context::Caller;
+use crate::error::{Result, ensure, error};
+use crate::ffi::{Call, Peer, Unit};
+use crate::pool::{Bytes, Pooled};
+use crate::wire::{Form, Measured, Origin, Run, Stamp, Unpacker, build_structure};
+
+/// A [`Header`] as it travels.
+pub(super) type Words = [u64; 11];
+
+/// The header of a structure that its sender could not pack.
+pub(super) const FAILED: Words = [0; _];
+
+/// Whether a request of an `S` may move `Real`s.
+pub(super) fn has_reals<S: Structure + ?Sized>() -> bool {
+    Description::of::<S>().real_words > 0
+}
+
+/// What a receiver must know before the body comes. The body is the content, and then the outline.
+#[derive(Clone, Copy)]
+pub(super) struct Header {
+    stamp: Stamp,
+    /// The world rank and the tag that the body comes with.
+    sender: usize,
+    tag: i32,
+    content_bytes: usize,
+    outline_bytes: usize,
+    pub reals: usize,
+}
+
+fn stamp<S: Structure + ?Sized>(origin: Option<Origin>) -> Stamp {
+    let scalars = Description::of::<S>();
+    Stamp::of_form(Form::Structure, &scalars, scalars.sequence.hash, origin)
+}
+
+impl Header {
+    pub fn words(&self) -> Words {
+        let mut words = FAILED;
+        self.stamp.write(bytemuck::bytes_of_mut(&mut words));
+        let sizes = [self.sender, self.tag as usize, self.content_bytes, self.outline_bytes, self.reals];
+        words[Stamp::BYTES / 8..].copy_from_slice(&sizes.map(|size| size as u64));
+        words
+    }
+
+    /// `source` is the sender's rank, for errors.
+    pub fn read<S: Structure>(words: &Words, source: usize) -> Result<Self> {
+        let stamp = stamp::<S>(None).read_like(bytemuck::bytes_of(words), source)?;
+        let [.., sender, tag, content_bytes, outline_bytes, reals] = words.map(|word| word as usize);
+        Ok(Self { stamp, sender, tag: tag as i32, content_bytes, outline_bytes, reals })
+    }
+
+    /// As [`read`](Self::read), in a collective, where the sender may have failed.
+    pub fn read_unless_failed<S: Structure>(words: &Words, source: usize) -> Result<Self> {
+        ensure!(*words != FAILED, Mismatch, "rank {source} could not send its structure");
+        Self::read::<S>(words, source)
+    }
+
+    /// Room for the body, unless that is past the limit or of another type.
+    pub fn room<S: Structure>(&self, caller: &Caller, source: usize) -> Result<Bytes> {
+        let (size, limit) = (self.content_bytes.saturating_add(self.outline_bytes), limit(caller));
+        ensure!(
+            self.stamp.has_types_of(&stamp::<S>(None)),
+            TypeMismatch,
+            "the two sides used different types: what rank {source} sent is no `{}`",
+            type_name::<S>()
+        );
+        ensure!(
+            size <= limit.saturating_mul(2) && self.reals <= self.content_bytes / 8,
+            TooLarge,
+            "rank {source} sent a structure of {size} bytes, and `ampi_structure_limit` is {limit}"
+        );
+        Ok(Bytes::new(size.next_multiple_of(8)))
+    }
+
+    /// The structure, with new variables if `is_active`, and their slots.
+    pub fn unpack<S: Structure>(&self, caller: &Caller, body: &[u8], is_active: bool) -> (Result<S>, Run) {
+        let (content, outline) = body.split_at(self.content_bytes);
+        let (content, slots) = Unpacker::numbering(content, self.reals, is_active);
+        (build_structure(&outline[..self.outline_bytes], content, self.reals, limit(caller)), slots)
+    }
+
+    /// Takes the body off the private communicator. Its send was started before the header's.
+    fn fetch(&self, caller: &Caller, room: &mut [u8]) -> Result<()> {
+        let (comm, from) = (&caller.context.job.private, Peer::new(Some(self.sender), Some(self.tag)));
+        Call::Receive { comm, bytes: room, unit: Unit::words(), from }.run()?.check()
+    }
+
+    pub fn receive<S: Structure>(&self, caller: &Caller, source: usize) -> Result<S> {
+        let mut body = self.room::<S>(caller, source).inspect_err(|_| self.discard(caller))?;
+        self.fetch(caller, &mut body)?;
+        let mut structure = None;
+        caller.record_receive(self.stamp.origin, self.reals, |is_active| {
+            let (built, slots) = self.unpack(caller, &body, is_active);
+            structure = Some(built);
+            slots
+        })?;
+        structure.unwrap_or_else(|| Err(error!(InvalidState, "the structure was not unpacked")))
+    }
+
+    /// Throws the structure away, so that its sender gets zero.
+    pub fn discard(&self, caller: &Caller) {
+        // MPI reports that the body does not fit, and is done with it.
+        let _ = self.fetch(caller, &mut []);
+        caller.recorder().record_discarded(caller.site, self.stamp.origin);
+    }
+}
+
+fn limit(caller: &Caller) -> usize {
+    caller.context.settings.get().structure_limit()
+}
+
+/// A packed structure.
+pub(super) struct Parcel {
+    pub header: Header,
+    pub body: Bytes,
+    pub slots: Pooled<Vec<Run>>,
+}
+
+impl Parcel {
+    pub fn pack<S: Structure + ?Sized>(caller: &Caller, structure: &S) -> Result<Self> {
+        let mut measured = Measured::of(structure, limit(caller))?;
+        let (content_bytes, outline_bytes) = (measured.bytes, measured.outline.len());
+        let size = (content_bytes + outline_bytes).next_multiple_of(8);
+        Unit::words().count(size)?;
+        let mut body = Bytes::new(size);
+        let slots = measured.pack(structure, &mut body)?;
+        body[content_bytes..][..outline_bytes].copy_from_slice(&measured.outline);
+        let (stamp, sender) = (stamp::<S>(None), caller.context.membership.own() as usize);
+        let header = Header { stamp, sender, tag: 0, content_bytes, outline_bytes, reals: measured.reals };
+        Ok(Self { header, body, slots })
+    }
+
+    /// Records the message and sends the body to `rank`. The caller sends the header that this returns.
+    pub fn dispatch(mut self, caller: &Caller, rank: usize, tag: i32) -> Result<Words> {
+        let context = &caller.context;
+        self.header.stamp.origin = caller.record_send(rank, tag, &self.slots)?;
+        self.header.tag = context.job.next_body_tag();
+        context.job.post(self.body, context.membership.peers()[rank], self.header.tag)?;
+        Ok(self.header.words())
+    }
+}

@@ -1,0 +1,24 @@
+//! What this process has under way, of any scalar. Summed over the ranks, it shows whether a step left anything behind.
+
+use std::cell::Cell;
+
+thread_local! {
+    static UNRECEIVED: Cell<i64> = const { Cell::new(0) };
+    static OPEN_REQUESTS: Cell<i64> = const { Cell::new(0) };
+}
+
+/// 1 for a message that is sent, and -1 for one that is received.
+#[inline]
+pub(crate) fn count_messages(change: i64) {
+    UNRECEIVED.set(UNRECEIVED.get() + change);
+}
+
+#[inline]
+pub(crate) fn count_requests(change: i64) {
+    OPEN_REQUESTS.set(OPEN_REQUESTS.get() + change);
+}
+
+/// Messages sent less messages received, and open requests.
+pub(crate) fn balance() -> [i64; 2] {
+    [UNRECEIVED.get(), OPEN_REQUESTS.get()]
+}

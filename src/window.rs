@@ -1,0 +1,226 @@
+//! One-sided access between fences.
+//!
+//! The calls of an epoch are queued, and exchanged as messages at its closing fence. That gives them their adjoints,
+//! and plain data still goes uncopied.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use ampi_tape::hook::Fold;
+use ampi_tape::{Data, DataMut, Element, Number};
+
+use crate::context::Caller;
+use crate::error::{At, Result, Site, ensure};
+use crate::ffi::Call;
+use crate::point_to_point::{Receive, Send};
+use crate::request::{self, Operation, Timing};
+use crate::wire::{blank, check_writable};
+use crate::{Communicator, Source, To};
+
+/// Numbers, or arrays of them, that the other ranks of a communicator can write, read and add to.
+///
+/// ```
+/// # ampi::testing::on_ranks(3, |world| {
+/// let mut window = world.window(vec![0.0, world.rank() as f64])?;
+/// let mut of_next = 0.0;
+/// window.epoch(|epoch| {
+///     epoch.accumulate(1.5, 0, 0)?;
+///     epoch.get(&mut of_next, (world.rank() + 1) % 3, 1)
+/// })?;
+/// assert_eq!(window.data()[0], [4.5, 0.0, 0.0][world.rank()]);
+/// assert_eq!(of_next, [1.0, 2.0, 0.0][world.rank()]);
+/// # Ok(()) });
+/// ```
+#[doc(alias = "MPI_Win")]
+pub struct Window<E> {
+    communicator: Communicator,
+    data: Vec<E>,
+    /// Each rank's number of elements.
+    sizes: Vec<usize>,
+}
+
+impl Communicator {
+    /// Opens `data` to the other ranks. It is collective, and the ranks' lengths may differ.
+    #[doc(alias = "MPI_Win_create", alias = "MPI_Win_allocate")]
+    #[track_caller]
+    pub fn window<E: Number>(&self, data: Vec<E>) -> Result<Window<E>> {
+        if let Err(error) = self.context.refuse_intercommunicator() {
+            return Err(error.at(Site::here("window")).with_buffer(data));
+        }
+        let communicator = self.duplicate()?;
+        Ok(Window { sizes: communicator.all_gather(&data.len())?, communicator, data })
+    }
+}
+
+impl<E: Number> Window<E> {
+    /// This rank's elements.
+    pub fn data(&self) -> &[E] {
+        &self.data
+    }
+
+    /// This rank's elements, to be changed.
+    pub fn data_mut(&mut self) -> &mut [E] {
+        &mut self.data
+    }
+
+    /// Closes the window, and gives its elements back.
+    #[doc(alias = "MPI_Win_free")]
+    pub fn into_data(self) -> Vec<E> {
+        self.data
+    }
+
+    /// Runs `calls` between two fences. It is collective, and all that any rank asked for is done when it returns.
+    ///
+    /// Gets see the window as it was before. Puts and sums then follow in the order of the ranks and of their calls.
+    /// If `calls` fails, what it had asked for is still done, so that no rank is left waiting.
+    #[doc(alias = "MPI_Win_fence")]
+    #[track_caller]
+    pub fn epoch<'a, T>(&mut self, calls: impl FnOnce(&mut Epoch<'a, E>) -> Result<T>) -> Result<T> {
+        let caller = self.communicator.caller("epoch");
+        let mut epoch = Epoch {
+            caller: caller.clone(),
+            sizes: self.sizes.clone(),
+            orders: vec![Vec::new(); self.sizes.len()],
+            writes: Vec::new(),
+            reads: Vec::new(),
+            element: PhantomData,
+        };
+        let result = calls(&mut epoch);
+        let orders = self.communicator.all_to_all_varcount(&epoch.orders)?;
+        let orders: Vec<(usize, Kind, Range<usize>)> = (orders.iter().enumerate())
+            .flat_map(|(rank, orders)| orders.iter().map(move |&(kind, start, end)| (rank, kind, start..end)))
+            .collect();
+        let served = self.serve_gets(&caller, &orders, epoch.reads);
+        let written = self.take_writes(&caller, &orders, epoch.writes);
+        result.and_then(|result| served.and(written).at(caller.site).map(|()| result))
+    }
+
+    fn serve_gets(&self, caller: &Caller, orders: &[(usize, Kind, Range<usize>)], reads: Vec<Read<'_>>) -> Result<()> {
+        let gets = orders.iter().filter(|(_, kind, _)| *kind == GET);
+        let mut replies: Vec<_> =
+            gets.map(|(rank, _, items)| outgoing(caller.clone(), &self.data[items.clone()], *rank, GET)).collect();
+        Call::run_around(replies.iter_mut().map(|reply| reply.begin()), || {
+            reads.into_iter().map(|read| read()).fold(Ok(()), Result::and)
+        })?
+    }
+
+    fn take_writes(
+        &mut self,
+        caller: &Caller,
+        orders: &[(usize, Kind, Range<usize>)],
+        mut writes: Vec<Box<dyn Outgoing + '_>>,
+    ) -> Result<()> {
+        let mut take = |&(rank, kind, ref items): &(usize, Kind, Range<usize>)| {
+            let (target, receive) = (&mut self.data[items.clone()], Receive::new(Source::rank(rank).tag(PUT.into())));
+            if kind == PUT {
+                return request::run_blocking(caller, receive, target).map(drop);
+            }
+            let mut terms = vec![blank::<E>(); items.len()];
+            request::run_lending(caller, receive, &mut terms)?;
+            target.iter_mut().zip(terms).for_each(|(sum, term)| *sum = E::fold_pair(Fold::Sum, *sum, term));
+            Ok(())
+        };
+        Call::run_around(writes.iter_mut().map(|write| write.begin()), || {
+            orders.iter().filter(|(_, kind, _)| *kind != GET).map(&mut take).fold(Ok(()), Result::and)
+        })?
+    }
+}
+
+impl<E> fmt::Debug for Window<E> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Window({} elements on {:?})", self.data.len(), self.communicator)
+    }
+}
+
+/// What a call asks of its target. It is also the tag of its data, where a sum counts as a put.
+type Kind = u8;
+const PUT: Kind = 0;
+const GET: Kind = 1;
+const ACCUMULATE: Kind = 2;
+
+type Read<'a> = Box<dyn FnOnce() -> Result<()> + 'a>;
+
+/// A send whose data is borrowed.
+trait Outgoing {
+    fn begin(&mut self) -> Result<Call<'_>>;
+}
+
+impl<D: Data> Outgoing for (Caller, Send, D) {
+    fn begin(&mut self) -> Result<Call<'_>> {
+        let (caller, send, data) = self;
+        send.begin(caller, data, Timing::Nonblocking).at(caller.site)
+    }
+}
+
+fn outgoing<'a>(caller: Caller, data: impl Data + 'a, rank: usize, tag: Kind) -> Box<dyn Outgoing + 'a> {
+    Box::new((caller, Send::new(To::rank(rank).tag(tag.into())), data))
+}
+
+/// The calls on a [`Window`] between two fences. Their buffers are borrowed until the second.
+///
+/// Each call names a rank, and the element `at` which its run starts in that rank's window. Its data may be grouped
+/// in any way that gives whole elements of the window.
+pub struct Epoch<'a, E> {
+    caller: Caller,
+    sizes: Vec<usize>,
+    /// For each target, the kind, start and end of each call.
+    orders: Vec<Vec<(Kind, usize, usize)>>,
+    writes: Vec<Box<dyn Outgoing + 'a>>,
+    reads: Vec<Read<'a>>,
+    element: PhantomData<E>,
+}
+
+impl<'a, E: Number> Epoch<'a, E> {
+    /// Writes `data` into a window.
+    #[doc(alias = "MPI_Put")]
+    #[track_caller]
+    pub fn put(&mut self, data: impl Data + 'a, rank: usize, at: usize) -> Result<()> {
+        self.write(Site::here("put"), PUT, data, rank, at)
+    }
+
+    /// Adds `data` to a window's elements.
+    #[doc(alias = "MPI_Accumulate")]
+    #[track_caller]
+    pub fn accumulate(&mut self, data: impl Data + 'a, rank: usize, at: usize) -> Result<()> {
+        self.write(Site::here("accumulate"), ACCUMULATE, data, rank, at)
+    }
+
+    /// Fills `data` from a window.
+    #[doc(alias = "MPI_Get")]
+    #[track_caller]
+    pub fn get<D: DataMut + ?Sized>(&mut self, data: &'a mut D, rank: usize, at: usize) -> Result<()> {
+        let caller = Caller { site: Site::here("get"), ..self.caller.clone() };
+        check_writable(D::repeated_position(data)).and_then(|()| self.order(GET, &*data, rank, at)).at(caller.site)?;
+        let receive = Receive::new(Source::rank(rank).tag(GET.into()));
+        self.reads.push(Box::new(move || request::run_blocking(&caller, receive, data).map(drop)));
+        Ok(())
+    }
+
+    fn write(&mut self, site: Site, kind: Kind, data: impl Data + 'a, rank: usize, at: usize) -> Result<()> {
+        self.order(kind, &data, rank, at).at(site)?;
+        self.writes.push(outgoing(Caller { site, ..self.caller.clone() }, data, rank, PUT));
+        Ok(())
+    }
+
+    fn order<D: Data + ?Sized>(&mut self, kind: Kind, data: &D, rank: usize, at: usize) -> Result<()> {
+        let (own, theirs, ranks) = (D::Item::SIGNATURE, E::SIGNATURE, self.sizes.len());
+        let count = D::count(data).saturating_mul(own.bytes) / theirs.bytes.max(1);
+        ensure!(
+            own.sequence.repeated(D::count(data)) == theirs.sequence.repeated(count),
+            TypeMismatch,
+            "the data is no whole number of the window's elements, field by field"
+        );
+        ensure!(rank < ranks, InvalidArgument, "the target is rank {rank}, but the ranks are 0 to {}", ranks - 1);
+        let (end, size) = (at.saturating_add(count), self.sizes[rank]);
+        ensure!(end <= size, InvalidArgument, "elements {at}..{end} do not lie in rank {rank}'s window of {size}");
+        self.orders[rank].push((kind, at, end));
+        Ok(())
+    }
+}
+
+impl<E> fmt::Debug for Epoch<'_, E> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Epoch({} calls)", self.writes.len() + self.reads.len())
+    }
+}

@@ -1,0 +1,122 @@
+//! Structures as they travel: an outline, and a content of packed elements.
+
+use ampi_tape::hook::{Cursor, Flaw, Outline, Reader, Source, Visitor, VisitorMut, Walked};
+use ampi_tape::{Element, Structure};
+
+use super::{Packer, Run, Unpacker};
+use crate::error::{Error, Result, error};
+use crate::pool::Pooled;
+
+impl From<Flaw> for Error {
+    fn from(flaw: Flaw) -> Self {
+        match flaw {
+            Flaw::TooLarge(_) => error!(TooLarge, "{flaw}; the hint `ampi_structure_limit` raises it"),
+            Flaw::TooDeep => error!(TooLarge, "{flaw}"),
+            Flaw::Malformed(_) | Flaw::Serde(_) => error!(TypeMismatch, "{flaw}"),
+        }
+    }
+}
+
+/// A structure's outline, and the size of its content.
+pub(crate) struct Measured {
+    pub outline: Pooled<Vec<u8>>,
+    pub bytes: usize,
+    pub reals: usize,
+}
+
+/// Writes the outline, and hands the content to `C`.
+struct Walk<C> {
+    outline: Outline,
+    content: C,
+}
+
+impl<'a> Visitor<'a> for Walk<[usize; 2]> {
+    fn outline(&mut self) -> &mut Outline {
+        &mut self.outline
+    }
+
+    #[inline]
+    fn elements<E: Element>(&mut self, elements: &'a [E]) {
+        let [bytes, reals] = &mut self.content;
+        *bytes += elements.len() * E::SIGNATURE.bytes;
+        *reals += elements.len() * E::SIGNATURE.reals;
+    }
+}
+
+impl<'a> Visitor<'a> for Walk<Packer<'_>> {
+    fn outline(&mut self) -> &mut Outline {
+        &mut self.outline
+    }
+
+    #[inline]
+    fn elements<E: Element>(&mut self, elements: &'a [E]) {
+        self.content.elements(elements);
+    }
+}
+
+impl Measured {
+    pub fn of<S: Structure + ?Sized>(structure: &S, limit: usize) -> Result<Self> {
+        let mut outline = Pooled::<Vec<u8>>::default();
+        let mut walk = Walk { outline: Outline::new(std::mem::take(&mut outline), limit), content: [0; 2] };
+        S::visit_parts(structure, &mut walk)?;
+        *outline = walk.outline.into_bytes();
+        let [bytes, reals] = walk.content;
+        Ok(Self { outline, bytes, reals })
+    }
+
+    /// Packs the content of the structure that was measured, and gives the slots of its `Real`s.
+    pub fn pack<S: Structure + ?Sized>(&mut self, structure: &S, bytes: &mut [u8]) -> Result<Pooled<Vec<Run>>> {
+        let mut slots = Pooled::<Vec<Run>>::default();
+        slots.clear();
+        let outline = Outline::new(std::mem::take(&mut self.outline), usize::MAX);
+        let mut walk = Walk { outline, content: Packer::new(bytes, &mut slots) };
+        S::visit_parts(structure, &mut walk)?;
+        *self.outline = walk.outline.into_bytes();
+        walk.content.finish();
+        Ok(slots)
+    }
+}
+
+impl<'a> VisitorMut<'a> for Unpacker<'_> {
+    #[inline]
+    fn elements<E: Element>(&mut self, elements: &'a mut [E]) {
+        self.elements(elements);
+    }
+}
+
+/// Overwrites the elements of a structure whose outline is the sender's.
+pub(crate) fn overwrite_content<S: Structure + ?Sized>(structure: &mut S, mut content: Unpacker<'_>) {
+    S::visit_parts_mut(structure, &mut content);
+}
+
+struct Parts<'a> {
+    outline: Cursor<'a>,
+    content: Unpacker<'a>,
+    reals_left: usize,
+}
+
+impl<'a> Source<'a> for Parts<'a> {
+    fn cursor(&mut self) -> &mut Cursor<'a> {
+        &mut self.outline
+    }
+
+    fn elements<E: Element>(&mut self, count: usize) -> Walked<&mut impl Reader> {
+        let reals_left = self.reals_left.checked_sub(count.saturating_mul(E::SIGNATURE.reals));
+        let fits = count.saturating_mul(E::SIGNATURE.bytes) <= self.content.bytes_left();
+        self.reals_left = reals_left.filter(|_| fits).ok_or(Flaw::Malformed("its content ends too early"))?;
+        Ok(&mut self.content)
+    }
+}
+
+/// Puts a structure together from its outline and its content, which holds so many `reals`.
+pub(crate) fn build_structure<S: Structure>(
+    outline: &[u8],
+    content: Unpacker<'_>,
+    reals: usize,
+    limit: usize,
+) -> Result<S> {
+    let mut parts = Parts { outline: Cursor::new(outline, limit), content, reals_left: reals };
+    let structure = S::read_parts(&mut parts)?;
+    let is_whole = parts.outline.is_at_end() && parts.content.bytes_left() == 0;
+    if is_whole { Ok(structure) } else { Err(Flaw::Malformed("something is left over at its end").into()) }
+}
