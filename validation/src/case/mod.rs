@@ -1,0 +1,132 @@
+//! A case: a small MPI program as data, with its true gradient. `docs/case-format.md` describes the files.
+
+mod step;
+mod transfer;
+
+use std::path::Path;
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+pub(crate) use step::{Access, AccessKind, Control, Create, Epoch, How, Local, Making, Step};
+pub(crate) use transfer::{Buffers, Call, Form, Mode, Op, Peer, Transfer};
+
+/// One number for each position of each rank's memory.
+pub(crate) type Table = Vec<Vec<f64>>;
+
+/// The step of central differences along [`direction`].
+pub(crate) const DIFFERENCE_STEP: f64 = 1e-6;
+
+/// A program, its inputs, and what it must give.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Case {
+    /// What a report calls it.
+    pub name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) about: String,
+    pub(crate) memory: Table,
+    pub(crate) steps: Vec<Vec<Step>>,
+    pub(crate) seeds: Table,
+    pub(crate) values: Table,
+    pub(crate) gradient: Table,
+    /// Finite differences agree with the gradient: no pause, tie or kink is in their way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub smooth: bool,
+}
+
+impl Case {
+    /// Each line of a file as a case, or as the reason why it is none.
+    pub fn read_all(path: &Path) -> io::Result<Vec<Result<Self, String>>> {
+        let text = fs::read_to_string(path)?;
+        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines()).filter(|(_, line)| !line.trim().is_empty());
+        let locate = |number: usize, cause| format!("{}, line {number}: {cause}", path.display());
+        Ok(lines.map(|(number, line)| Self::parse(line).map_err(|cause| locate(number, cause))).collect())
+    }
+
+    fn parse(line: &str) -> Result<Self, String> {
+        let case: Self = serde_json::from_str(line).map_err(|e| e.to_string().replace(" line 1 column", " column"))?;
+        if case.ranks() == 0 || case.steps.len() != case.ranks() {
+            return Err(format!("`memory` has {} ranks and `steps` has {}", case.ranks(), case.steps.len()));
+        }
+        for (key, table) in [("seeds", &case.seeds), ("values", &case.values), ("gradient", &case.gradient)] {
+            if !table.iter().map(Vec::len).eq(case.memory.iter().map(Vec::len)) {
+                return Err(format!("`{key}` has another shape than `memory`"));
+            }
+        }
+        for (rank, steps) in case.steps.iter().enumerate() {
+            let positions = steps.iter().flat_map(|step| [step.reads(), step.writes()].concat());
+            if let Some(position) = positions.max().filter(|&position| position >= case.memory[rank].len()) {
+                return Err(format!("rank {rank} uses position {position}, past the end of its memory"));
+            }
+        }
+        Ok(case)
+    }
+
+    /// The case as a line of a file.
+    pub fn to_line(&self) -> String {
+        serde_json::to_string(self).expect("a case has only string keys")
+    }
+
+    /// How many ranks it runs on.
+    pub fn ranks(&self) -> usize {
+        self.memory.len()
+    }
+
+    /// How many steps all ranks have together.
+    pub fn step_count(&self) -> usize {
+        self.steps.iter().map(Vec::len).sum()
+    }
+
+    pub(crate) fn pauses(&self) -> bool {
+        self.steps.iter().flatten().any(|step| matches!(step, Step::Local(Local::Pause)))
+    }
+
+    /// The memory at the start, moved by `distance` along the first [`direction`].
+    pub(crate) fn moved(&self, distance: f64) -> Table {
+        let row = |(rank, row): (usize, &Vec<f64>)| {
+            row.iter().enumerate().map(|(position, x)| x + distance * direction(0, rank, position)).collect()
+        };
+        self.memory.iter().enumerate().map(row).collect()
+    }
+
+    /// The true derivative of the objective along a [`direction`].
+    pub(crate) fn slope(&self, number: usize) -> f64 {
+        let row = |(rank, row): (usize, &Vec<f64>)| {
+            row.iter().enumerate().map(|(position, g)| g * direction(number, rank, position)).sum::<f64>()
+        };
+        self.gradient.iter().enumerate().map(row).sum()
+    }
+}
+
+/// An entry of one of several fixed directions, between 0.5 and 1.5 in size so that none is overlooked.
+pub(crate) fn direction(number: usize, rank: usize, position: usize) -> f64 {
+    let mut random = fastrand::Rng::with_seed((number as u64) << 48 | (rank as u64) << 32 | position as u64);
+    (0.5 + random.f64()) * if random.bool() { 1.0 } else { -1.0 }
+}
+
+/// What an error in these numbers is measured against.
+pub(crate) fn scale(table: &Table) -> f64 {
+    table.iter().flatten().fold(1.0, |largest, x| x.abs().max(largest))
+}
+
+/// Names the first number of `got` that is further than `tolerance` from the expected one.
+pub(crate) fn compare(what: &str, got: &[f64], expected: &[f64], tolerance: f64) -> Result<(), String> {
+    assert_eq!(got.len(), expected.len(), "{what}: the lengths differ");
+    match got.iter().zip(expected).position(|(got, expected)| got.is_nan() || (got - expected).abs() > tolerance) {
+        Some(position) => Err(format!("{what}[{position}] is {}, but should be {}", got[position], expected[position])),
+        None => Ok(()),
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The name of a communicator.
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+pub(crate) struct CommName(pub String);
+
+impl Default for CommName {
+    fn default() -> Self {
+        Self("world".into())
+    }
+}

@@ -1,0 +1,101 @@
+//! One rank's memory and names, and the steps that need no request.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use ampi::{Communicator, Dimension, Laid, Layout, Paused, Scalar};
+
+use super::Result;
+use super::requests::Named;
+use crate::case::{AccessKind, CommName, Create, Epoch, Local, Making, Step};
+
+pub(super) struct Machine<T> {
+    pub memory: Vec<T>,
+    pub comms: HashMap<CommName, Communicator>,
+    pub requests: HashMap<String, Named<T>>,
+    paused: Option<Paused>,
+}
+
+/// A copy of the memory with a buffer's layout over it. Consecutive positions reach MPI as a slice.
+pub(super) fn laid<T: Scalar>(memory: &[T], positions: &[usize]) -> ampi::Result<Laid<Vec<T>>> {
+    Layout::indexed(positions.iter().copied()).over(memory.to_vec())
+}
+
+pub(super) fn copy_back<T: Copy>(memory: &mut [T], copy: &[T], positions: &[usize]) {
+    positions.iter().for_each(|&position| memory[position] = copy[position]);
+}
+
+impl<T: Scalar> Machine<T> {
+    pub fn new(world: &Communicator, memory: Vec<T>) -> Self {
+        Self { memory, comms: [(CommName::default(), world.clone())].into(), requests: HashMap::new(), paused: None }
+    }
+
+    pub fn run(mut self, steps: &[Step]) -> Result<Vec<T>> {
+        for step in steps {
+            let done = match step {
+                Step::Local(local) => Ok(self.compute(*local)),
+                Step::Transfer(transfer) if transfer.call.is_message() => self.message(transfer),
+                Step::Transfer(transfer) => self.collective(transfer),
+                Step::Control(control) => self.control(control),
+                Step::Epoch(epoch) => self.epoch(epoch),
+                Step::Create(create) => self.create(create),
+            };
+            done.map_err(|error| format!("{error}, in the step {}", step.to_text()))?;
+        }
+        Ok(self.memory)
+    }
+
+    pub fn comm(&self, name: &CommName) -> Result<Communicator> {
+        Ok(self.comms.get(name).ok_or("there is no such communicator")?.clone())
+    }
+
+    fn compute(&mut self, local: Local) {
+        let memory = &mut self.memory;
+        match local {
+            Local::Add { to, from: [a, b] } => memory[to] = memory[a] + memory[b],
+            Local::Mul { to, from: [a, b] } => memory[to] = memory[a] * memory[b],
+            Local::Sin { to, from: [a] } => memory[to] = memory[a].sin(),
+            Local::Copy { to, from: [a] } => memory[to] = memory[a],
+            Local::Const { to, value } => memory[to] = T::constant(value),
+            Local::Pause => self.paused = Some(ampi::pause()),
+            Local::Resume => self.paused = None,
+            Local::Delay { microseconds } => std::thread::sleep(Duration::from_micros(microseconds)),
+        }
+    }
+
+    fn epoch(&mut self, step: &Epoch) -> Result<()> {
+        let exposed = Layout::indexed(step.buffer.iter().copied());
+        let mut window = self.comm(&step.comm)?.window(exposed.pack(&self.memory)?)?;
+        let buffers = step.calls.iter().map(|call| laid(&self.memory, &[&call.send[..], &call.receive].concat()));
+        let mut buffers = buffers.collect::<ampi::Result<Vec<_>>>()?;
+        window.epoch(|epoch| {
+            step.calls.iter().zip(&mut buffers).try_for_each(|(call, buffer)| match call.kind {
+                AccessKind::Put => epoch.put(buffer, call.rank, call.at),
+                AccessKind::Accumulate => epoch.accumulate(buffer, call.rank, call.at),
+                AccessKind::Get => epoch.get(buffer, call.rank, call.at),
+            })
+        })?;
+        exposed.unpack(window.data(), &mut self.memory)?;
+        step.calls.iter().zip(buffers).for_each(|(call, got)| copy_back(&mut self.memory, got.buffer(), &call.receive));
+        Ok(())
+    }
+
+    fn create(&mut self, step: &Create) -> Result<()> {
+        let parent = self.comm(&step.comm)?;
+        let made = match &step.making {
+            Making::Duplicate => Some(parent.duplicate()?),
+            Making::Split { color, key } => parent.split(*color, *key)?,
+            Making::Cartesian { dims, periodic } => {
+                let axis = |(&size, &wraps)| if wraps { Dimension::periodic(size) } else { Dimension::bounded(size) };
+                parent.cartesian(&dims.iter().zip(periodic).map(axis).collect::<Vec<_>>())?.map(Communicator::from)
+            }
+            Making::Graph { sources, destinations } => Some(parent.graph(sources, destinations)?),
+            Making::Intercommunicator { remote_leader } => {
+                Some(parent.intercommunicator(0, &self.comm(&CommName::default())?, *remote_leader)?)
+            }
+            Making::Merge { high } => Some(parent.merge(*high)?),
+        };
+        self.comms.extend(made.map(|made| (step.name.clone(), made)));
+        Ok(())
+    }
+}
