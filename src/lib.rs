@@ -21,6 +21,7 @@ mod adjoint;
 mod collective;
 mod communicator;
 mod context;
+mod drivers;
 mod error;
 mod ffi;
 mod hints;
@@ -30,13 +31,16 @@ mod manual;
 mod op;
 mod point_to_point;
 mod pool;
+mod profile;
 mod recording;
 mod request;
 mod run;
 mod settings;
+mod spans;
 mod status;
 mod structure;
 pub mod testing;
+mod trace;
 mod traffic;
 mod voices;
 mod window;
@@ -47,6 +51,7 @@ pub use ampi_tape::*;
 pub use ampi_tape::{Error as TapeError, ErrorKind as TapeErrorKind, Position as TapePosition};
 pub use collective::{Blocked, Blocks, InPlace, ReceiveBuffer, Root, SendBuffer};
 pub use communicator::{Cartesian, Communicator, Dimension, Group};
+pub use drivers::{Distributed, check, checkpoint, fixed_point, function, linear};
 pub use error::{Error, ErrorKind, Result};
 pub use hints::Hints;
 pub use layout::{Laid, Layout};
@@ -56,10 +61,12 @@ pub use op::{
     BitAnd, BitOr, BitXor, Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc, Op, Product, Sum,
 };
 pub use point_to_point::{Message, PartitionedReceive, PartitionedSend, SendMode, Source, To};
+pub use profile::{Profile, RegionProfile, Spread};
 pub use recording::Recording;
 pub use request::{
     Composite, Pending, Request, start_all, test_all, test_any, test_some, wait_all, wait_any, wait_some,
 };
 pub use run::{attach, run};
 pub use status::Status;
+pub use trace::Trace;
 pub use window::{Epoch, Window};

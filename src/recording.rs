@@ -6,9 +6,9 @@ use std::rc::Rc;
 use ampi_tape::{Gradient, Real, Shape, Statistics, Tape, Value, hook};
 
 use crate::adjoint::{self, Position, Record};
-use crate::context::Job;
 use crate::error::{At, Error, Result, Site, error};
 use crate::hints::Level;
+use crate::spans::{self, Activity};
 use crate::{Communicator, Hints};
 
 /// A recording of the arithmetic and the communication on [`Real`]s, on all ranks of a communicator.
@@ -36,7 +36,7 @@ use crate::{Communicator, Hints};
 pub struct Recording<V: Value = f64> {
     pub(crate) tape: Rc<Tape<V>>,
     pub(crate) record: Rc<Record>,
-    pub(crate) job: Rc<Job>,
+    pub(crate) communicator: Communicator,
 }
 
 impl Communicator {
@@ -56,7 +56,7 @@ impl Communicator {
         let tape = Rc::new(Tape::new());
         let record = context.job.recorder.open(context.id, context.membership.clone(), tape.clone());
         record.change_settings(|_, inherited| *inherited = context.settings.get());
-        Ok(Recording { tape, record, job: context.job.clone() })
+        Ok(Recording { tape, record, communicator: self.clone() })
     }
 }
 
@@ -117,6 +117,7 @@ impl<V: Value> Recording<V> {
         self.differentiate(shares, Objective::Shared).at(Site::here("gradients_of_sums"))
     }
 
+    #[track_caller]
     fn differentiate(&self, objectives: &[Real<V>], kind: Objective) -> Result<Gradient<V>> {
         let counts = kind == Objective::Shared || self.record.membership.rank == 0;
         let weight = if counts { V::one() } else { V::zero() };
@@ -132,8 +133,12 @@ impl<V: Value> Recording<V> {
         Ok(self.input_adjoints())
     }
 
-    fn sweep_range(&self, range: [Position; 2], objectives: &[f64], fault: Option<Error>) -> Result<()> {
-        adjoint::sweep(&self.job.recorder, &self.record, range, objectives, fault)
+    #[track_caller]
+    pub(crate) fn sweep_range(&self, range: [Position; 2], objectives: &[f64], fault: Option<Error>) -> Result<()> {
+        let recorder = &self.communicator.context.job.recorder;
+        spans::during(Activity::Sweep, Site::here("sweep"), || {
+            adjoint::sweep(recorder, &self.record, range, objectives, fault)
+        })
     }
 
     /// Adds `seeds` to the adjoints of `values`, which may be any of this rank's. A constant's seed goes nowhere.
@@ -268,7 +273,7 @@ impl<V: Value> Recording<V> {
 impl<V: Value> Drop for Recording<V> {
     fn drop(&mut self) {
         // It fails only if ampi has stopped, and then no rank waits for this one.
-        let _ = self.job.recorder.close(&self.record);
+        let _ = self.communicator.context.job.recorder.close(&self.record);
     }
 }
 

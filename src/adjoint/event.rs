@@ -182,6 +182,8 @@ pub(super) struct Event<'a> {
     pub site: Site,
     /// The time limit of the operation's own hint.
     pub time_limit: Option<f32>,
+    /// An index into the recording's regions.
+    pub region: u32,
     pub step: Step<'a>,
 }
 

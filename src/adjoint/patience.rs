@@ -55,6 +55,11 @@ impl Patience {
         }
     }
 
+    /// How long the wait has lasted, unless it was short.
+    pub fn waited(&self) -> Option<Duration> {
+        self.since.map(|since| since.elapsed())
+    }
+
     /// Whether it is time to say what the wait is for. The time between two warnings grows.
     pub fn should_warn(&mut self, waited: Duration) -> bool {
         let is_due = !waited.is_zero() && waited > duration(self.next_warning);

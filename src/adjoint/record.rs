@@ -2,9 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use ampi_tape::hook::{self, Signature, TapeId};
 use ampi_tape::{Tape, Value};
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 
 use super::event::{Event, Step};
 use super::journal::{Journal, Mark};
@@ -119,6 +122,8 @@ pub(crate) struct Record {
     /// The groups of the collectives in the journal.
     pub(super) teams: RefCell<Vec<Rc<Membership>>>,
     pub(super) sweeps_begun: Cell<u32>,
+    /// The regions that have events, each with the seconds that sweeps have waited there.
+    pub(super) regions: RefCell<IndexMap<Option<Arc<str>>, f64, FxBuildHasher>>,
     requests: Rc<RefCell<OpenRequests>>,
 }
 
@@ -165,6 +170,7 @@ impl Record {
             journal: RefCell::default(),
             teams: RefCell::default(),
             sweeps_begun: Cell::new(0),
+            regions: RefCell::default(),
             requests: Rc::default(),
         }
     }
@@ -218,6 +224,17 @@ impl Record {
         self.replicated.borrow_mut().unsum(&*self.tape, self.membership.rank == 0);
     }
 
+    /// Each region's name, its sends and collectives, and the seconds that sweeps have waited there.
+    pub fn traffic_by_region(&self) -> Vec<(Option<String>, usize, f64)> {
+        let (regions, journal) = (self.regions.borrow(), self.journal.borrow());
+        let mut rows: Vec<_> =
+            regions.iter().map(|(name, &waited)| (name.as_deref().map(String::from), 0, waited)).collect();
+        for event in journal.between(Mark::default(), journal.end()) {
+            rows[event.region as usize].1 += usize::from(matches!(event.step, Step::Sent { .. } | Step::Joined { .. }));
+        }
+        rows
+    }
+
     pub fn open_request(&self, site: Site) -> Ticket {
         let requests = &mut *self.requests.borrow_mut();
         let index = requests.free.pop().unwrap_or(requests.sites.len());
@@ -232,7 +249,10 @@ impl Record {
     }
 
     pub(super) fn push(&self, site: Site, time_limit: Option<f32>, step: Step<'_>) -> Result<()> {
-        let bytes = self.journal_to_write()?.push(&Event { position: self.tape.position(), site, time_limit, step });
+        let (name, mut regions) = (hook::current_region(), self.regions.borrow_mut());
+        let region = regions.get_index_of(&name).unwrap_or_else(|| regions.insert_full(name, 0.0).0) as u32;
+        let bytes =
+            self.journal_to_write()?.push(&Event { position: self.tape.position(), site, time_limit, region, step });
         hook::charge(bytes as isize);
         Ok(())
     }

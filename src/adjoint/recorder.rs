@@ -12,7 +12,8 @@ use super::{Edge, Membership, Record};
 use crate::error::{Result, Site, ensure, error};
 use crate::ffi::Comm;
 use crate::settings::Settings;
-use crate::wire::{Origin, RecordingId, Run, has_active};
+use crate::spans;
+use crate::wire::{Origin, RecordingId, Run, has_active, mix};
 
 pub(crate) struct Recorder {
     pub(super) channel: Channel,
@@ -93,6 +94,7 @@ impl Recorder {
         let message = self.messages_sent.get() + 1;
         record.push(site, time_limit, Step::Sent { edge: Edge { peer, lane: 0, key: message, slots }, tag })?;
         self.messages_sent.set(message);
+        spans::arrow(|| mix([record.membership.own().into(), message]), true);
         Ok(Some(Origin { recording: record.id, sender: record.membership.own(), message }))
     }
 
@@ -115,6 +117,7 @@ impl Recorder {
     ) -> Result<()> {
         if let Some(record) = self.current().filter(|record| record.id == origin.recording) {
             let slots = &[unpack(true)];
+            spans::arrow(|| mix([origin.sender.into(), origin.message]), false);
             return record.push(
                 site,
                 None,

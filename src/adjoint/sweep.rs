@@ -17,7 +17,8 @@ use super::{Edge, Membership, Position, Record, Recorder, schedule};
 use crate::error::{Error, Result, ensure, error};
 use crate::pool::Bytes;
 use crate::settings::{Settings, duration};
-use crate::wire::{Run, add_to_slots, has_active, read_slots};
+use crate::spans::{self, Activity};
+use crate::wire::{Run, add_to_slots, has_active, mix, read_slots};
 
 /// The keys of the sweep's own schedules.
 const OPENING: u64 = u64::MAX;
@@ -115,7 +116,8 @@ impl<'a> Sweep<'a> {
         for &event in events.iter().rev() {
             self.sweep_tape(event.position, position)?;
             position = event.position;
-            self.reverse(event)?;
+            let region = || record.regions.borrow().get_index(event.region as usize)?.0.clone();
+            spans::during_in(Activity::Adjoint, event.site, region, || self.reverse(event))?;
         }
         self.sweep_tape(start.tape, position)?;
         self.wait(Purpose::Relaying, |sweep| Ok(sweep.schedules.is_empty().then_some(())))?;
@@ -170,10 +172,9 @@ impl<'a> Sweep<'a> {
 
     fn reverse(&mut self, event: &'a Event<'a>) -> Result<()> {
         let own = |key, round| Address { key, round, peer: self.post.channel.rank };
-        let of = |edge: &Edge<'_>| Address { key: edge.key, round: edge.lane, peer: edge.peer };
         match event.step {
             Step::Received(edge) => self.reply(&edge),
-            Step::Sent { edge, .. } => self.collect(of(&edge), edge.slots, Purpose::Adjoint(event, None)),
+            Step::Sent { edge, .. } => self.collect_along(&edge, event),
             Step::Completed(completed) => {
                 completed.received.iter().try_for_each(|edge| self.reply(edge))?;
                 let Some((key, slots)) = completed.result else { return Ok(()) };
@@ -184,10 +185,7 @@ impl<'a> Sweep<'a> {
                 if let Some(flow) = joined.flows.iter().find(|flow| !flow.owed.is_empty()) {
                     self.collect(own(flow.key, Link::OWED), flow.owed, Purpose::Adjoint(event, Some(flow.key)))?;
                 }
-                joined
-                    .sent
-                    .iter()
-                    .try_for_each(|edge| self.collect(of(edge), edge.slots, Purpose::Adjoint(event, None)))
+                joined.sent.iter().try_for_each(|edge| self.collect_along(edge, event))
             }
         }
     }
@@ -201,7 +199,24 @@ impl<'a> Sweep<'a> {
     /// Sends back the adjoints of what arrived along `edge`. An empty message stands for zeros.
     fn reply(&self, edge: &Edge<'_>) -> Result<()> {
         let adjoints = if has_active(edge.slots) { self.adjoints_of(edge.slots) } else { Bytes::new(0) };
+        spans::arrow(|| self.arrow(edge, [self.post.channel.rank, edge.peer]), true);
         self.post.send(Address { key: edge.key, round: edge.lane, peer: edge.peer }, adjoints)
+    }
+
+    /// Names the adjoints that go along `edge` from one world rank to another, for a trace.
+    fn arrow(&self, edge: &Edge<'_>, [from, to]: [u32; 2]) -> u64 {
+        mix([edge.key, edge.lane.into(), from.into(), to.into(), self.post.sweep.number.into()])
+    }
+
+    /// Waits for the adjoints of what left along `edge`.
+    fn collect_along(&mut self, edge: &Edge<'_>, event: &'a Event<'a>) -> Result<()> {
+        self.collect(
+            Address { key: edge.key, round: edge.lane, peer: edge.peer },
+            edge.slots,
+            Purpose::Adjoint(event, None),
+        )?;
+        spans::arrow(|| self.arrow(edge, [edge.peer, self.post.channel.rank]), false);
+        Ok(())
     }
 
     /// Waits for adjoints, and adds them to those of `slots`.
@@ -245,6 +260,9 @@ impl<'a> Sweep<'a> {
         loop {
             self.advance_woken()?;
             if let Some(result) = attempt(self)? {
+                if let (Purpose::Adjoint(event, _), Some(waited)) = (purpose, patience.waited()) {
+                    self.record.regions.borrow_mut()[event.region as usize] += waited.as_secs_f64();
+                }
                 return Ok(result);
             }
             while !self.post.channel.poll()? {

@@ -3,7 +3,7 @@
 use ampi_tape::Data;
 
 use super::Blocks;
-use super::plan::{Arguments, Plan, Spec};
+use super::plan::{Arguments, Placement, Plan, Spec};
 use super::timing::timings;
 use crate::Communicator;
 use crate::error::Result;
@@ -54,6 +54,8 @@ fn spec() -> Spec {
 fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     call.refuse_in_place_across()?;
     plan.routine = Routine::AllToAll;
+    // MPI would copy too. And in place, Open MPI 4 loses count of its nonblocking calls if one rank's blocks are empty.
+    plan.placement = Placement::Apart;
     call.send.cut(call.peers(), &mut plan.sent)?;
     call.receive.cut_apart(call.peers(), &mut plan.received)?;
     if !call.context.is_intercommunicator() {

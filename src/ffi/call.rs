@@ -130,9 +130,15 @@ pub(super) fn address(bytes: *const [u8], is_written: bool) -> *mut c_void {
 }
 
 impl Call<'_> {
+    /// Whether its status has to be read. That of a receive from nobody names rank 0 in MPICH 4.
     #[inline]
     fn is_receive(&self) -> bool {
-        matches!(self, Self::Receive { .. } | Self::ReceiveMatched { .. })
+        match self {
+            Self::Receive { from, .. } => from.rank != Peer::nobody().rank,
+            // SAFETY: this is a constant of the library.
+            Self::ReceiveMatched { message, .. } => message.0 != unsafe { ffi::RSMPI_MESSAGE_NO_PROC },
+            _ => false,
+        }
     }
 
     /// Makes the call and returns MPI's error code.

@@ -8,6 +8,7 @@ use super::{Source, To};
 use crate::error::{At, Result};
 use crate::ffi::{Call, Mode, Outcome};
 use crate::request::{Operation, Timing, background};
+use crate::spans::{self, Activity};
 use crate::{Communicator, Status};
 
 impl Communicator {
@@ -23,9 +24,12 @@ impl Communicator {
     ) -> Result<Status> {
         let (caller, mut sending, mut receiving) =
             (self.caller("send_receive_into"), Send::new(to.into()), Receive::new(from.into()));
-        let inward = receiving.begin(&caller, &mut receive, Timing::Blocking).at(caller.site)?;
-        let outcome = sending.begin(&caller, &mut send, Timing::Blocking).and_then(|outward| exchange(inward, outward));
-        outcome.and_then(|outcome| receiving.end(&caller, &mut receive, outcome)).at(caller.site)
+        let run = || {
+            let inward = receiving.begin(&caller, &mut receive, Timing::Blocking)?;
+            let outcome = exchange(inward, sending.begin(&caller, &mut send, Timing::Blocking)?)?;
+            receiving.end(&caller, &mut receive, outcome)
+        };
+        spans::during(Activity::Call, caller.site, run).at(caller.site)
     }
 
     /// Sends `data` and replaces it by what is received.
@@ -39,11 +43,13 @@ impl Communicator {
     ) -> Result<Status> {
         let (caller, mut sending, mut receiving) =
             (self.caller("send_receive_replace"), Send::new(to.into()), Receive::new(from.into()));
-        let outward =
-            receiving.check(&caller, &mut data).and_then(|()| sending.begin_staged(&caller, &data)).at(caller.site)?;
-        let outcome =
-            receiving.begin(&caller, &mut data, Timing::Blocking).and_then(|inward| exchange(inward, outward));
-        outcome.and_then(|outcome| receiving.end(&caller, &mut data, outcome)).at(caller.site)
+        let run = || {
+            receiving.check(&caller, &mut data)?;
+            let outward = sending.begin_staged(&caller, &data)?;
+            let outcome = exchange(receiving.begin(&caller, &mut data, Timing::Blocking)?, outward)?;
+            receiving.end(&caller, &mut data, outcome)
+        };
+        spans::during(Activity::Call, caller.site, run).at(caller.site)
     }
 }
 

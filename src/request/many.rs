@@ -4,6 +4,7 @@ use super::{Request, background};
 use crate::Status;
 use crate::error::{At, Result, Site};
 use crate::ffi::{Handle, Until, complete_many};
+use crate::spans::{self, Activity};
 
 /// A request whatever its buffer. For a list of mixed kinds, use `&mut dyn Pending` or `Box<dyn Pending>`.
 ///
@@ -67,7 +68,8 @@ pub(super) fn each<P: Pending>(requests: &mut [P]) -> impl Iterator<Item = &mut 
 
 #[inline]
 fn drive<P: Pending>(requests: &mut [P], until: Until, site: Site) -> Result<()> {
-    complete_many(requests, |request| request.progress(Private).handle(), until).at(site)
+    let mut complete = || complete_many(requests, |request| request.progress(Private).handle(), until).at(site);
+    if until == Until::Now { complete() } else { spans::during(Activity::Call, site, complete) }
 }
 
 /// Whether nothing needs polling, so that the wait may block inside MPI.

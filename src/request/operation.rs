@@ -6,6 +6,7 @@ use crate::context::Caller;
 use crate::error::{At, Result};
 use crate::ffi::{Call, Outcome};
 use crate::pool::{keep_box, spare_box};
+use crate::spans::{self, Activity};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Timing {
@@ -129,11 +130,14 @@ pub(crate) fn run_blocking<O: Operation<B>, B>(caller: &Caller, operation: O, mu
 /// As [`run_blocking`], for a caller that needs the buffers afterwards.
 #[inline]
 pub(crate) fn run_lending<O: Operation<B>, B>(caller: &Caller, mut operation: O, buffers: &mut B) -> Result<Status> {
-    let call = operation.begin(caller, buffers, Timing::Blocking).at(caller.site)?;
-    // MPI does not match a blocking collective with a nonblocking one, so that cannot be polled.
-    let is_polled = O::ROLE != Role::Collective && !background::is_idle();
-    let outcome = if is_polled { background::run_beside([call]).map(|[outcome]| outcome) } else { call.run() };
-    outcome.and_then(|outcome| operation.end(caller, buffers, outcome)).at(caller.site)
+    let run = || {
+        let call = operation.begin(caller, buffers, Timing::Blocking)?;
+        // MPI does not match a blocking collective with a nonblocking one, so that cannot be polled.
+        let is_polled = O::ROLE != Role::Collective && !background::is_idle();
+        let outcome = if is_polled { background::run_beside([call])?[0] } else { call.run()? };
+        operation.end(caller, buffers, outcome)
+    };
+    spans::during(Activity::Call, caller.site, run).at(caller.site)
 }
 
 #[inline]

@@ -8,6 +8,7 @@ use crate::adjoint::Ticket;
 use crate::error::{At, Result, Site, ensure, error};
 use crate::ffi::{Flight, Handle};
 use crate::hints::Level;
+use crate::spans::{self, Activity};
 use crate::{Hints, Status, traffic};
 
 /// A nonblocking or persistent operation, which owns its buffer `B` and so has no lifetime.
@@ -85,7 +86,7 @@ impl<B: 'static> Request<B> {
     fn launch(&mut self) -> Result<()> {
         let recording =
             self.flight.state().filter(|_| self.is_recorded).and_then(|task| task.caller().recorder().current());
-        self.flight.launch(|task| task.begin()).at(self.site)?;
+        spans::during(Activity::Call, self.site, || self.flight.launch(|task| task.begin())).at(self.site)?;
         self.ticket = recording.map(|recording| recording.open_request(self.site));
         self.is_open = true;
         traffic::count_requests(1);
@@ -110,6 +111,11 @@ impl<B: 'static> Request<B> {
         if !self.is_open {
             return Ok(self.status);
         }
+        spans::during(Activity::Wait, self.site, || self.await_completion())
+    }
+
+    #[inline]
+    fn await_completion(&mut self) -> Result<Status> {
         if self.role != Role::Composite && background::is_idle() {
             self.flight.handle().wait().at(self.site)?;
         } else {

@@ -9,9 +9,9 @@ use crate::engine::recording::Recording;
 pub use crate::engine::recording::TapeId;
 use crate::engine::reverse::Loan;
 use crate::engine::{record, stack};
-pub use crate::external::entry::{Registration, attach, untaped};
-use crate::scalar::{Parts, Private};
-pub use crate::shape::{flatten, refill};
+pub use crate::external::call::{call as call_external, call_generic as call_generic_external};
+use crate::scalar::Private;
+pub use crate::shape::flatten;
 pub use crate::structure::{Cursor, Description, Flaw, Outline, Source, Visitor, VisitorMut, Walked};
 use crate::variables::Variables;
 use crate::{Error, ErrorKind, Real, Result, Scalar, Tape, Value};
@@ -146,19 +146,10 @@ pub fn current_region() -> Option<Arc<str>> {
     stack::current_region()
 }
 
-/// A `T` without its identifier: the value type of a `Real`, and any other scalar itself.
-pub type Untaped<T> = <T as Parts>::Untaped;
-
 /// Whether `T` is a `Real`.
 #[inline]
 pub fn is_taped<T: Scalar>() -> bool {
     T::mode(Private).is_taped
-}
-
-/// The highest order of the derivatives that a `T` carries.
-#[inline]
-pub fn order<T: Scalar>() -> usize {
-    T::mode(Private).order
 }
 
 /// One more than the highest slot.

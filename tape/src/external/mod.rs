@@ -32,16 +32,14 @@
 //! # Ok::<(), ampi_tape::Error>(())
 //! ```
 
-pub(crate) mod entry;
+pub(crate) mod call;
+mod entry;
 
 use std::any::type_name;
 
-use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
-
-use self::entry::{Registration, attach, untaped};
+use self::call::{call, call_generic};
 pub use crate::error::Failure;
-use crate::scalar::{Private, words};
-use crate::{Error, ErrorKind, Result, Scalar, Value};
+use crate::{Result, Scalar, Value};
 
 /// A function on `f64` that brings its own first derivatives.
 ///
@@ -74,7 +72,7 @@ pub trait External: Sized + 'static {
     /// # Errors
     /// If the function fails, or `T` has second derivatives, which need a [`GenericExternal`].
     fn call<T: Scalar>(self, inputs: &[T]) -> Result<Vec<T>> {
-        call(self, inputs, false)
+        call(self, type_name::<Self>(), inputs, false)
     }
 }
 
@@ -99,49 +97,6 @@ pub trait GenericExternal: Sized + 'static {
     /// # Errors
     /// If the function fails.
     fn call<T: Scalar>(self, inputs: &[T]) -> Result<Vec<T>> {
-        call_generic(self, inputs, false)
+        call_generic(self, type_name::<Self>(), inputs, false)
     }
-}
-
-/// [`External::call`]. If `always`, the adjoint is called even where no input is active, or the tape is paused.
-#[doc(hidden)]
-pub fn call<F: External, T: Scalar>(mut function: F, inputs: &[T], always: bool) -> Result<Vec<T>> {
-    let (name, mode) = (type_name::<F>(), T::mode(Private));
-    if mode.order > 1 {
-        let message =
-            format!("the external function `{name}` has no second derivatives; those need a `GenericExternal`");
-        return Err(Error::new(ErrorKind::Unsupported, message));
-    }
-    let outputs = with_tangents(&mut function, &untaped(inputs)).map_err(|failure| Error::external(name, failure))?;
-    let registration = Registration { name, bytes: function.bytes(), always };
-    // At first order, the values of a tape are `f64`s.
-    Ok(attach(inputs, &outputs, registration, move |seeds, adjoints| {
-        function.adjoint(cast_slice(seeds), cast_slice_mut(adjoints))
-    }))
-}
-
-/// [`GenericExternal::call`], with `always` as in [`call`].
-#[doc(hidden)]
-pub fn call_generic<F: GenericExternal, T: Scalar>(mut function: F, inputs: &[T], always: bool) -> Result<Vec<T>> {
-    let (name, x) = (type_name::<F>(), untaped(inputs));
-    let y = function.value(&x).map_err(|failure| Error::external(name, failure))?;
-    let registration = Registration { name, bytes: size_of::<F>() + size_of_val(&*x) + size_of_val(&*y), always };
-    Ok(attach(inputs, &y.clone(), registration, move |seeds, adjoints| function.adjoint(&x, &y, seeds, adjoints)))
-}
-
-/// The outputs for `inputs` that are `f64`s, or `Dual`s of them.
-fn with_tangents<V: Value>(function: &mut impl External, inputs: &[V]) -> Result<Vec<V>, Failure> {
-    let column = |word| cast_slice::<V, f64>(inputs).chunks(words::<V>()).map(|input| input[word]).collect::<Vec<_>>();
-    let mut results = function.value(&column(0))?;
-    let mut outputs = vec![<V as Zeroable>::zeroed(); results.len()];
-    for word in 0..words::<V>() {
-        if word > 0 {
-            results.fill(0.0);
-            function.tangent(&column(word), &mut results)?;
-        }
-        for (output, &result) in cast_slice_mut::<V, f64>(&mut outputs).chunks_mut(words::<V>()).zip(&results) {
-            output[word] = result;
-        }
-    }
-    Ok(outputs)
 }

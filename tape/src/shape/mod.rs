@@ -54,7 +54,7 @@ pub fn flatten<S: Shape + ?Sized, T>(shape: &S, mut f: impl FnMut(S::Scalar) -> 
 }
 
 /// The structure of `shape`, holding the scalars of `row`.
-pub fn refill<S: Shape + ?Sized, T: Scalar>(shape: &S, row: impl IntoIterator<Item = T>) -> S::With<T> {
+pub(crate) fn refill<S: Shape + ?Sized, T: Scalar>(shape: &S, row: impl IntoIterator<Item = T>) -> S::With<T> {
     let mut row = row.into_iter();
     S::map_scalars(shape, &mut |_| row.next().expect("a `Shape` maps as many scalars as it visits"))
 }

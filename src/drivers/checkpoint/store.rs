@@ -1,0 +1,83 @@
+//! Where snapshots are kept.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+/// A place for named blocks of bytes. Names begin with the rank, so ranks may share one place.
+pub trait Store {
+    /// Keeps `bytes` under `name`. If the process is killed meanwhile, the block must be there whole or not at all.
+    fn put(&mut self, name: &str, bytes: Vec<u8>) -> io::Result<()>;
+
+    /// The block of this name.
+    fn get(&mut self, name: &str) -> io::Result<Vec<u8>>;
+
+    /// Forgets a block.
+    fn remove(&mut self, name: &str) -> io::Result<()>;
+
+    /// The names of all blocks. Those that are not this rank's are passed over.
+    fn names(&mut self) -> io::Result<Vec<String>>;
+}
+
+/// The store in memory.
+impl Store for BTreeMap<String, Vec<u8>> {
+    fn put(&mut self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
+        self.insert(name.into(), bytes);
+        Ok(())
+    }
+
+    fn get(&mut self, name: &str) -> io::Result<Vec<u8>> {
+        BTreeMap::get(self, name).cloned().ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn remove(&mut self, name: &str) -> io::Result<()> {
+        BTreeMap::remove(self, name);
+        Ok(())
+    }
+
+    fn names(&mut self) -> io::Result<Vec<String>> {
+        Ok(self.keys().cloned().collect())
+    }
+}
+
+/// A folder with a file for each block. It is made if it is missing.
+#[derive(Clone, Debug)]
+pub struct Folder(PathBuf);
+
+impl Folder {
+    /// The folder at `path`, which may be shared by the ranks or local to a node.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    fn located(&self, error: io::Error) -> io::Error {
+        io::Error::new(error.kind(), format!("{}: {error}", self.0.display()))
+    }
+}
+
+impl Store for Folder {
+    fn put(&mut self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
+        // A draft that a killed run left behind is overwritten when the block is written again.
+        let draft = self.0.join(format!("{name}.draft"));
+        let write = |mut file: File| file.write_all(&bytes).and_then(|()| file.sync_data());
+        File::create(&draft)
+            .and_then(write)
+            .and_then(|()| fs::rename(draft, self.0.join(name)))
+            .map_err(|it| self.located(it))
+    }
+
+    fn get(&mut self, name: &str) -> io::Result<Vec<u8>> {
+        fs::read(self.0.join(name)).map_err(|error| self.located(error))
+    }
+
+    fn remove(&mut self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.0.join(name)).map_err(|error| self.located(error))
+    }
+
+    fn names(&mut self) -> io::Result<Vec<String>> {
+        let entries =
+            fs::create_dir_all(&self.0).and_then(|()| fs::read_dir(&self.0)).map_err(|it| self.located(it))?;
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
+    }
+}

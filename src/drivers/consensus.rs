@@ -1,0 +1,70 @@
+//! Making one rank's failure that of all.
+
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::{Communicator, InPlace, Op};
+
+/// A rank that has failed waits this long for the others, which may be stuck in a call that it never made.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Two sums, and the first failure: its length, and then its kind and text as JSON.
+type Ballot = [i64; 96];
+const TEXT: usize = 3;
+
+struct Tally;
+
+impl Op<Ballot> for Tally {
+    const COMMUTATIVE: bool = false;
+
+    fn combine(left: Ballot, right: Ballot) -> Ballot {
+        let mut tally = if left[TEXT - 1] > 0 { left } else { right };
+        (tally[0], tally[1]) = (left[0] + right[0], left[1] + right[1]);
+        tally
+    }
+}
+
+impl Communicator {
+    /// The drivers' own duplicate. The first call is collective.
+    pub(crate) fn private(&self) -> Result<Self> {
+        self.context.refuse_intercommunicator()?;
+        Ok(Self { context: self.context.private()? })
+    }
+
+    /// `result`, unless a rank has failed. All others then get the lowest such rank's error.
+    pub(crate) fn agree<T>(&self, result: Result<T>) -> Result<T> {
+        self.agree_and_sum(result, [0; 2]).map(|(result, _)| result)
+    }
+
+    /// As [`agree`](Self::agree), with the sums of the ranks' `shares`.
+    pub(super) fn agree_and_sum<T>(&self, result: Result<T>, shares: [i64; 2]) -> Result<(T, [i64; 2])> {
+        let mut ballot: Ballot = [0; _];
+        ballot[..2].copy_from_slice(&shares);
+        if let Err(error) = &result {
+            let (room, reason) = (bytemuck::cast_slice_mut(&mut ballot[TEXT..]), error.reason());
+            let encode = |length| {
+                let text = format!(
+                    "rank {}: {}",
+                    self.context.membership.own(),
+                    &reason[..reason.floor_char_boundary(length)]
+                );
+                serde_json::to_vec(&(error.kind(), text)).ok().filter(|json| json.len() <= room.len())
+            };
+            let json = [600, 100].into_iter().find_map(encode).expect("JSON takes at most six bytes for one");
+            room[..json.len()].copy_from_slice(&json);
+            ballot[TEXT - 1] = json.len() as i64;
+        }
+        let mut request = self.immediate_all_reduce(InPlace, [ballot], Tally)?;
+        let deadline = result.is_err().then(|| Instant::now() + PATIENCE);
+        while deadline.is_some_and(|deadline| Instant::now() < deadline) && request.test()?.is_none() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let result = result?;
+        let (_, [tally]) = request.into_data()?;
+        let json = &bytemuck::cast_slice(&tally[TEXT..])[..tally[TEXT - 1] as usize];
+        match serde_json::from_slice::<(ErrorKind, String)>(json) {
+            Ok((kind, reason)) => Err(Error::new(kind, reason)),
+            Err(_) => Ok((result, [tally[0], tally[1]])),
+        }
+    }
+}

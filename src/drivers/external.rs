@@ -1,0 +1,131 @@
+//! External functions that communicate.
+
+use std::any::type_name;
+
+use ampi_tape::external::{External, Failure, GenericExternal};
+use ampi_tape::{Scalar, Value, hook};
+
+use crate::Communicator;
+use crate::collective::recording_for;
+use crate::context::Caller;
+use crate::error::{At, Error, Result};
+
+impl Communicator {
+    /// Calls an [`External`] whose value, tangent or adjoint communicates among these ranks, through ampi or raw MPI.
+    ///
+    /// It is collective, and must be legal with a barrier in its place. Each function is called on all ranks, also on
+    /// those that are paused or have no active input, and an error on one is an error on all.
+    ///
+    /// ```
+    /// use ampi::external::{External, Failure};
+    /// use ampi::{Communicator, Sum};
+    ///
+    /// /// The sum over the ranks, which is its own transpose.
+    /// struct Total(Communicator);
+    ///
+    /// impl External for Total {
+    ///     fn value(&mut self, x: &[f64]) -> Result<Vec<f64>, Failure> {
+    ///         Ok(self.0.all_reduce(x.to_vec(), Sum)?)
+    ///     }
+    ///
+    ///     fn adjoint(&mut self, of_outputs: &[f64], of_inputs: &mut [f64]) -> Result<(), Failure> {
+    ///         Ok(self.0.all_reduce_into(of_outputs, of_inputs, Sum)?)
+    ///     }
+    /// }
+    ///
+    /// # ampi::testing::on_ranks(3, |world| {
+    /// let recording = world.record()?;
+    /// let x = recording.input(&2.0);
+    /// let total = world.call_external(Total(world.clone()), &[x])?[0];
+    /// assert_eq!(recording.gradient(total * total)?.of(&x)?, 12.0);
+    /// # Ok(()) });
+    /// ```
+    #[track_caller]
+    pub fn call_external<F: External, T: Scalar>(&self, function: F, inputs: &[T]) -> Result<Vec<T>> {
+        self.external(&self.caller("call_external"), type_name::<F>(), function, inputs)
+    }
+
+    /// As [`call_external`](Self::call_external), at any order.
+    #[track_caller]
+    pub fn call_generic_external<F: GenericExternal, T: Scalar>(&self, function: F, inputs: &[T]) -> Result<Vec<T>> {
+        self.meeting(&self.caller("call_generic_external"), function, |function| {
+            hook::call_generic_external(function, type_name::<F>(), inputs, true)
+        })
+    }
+
+    pub(super) fn external<T: Scalar>(
+        &self,
+        caller: &Caller,
+        name: &'static str,
+        function: impl External,
+        inputs: &[T],
+    ) -> Result<Vec<T>> {
+        self.meeting(caller, function, |function| hook::call_external(function, name, inputs, true))
+    }
+
+    /// Puts the function on the tape by `call`, with a meeting of the ranks after it.
+    fn meeting<F, T: Scalar>(
+        &self,
+        caller: &Caller,
+        function: F,
+        call: impl FnOnce(Agreed<F>) -> ampi_tape::Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let attempt = || {
+            let private = self.private()?;
+            let is_recorded = hook::is_taped::<T>() && hook::innermost().is_some();
+            let record = if is_recorded { recording_for(caller, true)? } else { None };
+            let key = private.context.upcoming_collective();
+            let outputs = call(Agreed { function, private })?;
+            record.map_or(Ok(()), |record| record.meet(caller.site, &self.context.membership, key))?;
+            Ok::<_, Error>(outputs)
+        };
+        attempt().at(caller.site)
+    }
+}
+
+/// A function whose every call ends with the ranks agreeing on whether it failed.
+struct Agreed<F> {
+    function: F,
+    private: Communicator,
+}
+
+impl<F> Agreed<F> {
+    fn agree<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
+        let text = result.as_ref().map(drop).map_err(Error::other);
+        let agreed = self.private.agree(text);
+        result.and_then(|result| agreed.map(|()| result).map_err(|error| error.reason().into()))
+    }
+}
+
+impl<F: External> External for Agreed<F> {
+    fn value(&mut self, inputs: &[f64]) -> Result<Vec<f64>, Failure> {
+        let result = self.function.value(inputs);
+        self.agree(result)
+    }
+
+    fn adjoint(&mut self, output_adjoints: &[f64], input_adjoints: &mut [f64]) -> Result<(), Failure> {
+        let result = self.function.adjoint(output_adjoints, input_adjoints);
+        self.agree(result)
+    }
+
+    fn tangent(&mut self, input_tangents: &[f64], output_tangents: &mut [f64]) -> Result<(), Failure> {
+        let result = self.function.tangent(input_tangents, output_tangents);
+        self.agree(result)
+    }
+
+    fn bytes(&self) -> usize {
+        self.function.bytes()
+    }
+}
+
+impl<F: GenericExternal> GenericExternal for Agreed<F> {
+    fn value<V: Value>(&mut self, inputs: &[V]) -> Result<Vec<V>, Failure> {
+        let result = self.function.value(inputs);
+        self.agree(result)
+    }
+
+    fn adjoint<V: Value>(&mut self, x: &[V], y: &[V], y_adjoints: &[V], x_adjoints: &mut [V]) -> Result<(), Failure> {
+        let result = self.function.adjoint(x, y, y_adjoints, x_adjoints);
+        self.agree(result)
+    }
+}
