@@ -1,0 +1,60 @@
+//! Incomplete factors of the Roe residual's Jacobian on each rank's own points, which serve both schemes.
+
+use std::array::from_fn;
+
+use ampi::{Dual, Result};
+
+use crate::domain::Domain;
+use crate::euler::gas::{Gas, State};
+use crate::euler::{Euler, Scheme, boundary, roe};
+use crate::ilu::{Block, BlockMatrix};
+
+type Tangents = Dual<f64, 8>;
+
+/// JST damps fast waves less than Roe does, and slow ones more. Coming closer to it saves a third of the iterations.
+const LIKE_JST: roe::Damping = roe::Damping { upwind: 0.6, least: 0.15 };
+
+/// The derivatives of `function` by each of its two states, in forward mode.
+fn blocks(states: [State<f64>; 2], function: impl Fn([State<Tangents>; 2]) -> State<Tangents>) -> [Block; 2] {
+    let unit = |lane: usize| from_fn(|k| f64::from(k == lane));
+    let result = function(from_fn(|side| from_fn(|k| Tangents::new(states[side][k], unit(4 * side + k)))));
+    from_fn(|side| from_fn(|column| from_fn(|row| result[row].tangents()[4 * side + column])))
+}
+
+/// Room for the Jacobian and one level of fill: eliminating a point couples its later neighbours.
+pub fn pattern(domain: &Domain) -> BlockMatrix {
+    let stars = domain.interior.chunk_by(|a, b| a[0] == b[0]);
+    let fill = stars
+        .flat_map(|star| (0..star.len()).flat_map(move |k| star[..k].iter().map(move |edge| [edge[1], star[k][1]])));
+    BlockMatrix::zeros(domain.owned(), domain.interior.iter().copied().chain(fill))
+}
+
+pub fn assemble(matrix: &mut BlockMatrix, euler: &Euler<f64>, state: &[State<f64>]) -> Result<()> {
+    let constant = |vector: [f64; 2]| vector.map(Tangents::passive);
+    let damping = match euler.scheme {
+        Scheme::Roe => roe::STANDARD,
+        Scheme::Jst => LIKE_JST,
+    };
+    matrix.clear();
+    let state = euler.domain.halo.extend(state)?;
+    for (ends, normal) in euler.normals.with_edges(euler.domain) {
+        let flux = |[a, b]: [_; 2]| roe::flux(Gas::of(a), Gas::of(b), constant(normal), damping);
+        for (column, block) in ends.into_iter().zip(blocks(ends.map(|point| state[point]), flux)) {
+            matrix.add(ends[0], column, 1.0, &block);
+            matrix.add(ends[1], column, -1.0, &block);
+        }
+    }
+    let stream = constant(euler.stream.velocity());
+    for (&point, &normal) in euler.domain.farfield.iter().zip(&euler.normals.farfield) {
+        let flux = |[inside, _]: [_; 2]| boundary::farfield(Gas::of(inside), stream, constant(normal));
+        matrix.add(point, point, 1.0, &blocks([state[point]; 2], flux)[0]);
+    }
+    for (&point, &normal) in euler.domain.wall.iter().zip(&euler.normals.wall) {
+        // The condition is linear, so its derivatives are the same at any balance.
+        let condition = |[state, balance]: [_; 2]| boundary::wall(state, balance, constant(normal));
+        let [by_state, by_balance] = blocks([state[point]; 2], condition);
+        matrix.transform_row(point, &by_balance);
+        matrix.add(point, point, 1.0, &by_state);
+    }
+    Ok(())
+}
