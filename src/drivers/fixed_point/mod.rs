@@ -104,7 +104,7 @@ impl<'a> FixedPoint<'a> {
         mut step: impl FnMut(&[Real], &Distributed<Real>) -> Result<(Vec<Real>, Real)>,
     ) -> Result<Adjoint> {
         let site = Site::here("FixedPoint::solve");
-        let mut objective = Real::default();
+        let mut objective = Real::ZERO;
         let linearization = Linearization::record(world, state, |state| {
             step(state, &constants::<Real, _>(parameters)).map(|(outputs, value)| (objective = value, outputs).1)
         })?;

@@ -27,6 +27,11 @@ pub struct Real<V: Value = f64> {
     pub(crate) id: Id,
 }
 
+impl Real {
+    /// The constant 0, such as to fill a buffer with. Unlike `Real::default()`, it needs no type annotation.
+    pub const ZERO: Self = Self::passive(0.0);
+}
+
 impl<V: Value> Real<V> {
     /// A number that no tape knows, so that its adjoint goes nowhere.
     #[inline]

@@ -1,0 +1,130 @@
+//! What communication costs, counted and not timed: MPI calls, copies, allocations and tape.
+
+mod counts;
+mod observe;
+
+use ampi::testing::Job;
+use ampi::{Communicator, Layout, Product, Real, Result, Scalar, Sum};
+use observe::{calls, heap};
+
+fn on_ranks(ranks: usize, body: impl FnOnce(&Communicator) -> Result<(), Box<dyn std::error::Error>>) {
+    Job::new([ranks]).env("AMPI_CHECKS", "false").run(body);
+}
+
+/// Passes the first buffer to the next rank, and gives back what arrived in the second.
+fn shift<T: Scalar>(world: &Communicator, [sent, room]: [Vec<T>; 2]) -> Result<[Vec<T>; 2]> {
+    let (rank, size) = (world.rank(), world.size());
+    let mut requests =
+        [world.immediate_receive(room, (rank + size - 1) % size)?, world.immediate_send(sent, (rank + 1) % size)?];
+    ampi::wait_all(&mut requests)?;
+    let [received, sent] = requests;
+    Ok([received.into_data()?, sent.into_data()?])
+}
+
+#[test]
+fn plain_data_makes_the_calls_of_raw_code_with_no_copy_and_no_allocation() {
+    on_ranks(2, |world| {
+        let round = |buffers| {
+            let [mut received, sent] = shift(world, buffers)?;
+            if world.rank() == 0 {
+                world.send(&sent, 1)?
+            } else {
+                world.receive_into(&mut received, 0).map(|_| ())?
+            }
+            world.broadcast(&mut received, 0)?;
+            world.all_reduce_into(&sent, &mut received, Sum).map(|()| [sent, received])
+        };
+        let buffers = round([vec![1.0; 1000], vec![0.0; 1000]])?;
+        let [sent, room] = buffers.each_ref().map(|buffer| buffer.as_ptr().addr());
+        let (buffers, made) = calls(|| round(buffers));
+        let blocking = [("MPI_Send", sent, 8000), ("MPI_Recv", room, 8000)][world.rank()];
+        let nonblocking = [("MPI_Irecv", room, 8000), ("MPI_Isend", sent, 8000), ("MPI_Waitall", 0, 0)];
+        assert_eq!(made, [nonblocking, [blocking, ("MPI_Bcast", room, 8000), ("MPI_Allreduce", sent, 8000)]].concat());
+        let (buffers, allocations, _) = heap(|| round(buffers?));
+        assert_eq!((buffers?[1][0], allocations), (2.0, 0));
+        Ok(())
+    });
+}
+
+#[test]
+fn plain_data_in_a_window_is_not_copied() {
+    on_ranks(2, |world| {
+        let (mut window, sent) = (world.window(vec![0.0; 1000])?, vec![1.0; 1000]);
+        let (done, made) = calls(|| window.epoch(|epoch| epoch.put(&sent, 1 - world.rank(), 0)));
+        assert!(made.contains(&("MPI_Isend", sent.as_ptr().addr(), 8000)));
+        assert!(made.contains(&("MPI_Recv", window.data().as_ptr().addr(), 8000)));
+        Ok(done?)
+    });
+}
+
+#[test]
+fn once_warm_an_active_message_allocates_nothing() {
+    on_ranks(3, |world| {
+        let allocations = |messages| {
+            let (swept, allocations, _) = heap(|| {
+                let recording = world.record()?;
+                let mut buffers = [recording.input(&vec![1.0; 50]), vec![Real::ZERO; 50]];
+                for _ in 0..messages {
+                    let [mut received, sent] = shift(world, buffers)?;
+                    world.all_reduce_into(&sent, &mut received, Sum)?;
+                    buffers = [received, sent];
+                }
+                recording.gradient_of_sum(buffers[0][0]).map(drop)
+            });
+            swept.map(|()| allocations)
+        };
+        (0..3).try_for_each(|_| allocations(500).map(drop))?;
+        // A few lists of the whole recording still double.
+        let (few, many) = (allocations(50)?, allocations(500)?);
+        assert!(many <= few + 30, "{few} allocations for 100 messages, and {many} for 1000");
+        Ok(())
+    });
+}
+
+#[test]
+fn identifiers_at_a_constant_stride_take_constant_tape() {
+    on_ranks(1, |world| {
+        let recording = world.record()?;
+        let x = recording.input(&vec![1.0; 300_000]);
+        let taped = |count| {
+            let before = recording.statistics().bytes;
+            let _send = world.immediate_send(Layout::strided(count, 1, 3).pack(&x)?, 0)?;
+            let taped = recording.statistics().bytes - before;
+            world.receive_vec::<Real>(0).map(|_| taped)
+        };
+        assert!(taped(3)? == taped(100_000)? && taped(3)? < 200);
+        Ok(())
+    });
+}
+
+#[test]
+fn record_and_sweep_in_a_loop() {
+    on_ranks(3, |world| {
+        let round = |_| {
+            let recording = world.record()?;
+            let x = recording.input(&2.0);
+            let [received, _] = shift(world, [vec![x], vec![x]])?;
+            assert_eq!(recording.gradient(world.all_reduce(received[0], Product)?)?.of(&x)?, 4.0);
+            Result::<()>::Ok(())
+        };
+        (0..100).try_for_each(round)?;
+        // MPICH would run out of communicators after 2,046.
+        let (done, _, kept) = heap(|| (100..5000).try_for_each(round));
+        assert!(kept < 16_000, "{kept} bytes more are held");
+        Ok(done?)
+    });
+}
+
+#[test]
+fn the_sweep_grows_with_the_ranks_as_the_forward_call_does() {
+    on_ranks(16, |world| {
+        let four = world.split(world.rank() / 4, 0)?.unwrap();
+        for (name, is_linear, pattern) in counts::PATTERNS {
+            let (small, large) = (counts::count(&four, pattern)?, counts::count(world, pattern)?);
+            // From 4 to 16 ranks, log P doubles, and P - 1 grows fivefold.
+            let growth = if is_linear { 5.0 } else { 2.4 };
+            assert!((0..3).all(|k| large[k] as f64 <= growth * small[k] as f64), "{name}: {small:?}, then {large:?}");
+        }
+        Ok(())
+    });
+}
