@@ -104,7 +104,8 @@ macro_rules! error {
 /// Returns an [`Error`] unless a condition holds.
 macro_rules! ensure {
     ($condition:expr, $($error:tt)*) => {
-        if !$condition {
+        let holds: bool = $condition;
+        if !holds {
             return Err($crate::error::error!($($error)*));
         }
     };

@@ -169,6 +169,6 @@ impl<T: Default + 'static> DerefMut for Pooled<T> {
 
 impl<T: Default + 'static> Drop for Pooled<T> {
     fn drop(&mut self) {
-        self.0.take().map(keep_box);
+        self.0.take().into_iter().for_each(keep_box);
     }
 }

@@ -5,6 +5,8 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use bumpalo::Bump;
+use bumpalo::boxed::Box as BumpBox;
 use rustc_hash::FxHashMap;
 
 use super::agreement::{Proposal, agree, check_range};
@@ -12,10 +14,11 @@ use super::channel::Address;
 use super::event::{Event, Step};
 use super::link::{Link, Post};
 use super::patience::Patience;
+use super::record::AnyTape;
 use super::scope::{Notice, SweepId};
-use super::{Edge, Membership, Position, Record, Recorder, schedule};
+use super::{Completed, Edge, Flow, Membership, Position, Record, Recorder, schedule};
 use crate::error::{Error, Result, ensure, error};
-use crate::pool::Bytes;
+use crate::pool::{Bytes, Pooled};
 use crate::settings::{Settings, duration};
 use crate::spans::{self, Activity};
 use crate::wire::{Run, add_to_slots, has_active, mix, read_slots};
@@ -45,7 +48,10 @@ pub(crate) fn sweep(
 
     let (inbox, awaited) = (channel.inbox(id), Cell::new(0));
     let post = Post { channel, sweep: id, inbox: &inbox, awaited: &awaited };
-    let mut sweep = Sweep { record, post, width: record.tape.width(), schedules: FxHashMap::default(), is_open: false };
+    let (mut arena, width) = (Pooled::<Bump>::default(), record.tape.width());
+    arena.reset();
+    let (arena, schedules) = (&*arena, FxHashMap::default());
+    let mut sweep = Sweep { record, post, width, arena, begin: schedule::run, schedules, is_open: false };
     let opening =
         agree(sweep.link(OPENING, &record.membership), Proposal { record, events: &events, objectives, fault });
     let verdict = sweep.finish(opening, "to open the sweep");
@@ -66,17 +72,20 @@ pub(crate) fn sweep(
 }
 
 /// A flow's schedule that has not finished.
-struct Running<'a> {
-    future: Pin<Box<dyn Future<Output = Result<()>> + 'a>>,
+struct Running<'a, F> {
+    future: Pin<BumpBox<'a, F>>,
     event: &'a Event<'a>,
     awaited: u32,
 }
 
-struct Sweep<'a> {
+struct Sweep<'a, F> {
     record: &'a Record,
     post: Post<'a>,
     width: usize,
-    schedules: FxHashMap<u64, Running<'a>>,
+    arena: &'a Bump,
+    /// [`schedule::run`], whose future has no name, and so could not otherwise be kept in the arena.
+    begin: fn(Link<'a>, &'a Flow<'a>, Option<&'a Completed<'a>>, &'a dyn AnyTape) -> F,
+    schedules: FxHashMap<u64, Running<'a, F>>,
     is_open: bool,
 }
 
@@ -96,7 +105,7 @@ fn poll<T>(future: Pin<&mut (impl Future<Output = T> + ?Sized)>) -> Option<T> {
     }
 }
 
-impl<'a> Sweep<'a> {
+impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
     fn link(&self, key: u64, team: &'a Membership) -> Link<'a> {
         Link::new(self.post, key, &team.local, team.rank)
     }
@@ -154,12 +163,9 @@ impl<'a> Sweep<'a> {
                         joined.expected.iter().try_for_each(|edge| self.reply(edge))?;
                     }
                     for flow in joined.flows {
-                        let future = Box::pin(schedule::run(
-                            self.link(flow.key, &teams[team]),
-                            flow,
-                            completed,
-                            &*self.record.tape,
-                        ));
+                        let future =
+                            (self.begin)(self.link(flow.key, &teams[team]), flow, completed, &*self.record.tape);
+                        let future = BumpBox::pin_in(future, self.arena);
                         self.schedules.insert(flow.key, Running { future, event, awaited: 0 });
                         self.advance(flow.key)?;
                     }

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use mpi::ffi;
 
-use super::{Collective, Comm, Handle, Unit, ampi_byte, checked, code_of, mpi_error};
+use super::{Collective, Comm, Handle, Unit, abort, ampi_byte, ampi_is_open_mpi, checked, code_of, mpi_error, output};
 use crate::error::{Error, Result};
 
 /// A partner and a tag, as MPI takes them.
@@ -72,7 +72,29 @@ impl Outcome {
                 }
             }
             let envelope = has_arrived.then_some((status.MPI_SOURCE as usize, status.MPI_TAG));
-            Self { envelope, bytes: bytes.max(0) as usize, is_cancelled: is_cancelled != 0, code }
+            let outcome = Self { envelope, bytes: bytes.max(0) as usize, is_cancelled: is_cancelled != 0, code };
+            if code != 0 {
+                outcome.abort_if_overrun();
+            }
+            outcome
+        }
+    }
+
+    /// Open MPI copies a message that is too large to be sent eagerly in whole, whatever room the buffer has.
+    #[cold]
+    fn abort_if_overrun(&self) {
+        const ALWAYS_EAGER_BYTES: usize = 960;
+        if let Some((source, tag)) = self.envelope
+            && self.bytes > ALWAYS_EAGER_BYTES
+            && self.is_truncated()
+            && ampi_is_open_mpi() != 0
+        {
+            eprintln!(
+                "ampi: the message of {} bytes from rank {source} with tag {tag} is too long for its receive (or is the \
+                 content of another skeleton). Open MPI may have written past the buffer, so the job ends.",
+                self.bytes
+            );
+            abort();
         }
     }
 
@@ -313,4 +335,20 @@ impl Comm {
 pub(super) fn blank_status() -> ffi::MPI_Status {
     // SAFETY: a status is a C struct of integers.
     unsafe { MaybeUninit::zeroed().assume_init() }
+}
+
+impl Comm {
+    /// Takes a message of any length out of MPI, with no room for it.
+    pub(crate) fn drop_message(&self, from: Peer) -> Result<()> {
+        let (comm, mut room) = (self.raw()?, [0_u8; 3]);
+        // SAFETY: the type spans the three bytes. Its gap makes Open MPI respect the buffer's end.
+        unsafe {
+            let mut gapped = output(|gapped| ffi::MPI_Type_vector(2, 1, 2, ampi_byte(), gapped))?;
+            checked(|| ffi::MPI_Type_commit(&mut gapped))?;
+            // MPI reports that the message does not fit, and is done with it.
+            let room = room.as_mut_ptr().cast();
+            code_of(|| ffi::MPI_Recv(room, 1, gapped, from.rank, from.tag, comm, &mut blank_status()))?;
+            checked(|| ffi::MPI_Type_free(&mut gapped))
+        }
+    }
 }

@@ -176,7 +176,6 @@ pub(crate) enum Until {
     Now,
     One,
     Some,
-    All,
 }
 
 #[derive(Default)]
@@ -208,19 +207,17 @@ impl Lists {
         if total == 0 {
             return Ok(());
         }
-        self.finished.clear();
-        self.finished.extend(0..total);
+        self.finished.resize(self.requests.len(), 0);
         self.statuses.resize(self.requests.len(), blank_status());
         let (requests, finished, statuses) =
             (self.requests.as_mut_ptr(), self.finished.as_mut_ptr(), self.statuses.as_mut_ptr());
-        let mut count = if until == Until::One { 1 } else { total };
+        let mut count = 1;
         // SAFETY: the requests are live, and all three lists have `total` entries.
         let code = code_of(|| unsafe {
             match until {
                 Until::Now => ffi::MPI_Testsome(total, requests, &mut count, finished, statuses),
                 Until::One => ffi::MPI_Waitany(total, requests, finished, statuses),
                 Until::Some => ffi::MPI_Waitsome(total, requests, &mut count, finished, statuses),
-                Until::All => ffi::MPI_Waitall(total, requests, statuses),
             }
         })?;
         let mut is_explained = code == 0;

@@ -37,6 +37,7 @@ unsafe extern "C" {
     safe fn ampi_double_int() -> ffi::MPI_Datatype;
     safe fn ampi_minloc() -> ffi::MPI_Op;
     safe fn ampi_maxloc() -> ffi::MPI_Op;
+    safe fn ampi_is_open_mpi() -> c_int;
     fn ampi_create_error_handler(handle: extern "C" fn(c_int), handler: *mut ffi::MPI_Errhandler) -> c_int;
 }
 

@@ -7,6 +7,14 @@ MPI_Datatype ampi_double_int(void) { return MPI_DOUBLE_INT; }
 MPI_Op ampi_minloc(void) { return MPI_MINLOC; }
 MPI_Op ampi_maxloc(void) { return MPI_MAXLOC; }
 
+int ampi_is_open_mpi(void) {
+#ifdef OPEN_MPI
+    return 1;
+#else
+    return 0;
+#endif
+}
+
 static void (*handle_error)(int code);
 
 static void forward_error(MPI_Comm *comm, int *code, ...) {

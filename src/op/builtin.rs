@@ -1,11 +1,20 @@
 //! The arithmetic, logical and bitwise ops.
 
 use ampi_tape::Number;
-use ampi_tape::hook::Fold;
+use ampi_tape::hook::{Basic, Fold};
 
 use super::Op;
 use super::reduction::{Builtin, has_bare_words};
 use crate::ffi::Native;
+
+/// Open MPI 4 saturates sums of short integers in long buffers only, and MPICH 4 compares unsigned integers as signed.
+const fn is_mishandled(op: Native, basic: Option<Basic>) -> bool {
+    matches!(
+        (op, basic),
+        (Native::Sum | Native::Product, Some(Basic::I8 | Basic::U8 | Basic::I16 | Basic::U16))
+            | (Native::Min | Native::Max, Some(Basic::U8 | Basic::U16 | Basic::U32 | Basic::U64))
+    )
+}
 
 macro_rules! arithmetic_ops {
     ($($(#[$doc:meta])* $op:ident, compares: $compares:expr;)*) => {$(
@@ -18,7 +27,8 @@ macro_rules! arithmetic_ops {
             const COMMUTATIVE: bool = !$compares;
             const BUILTIN: Option<Builtin<E>> = Some(Builtin {
                 op: Native::$op,
-                is_native: matches!(Native::$op, Native::Sum) || has_bare_words(&E::SIGNATURE),
+                is_native: (matches!(Native::$op, Native::Sum) || has_bare_words(&E::SIGNATURE))
+                    && !is_mishandled(Native::$op, E::SIGNATURE.basic),
                 is_nan: if $compares { Some(E::has_nan) } else { None },
             });
 

@@ -111,11 +111,8 @@ fn complete_ready<P: Pending>(requests: &mut [P]) -> impl Iterator<Item = Result
 #[track_caller]
 #[inline]
 pub fn wait_all<P: Pending>(requests: &mut [P]) -> Result<()> {
-    let mut result = if may_block(requests) { drive(requests, Until::All, Site::here("wait_all")) } else { Ok(()) };
-    for request in each(requests) {
-        result = result.and(request.wait().map(drop));
-    }
-    result
+    // In turn, since Open MPI 4's `MPI_Waitall` never returns if one of the requests has already failed.
+    each(requests).map(|request| request.wait().map(drop)).fold(Ok(()), Result::and)
 }
 
 /// Blocks until one of the open requests has completed, and gives its index. It gives `None` if none is open.

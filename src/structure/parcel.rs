@@ -85,9 +85,13 @@ impl Header {
         (build_structure(&outline[..self.outline_bytes], content, self.reals, limit(caller)), slots)
     }
 
+    fn body_sender(&self) -> Peer {
+        Peer::new(Some(self.sender), Some(self.tag))
+    }
+
     /// Takes the body off the private communicator. Its send was started before the header's.
     fn fetch(&self, caller: &Caller, room: &mut [u8]) -> Result<()> {
-        let (comm, from) = (&caller.context.job.private, Peer::new(Some(self.sender), Some(self.tag)));
+        let (comm, from) = (&caller.context.job.private, self.body_sender());
         Call::Receive { comm, bytes: room, unit: Unit::words(), from }.run()?.check()
     }
 
@@ -105,8 +109,8 @@ impl Header {
 
     /// Throws the structure away, so that its sender gets zero.
     pub fn discard(&self, caller: &Caller) {
-        // MPI reports that the body does not fit, and is done with it.
-        let _ = self.fetch(caller, &mut []);
+        // The caller has an error to report already, or nobody to report one to.
+        let _ = caller.context.job.private.drop_message(self.body_sender());
         caller.recorder().record_discarded(caller.site, self.stamp.origin);
     }
 }

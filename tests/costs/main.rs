@@ -38,8 +38,10 @@ fn plain_data_makes_the_calls_of_raw_code_with_no_copy_and_no_allocation() {
         let [sent, room] = buffers.each_ref().map(|buffer| buffer.as_ptr().addr());
         let (buffers, made) = calls(|| round(buffers));
         let blocking = [("MPI_Send", sent, 8000), ("MPI_Recv", room, 8000)][world.rank()];
-        let nonblocking = [("MPI_Irecv", room, 8000), ("MPI_Isend", sent, 8000), ("MPI_Waitall", 0, 0)];
-        assert_eq!(made, [nonblocking, [blocking, ("MPI_Bcast", room, 8000), ("MPI_Allreduce", sent, 8000)]].concat());
+        let nonblocking =
+            [("MPI_Irecv", room, 8000), ("MPI_Isend", sent, 8000), ("MPI_Wait", 0, 0), ("MPI_Wait", 0, 0)];
+        let others = [blocking, ("MPI_Bcast", room, 8000), ("MPI_Allreduce", sent, 8000)];
+        assert_eq!(made, [&nonblocking[..], &others].concat());
         let (buffers, allocations, _) = heap(|| round(buffers?));
         assert_eq!((buffers?[1][0], allocations), (2.0, 0));
         Ok(())

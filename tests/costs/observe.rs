@@ -60,7 +60,7 @@ intercept! {
         request: *mut MPI_Request) => data, bytes(n, unit);
     MPI_Wait PMPI_Wait(request: *mut MPI_Request, status: *mut MPI_Status) => 0, 0;
     MPI_Test PMPI_Test(request: *mut MPI_Request, flag: *mut c_int, status: *mut MPI_Status) => 0, 0;
-    MPI_Waitall PMPI_Waitall(n: c_int, requests: *mut MPI_Request, statuses: *mut MPI_Status) => 0, 0;
+
     MPI_Bcast PMPI_Bcast(data: Buffer, n: c_int, unit: MPI_Datatype, root: c_int, comm: MPI_Comm) => data, bytes(n, unit);
     MPI_Allreduce PMPI_Allreduce(data: Buffer, room: Buffer, n: c_int, unit: MPI_Datatype, op: MPI_Op, comm: MPI_Comm)
         => data, bytes(n, unit);

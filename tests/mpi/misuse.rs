@@ -222,6 +222,15 @@ fn truncation() {
 }
 
 #[test]
+fn a_long_truncated_message_is_an_error_or_ends_the_job() {
+    let output = Job::new([2]).expect_failure().run(|world| match world.rank() {
+        0 => Ok(world.send(&vec![1.0; 100_000], 1)?),
+        _ => Ok(world.receive_into(&mut vec![0.0; 99_999], 0).map(drop)?),
+    });
+    assert!(output.contains("from rank 0") && output.contains("is too long"), "{output}");
+}
+
+#[test]
 fn bad_arguments_are_refused_before_mpi_sees_them() {
     unchecked(|world| {
         let recording = world.record()?;

@@ -77,6 +77,8 @@ impl<F: Function<f64> + Function<Real>> Line<'_, F> {
             rows.push(Row { step, central: (above - below) / (2.0 * step), bend: (above + below).abs(), remainder });
         }
 
+        // At a stationary point there is no slope to compare with, so the slope a short step away stands in.
+        let scale = if scale > 0.0 { scale } else { rows[1].bend / rows[1].step };
         let error_of = |row: &Row| error(row.central, derivative, scale);
         let closest = rows.iter().min_by(|a, b| error_of(a).total_cmp(&error_of(b))).expect("there are steps");
         let drift = |pair: &&[Row; 2]| {

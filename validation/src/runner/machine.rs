@@ -33,7 +33,10 @@ impl<T: Scalar> Machine<T> {
     pub fn run(mut self, steps: &[Step]) -> Result<Vec<T>> {
         for step in steps {
             let done = match step {
-                Step::Local(local) => Ok(self.compute(*local)),
+                Step::Local(local) => {
+                    self.compute(*local);
+                    Ok(())
+                }
                 Step::Transfer(transfer) if transfer.call.is_message() => self.message(transfer),
                 Step::Transfer(transfer) => self.collective(transfer),
                 Step::Control(control) => self.control(control),

@@ -6,10 +6,13 @@ use super::Result;
 use super::machine::Machine;
 use crate::case::{Control, How, Transfer};
 
+type Fill<T, B> = dyn Fn(&mut B, &[T]);
+type WriteBack<T, B> = dyn Fn(&B, Status, &mut [T]);
+
 /// How a buffer `B` is filled from the memory, and what of it goes back there.
 pub(super) struct Binding<T, B> {
-    pub fill: Box<dyn Fn(&mut B, &[T])>,
-    pub write_back: Box<dyn Fn(&B, Status, &mut [T])>,
+    pub fill: Box<Fill<T, B>>,
+    pub write_back: Box<WriteBack<T, B>>,
 }
 
 pub(super) type Named<T> = Box<dyn Bound<T>>;
