@@ -32,6 +32,7 @@ pub fn solve(
     preconditioner::assemble(&mut matrix, &case.equations()?, state)?;
     matrix.transpose();
     let factors = matrix.factor();
+    drop(matrix);
 
     let parameters = Distributed { local: case.points.concat(), replicated: vec![case.stream.mach, case.stream.aoa] };
     let solver = FixedPoint::of_residual().gmres(60).tolerance(tolerance).max_iterations(5000);

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use ampi::Dual;
+use ampi::Max;
 use ampi::linear::Gmres;
 use anyhow::Result;
 
@@ -16,6 +16,8 @@ const FIRST_CFL: f64 = 10.0;
 const LEAST_CFL: f64 = 1e-3;
 /// The most by which one step changes a point's density or energy, as a share of it.
 const LARGEST_CHANGE: f64 = 0.2;
+/// The most by which a product with the Jacobian moves the state.
+const NUDGE: f64 = 1e-7;
 const LINEAR: Gmres = Gmres::new(1e-2).restart(80).max_iterations(80);
 
 /// The state at each own point.
@@ -42,7 +44,7 @@ pub struct Step {
 
 /// Drives the residual down to rounding error, from `guess` or else from the free stream.
 pub fn solve(case: &Case, guess: Option<&Flow>, max_steps: usize, mut show: impl FnMut(Step)) -> Result<Flow> {
-    let (domain, euler, tangent) = (case.domain, case.equations::<f64>()?, case.equations::<Dual>()?);
+    let (domain, euler) = (case.domain, case.equations::<f64>()?);
     let evaluate = |state: Flow| {
         let residual = euler.residual(&state)?;
         anyhow::Ok((domain.norm(residual.as_flattened())?, residual, state))
@@ -69,7 +71,7 @@ pub fn solve(case: &Case, guess: Option<&Flow>, max_steps: usize, mut show: impl
         let mut excess = vec![[0.0; 4]; state.len()];
         let linear = LINEAR.solve(
             domain.world,
-            |direction| implicit_product(&tangent, &state, &inertia, direction.as_chunks().0),
+            |direction| implicit_product(&euler, &state, &residual, &inertia, direction.as_chunks().0),
             |vector| factors.solve(vector),
             residual.as_flattened(),
             excess.as_flattened_mut(),
@@ -129,16 +131,22 @@ fn wave_speeds(euler: &Euler<f64>, state: &[State<f64>]) -> Result<Vec<f64>> {
     Ok(speeds)
 }
 
-/// The implicit step's matrix times `direction`. Forward mode gives the Jacobian's part exactly.
+/// The implicit step's matrix times `direction`. A step needs two digits, so a difference does for the Jacobian's part.
 fn implicit_product(
-    tangent: &Euler<Dual>,
+    euler: &Euler<f64>,
     state: &Flow,
+    residual: &Flow,
     inertia: &[f64],
     direction: &[State<f64>],
 ) -> ampi::Result<Vec<f64>> {
-    let seeded: Vec<_> = state.iter().zip(direction).map(|(u, du)| from_fn(|k| Dual::new(u[k], [du[k]]))).collect();
-    let rows = tangent.residual(&seeded)?.into_iter().zip(direction).zip(inertia);
-    let product: Flow = rows.map(|((r, du), inertia)| from_fn(|k| r[k].tangent() + inertia * du[k])).collect();
+    let largest = direction.iter().fold([0.0; 4], |largest, du| from_fn(|k| du[k].abs().max(largest[k])));
+    let length = euler.domain.world.all_reduce(largest.into_iter().fold(0.0, f64::max), Max)? / NUDGE;
+    let step = length.recip();
+    let moved: Flow = state.iter().zip(direction).map(|(u, du)| from_fn(|k| u[k] + step * du[k])).collect();
+    let mut product = euler.residual(&moved)?;
+    for (((row, before), du), inertia) in product.iter_mut().zip(residual).zip(direction).zip(inertia) {
+        *row = from_fn(|k| (row[k] - before[k]) * length + inertia * du[k]);
+    }
     Ok(product.into_flattened())
 }
 

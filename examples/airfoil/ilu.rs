@@ -3,14 +3,21 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use multiversion::multiversion;
+
 /// Stored by columns, so that a product with a vector is four vector operations.
 pub type Block = [[f64; 4]; 4];
 
 pub const IDENTITY: Block = [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.0, 1.0]];
 
 #[inline(always)]
-fn apply(block: &Block, x: &[f64; 4]) -> [f64; 4] {
-    from_fn(|row| (block[0][row] * x[0] + block[1][row] * x[1]) + (block[2][row] * x[2] + block[3][row] * x[3]))
+fn apply<F: Copy + Into<f64>>(block: &[[F; 4]; 4], x: &[f64; 4]) -> [f64; 4] {
+    let mut sum = [0.0; 4];
+    for row in 0..4 {
+        let [a, b, c, d] = [block[0][row].into(), block[1][row].into(), block[2][row].into(), block[3][row].into()];
+        sum[row] = (a * x[0] + b * x[1]) + (c * x[2] + d * x[3]);
+    }
+    sum
 }
 
 pub fn product(left: &Block, right: &Block) -> Block {
@@ -97,7 +104,7 @@ impl BlockMatrix {
     }
 
     /// Overwrites the matrix with its incomplete factors, whose diagonal blocks are kept inverted.
-    pub fn factor(&mut self) -> Factors<'_> {
+    pub fn factor(&mut self) -> Factors {
         for row in 0..self.diagonals.len() {
             for lower in self.starts[row]..self.diagonals[row] {
                 let pivot = self.columns[lower];
@@ -112,28 +119,75 @@ impl BlockMatrix {
             }
             self.blocks[self.diagonals[row]] = inverse(self.blocks[self.diagonals[row]]);
         }
-        Factors(self)
+        let (rows, diagonals) = (0..self.diagonals.len(), &self.diagonals);
+        let upper = |row: usize| (diagonals[row] + 1..self.starts[row + 1]).chain([diagonals[row]]);
+        Factors {
+            lower: Triangle::new(self, rows.clone().map(|row| self.starts[row]..diagonals[row])),
+            upper: Triangle::new(self, rows.rev().map(upper)),
+        }
     }
 }
 
-pub struct Factors<'a>(&'a BlockMatrix);
+/// The strictly lower blocks in the order of their use, then the upper ones in theirs. A solve is bound by memory, so
+/// they are rounded to single precision; its arithmetic stays double, and the solve linear.
+pub struct Factors {
+    lower: Triangle,
+    /// From the last row to the first. Each row ends with its inverted diagonal block.
+    upper: Triangle,
+}
 
-impl Factors<'_> {
+/// A block and its column.
+type Entry = ([[f32; 4]; 4], u32);
+
+#[derive(Default)]
+struct Triangle {
+    lengths: Vec<u32>,
+    entries: Vec<Entry>,
+}
+
+impl Triangle {
+    fn new<R: Iterator<Item = usize>>(matrix: &BlockMatrix, rows: impl Iterator<Item = R>) -> Self {
+        let rounded = |entry: usize| matrix.blocks[entry].map(|column| column.map(|number| number as f32));
+        let mut triangle = Self::default();
+        triangle.entries.reserve((matrix.blocks.len() + matrix.diagonals.len()) / 2);
+        for row in rows {
+            let start = triangle.entries.len();
+            triangle.entries.extend(row.map(|entry| (rounded(entry), matrix.columns[entry] as u32)));
+            triangle.lengths.push((triangle.entries.len() - start) as u32);
+        }
+        triangle
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &[Entry]> {
+        let mut rest = &self.entries[..];
+        self.lengths.iter().map(move |&length| rest.split_off(..length as usize).expect("the lengths add up"))
+    }
+}
+
+impl Factors {
     /// Overwrites a right-hand side with the approximate solution.
     pub fn solve(&self, x: &mut [f64]) {
-        let BlockMatrix { starts, diagonals, columns, blocks } = self.0;
-        let (x, _) = x.as_chunks_mut::<4>();
-        let eliminate = |x: &[[f64; 4]], row: usize, entries: Range<usize>| {
-            blocks[entries.clone()].iter().zip(&columns[entries]).fold(x[row], |rest, (block, &column)| {
-                let known = apply(block, &x[column]);
-                from_fn(|k| rest[k] - known[k])
-            })
-        };
-        for row in 0..x.len() {
-            x[row] = eliminate(x, row, starts[row]..diagonals[row]);
-        }
-        for row in (0..x.len()).rev() {
-            x[row] = apply(&blocks[diagonals[row]], &eliminate(x, row, diagonals[row] + 1..starts[row + 1]));
-        }
+        substitute(self, x.as_chunks_mut().0);
     }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn substitute(factors: &Factors, x: &mut [[f64; 4]]) {
+    for (row, entries) in factors.lower.rows().enumerate() {
+        x[row] = eliminate(x, row, entries);
+    }
+    for (row, entries) in (0..x.len()).rev().zip(factors.upper.rows()) {
+        let ((inverse, _), entries) = entries.split_last().expect("each row has its diagonal");
+        x[row] = apply(inverse, &eliminate(x, row, entries));
+    }
+}
+
+#[inline(always)]
+fn eliminate(x: &[[f64; 4]], row: usize, entries: &[Entry]) -> [f64; 4] {
+    let mut rest = x[row];
+    for (block, column) in entries {
+        let known = apply(block, &x[*column as usize]);
+        (0..4).for_each(|k| rest[k] -= known[k]);
+    }
+    rest
 }

@@ -3,6 +3,7 @@
 use std::array::from_fn;
 
 use ampi::{Dual, Result};
+use multiversion::multiversion;
 
 use crate::domain::Domain;
 use crate::euler::gas::{Gas, State};
@@ -15,10 +16,20 @@ type Tangents = Dual<f64, 8>;
 const LIKE_JST: roe::Damping = roe::Damping { upwind: 0.6, least: 0.15 };
 
 /// The derivatives of `function` by each of its two states, in forward mode.
+#[inline(always)]
 fn blocks(states: [State<f64>; 2], function: impl Fn([State<Tangents>; 2]) -> State<Tangents>) -> [Block; 2] {
     let unit = |lane: usize| from_fn(|k| f64::from(k == lane));
     let result = function(from_fn(|side| from_fn(|k| Tangents::new(states[side][k], unit(4 * side + k)))));
     from_fn(|side| from_fn(|column| from_fn(|row| result[row].tangents()[4 * side + column])))
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl", "x86_64+avx2"))]
+fn flux_blocks(states: [State<f64>; 2], normal: [f64; 2], damping: roe::Damping) -> [Block; 2] {
+    blocks(
+        states,
+        #[inline(always)]
+        |[a, b]| roe::flux(Gas::of(a), Gas::of(b), normal.map(Tangents::passive), damping),
+    )
 }
 
 /// Room for the Jacobian and one level of fill: eliminating a point couples its later neighbours.
@@ -38,8 +49,7 @@ pub fn assemble(matrix: &mut BlockMatrix, euler: &Euler<f64>, state: &[State<f64
     matrix.clear();
     let state = euler.domain.halo.extend(state)?;
     for (ends, normal) in euler.normals.with_edges(euler.domain) {
-        let flux = |[a, b]: [_; 2]| roe::flux(Gas::of(a), Gas::of(b), constant(normal), damping);
-        for (column, block) in ends.into_iter().zip(blocks(ends.map(|point| state[point]), flux)) {
+        for (column, block) in ends.into_iter().zip(flux_blocks(ends.map(|point| state[point]), normal, damping)) {
             matrix.add(ends[0], column, 1.0, &block);
             matrix.add(ends[1], column, -1.0, &block);
         }

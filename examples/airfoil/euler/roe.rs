@@ -22,7 +22,10 @@ pub fn flux<T: Arithmetic>(left: Gas<T>, right: Gas<T>, normal: [T; 2], damping:
     let (size, n) = polar(normal);
     let ratio = (right.density / left.density).sqrt();
     let share = (ratio + 1.0).recip();
-    let average = |left: T, right: T| (left + ratio * right) * share;
+    let average = {
+        #[inline(always)]
+        |left: T, right: T| (left + ratio * right) * share
+    };
     let density = ratio * left.density;
     let v = [average(left.velocity[0], right.velocity[0]), average(left.velocity[1], right.velocity[1])];
     let enthalpy = average(left.enthalpy, right.enthalpy);
@@ -35,7 +38,10 @@ pub fn flux<T: Arithmetic>(left: Gas<T>, right: Gas<T>, normal: [T; 2], damping:
     let shear = [jump_v[0] - jump_q * n[0], jump_v[1] - jump_q * n[1]];
 
     let slowest = (q.abs() + c) * damping.least;
-    let speed = |wave: T| (wave.abs() * damping.upwind).max(slowest);
+    let speed = {
+        #[inline(always)]
+        |wave: T| (wave.abs() * damping.upwind).max(slowest)
+    };
     let over_c2 = c2.recip();
     let entropy = speed(q) * (right.density - left.density - jump_p * over_c2);
     let vorticity = speed(q) * density;
@@ -45,7 +51,10 @@ pub fn flux<T: Arithmetic>(left: Gas<T>, right: Gas<T>, normal: [T; 2], damping:
     let mass = entropy + acoustic;
 
     let (from_left, from_right) = (left.flux(normal), right.flux(normal));
-    let total = |k: usize, dissipation: T| (from_left[k] + from_right[k] - size * dissipation) * 0.5;
+    let total = {
+        #[inline(always)]
+        |k: usize, dissipation: T| (from_left[k] + from_right[k] - size * dissipation) * 0.5
+    };
     [
         total(0, mass),
         total(1, mass * v[0] + vorticity * shear[0] + thrust * n[0]),

@@ -24,7 +24,7 @@ pub fn mesh(around: usize, layers: usize) -> Mesh {
         let [front, back] = FOCI.map(|focus| (x - focus).hypot(half_thickness(x)));
         let innermost = ((front + back) / (2.0 * focal)).max(1.0).acosh();
         let cosine = ((front - back) / (2.0 * focal)).clamp(-1.0, 1.0);
-        let sine = if 2 * k % around == 0 { 0.0 } else { (1.0 - cosine * cosine).sqrt() };
+        let sine = if (2 * k).is_multiple_of(around) { 0.0 } else { (1.0 - cosine * cosine).sqrt() };
         let outwards = layer as f64 / layers as f64;
         let radial = innermost + (outermost - innermost) * outwards * (0.3 + 0.7 * outwards * outwards);
         let side = if 2 * k > around { -1.0 } else { 1.0 };

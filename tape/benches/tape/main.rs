@@ -2,6 +2,7 @@
 
 mod burgers;
 mod roe;
+mod threads;
 mod workload;
 
 use std::hint::black_box;
@@ -34,6 +35,9 @@ struct Options {
     /// Warm times are the best of so many
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
+    /// Instead, time roe as parallel maps, on one thread and on two
+    #[arg(long)]
+    threads: bool,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -41,6 +45,9 @@ struct Options {
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    if options.threads {
+        return threads::measure(options.runs);
+    }
     if !options.json {
         println!("workload  level        f64 s  gradient s   ratio  cold s  tape MB       |gradient|²");
     }

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use ampi_tape::{Arithmetic, Field, Kernel, Map, Result, Scalar};
+use ampi_tape::{Arithmetic, Field, Kernel, Map, Result, Scalar, parallel};
 
 use crate::workload::{Workload, call, sum_of_squares, sum_of_squares_by_loops};
 
@@ -100,6 +100,21 @@ impl Roe {
             let edges: Vec<_> = (0..N * N).map(|c| [c, (c / N + dj) % N * N + (c + di) % N]).collect();
             Family { flux: Flux(normal), map: Map::new(edges.iter().copied()), edges }
         }))
+    }
+
+    /// The same steps as parallel maps, over the edges and then over the points.
+    pub fn objective_in_threads<T: Scalar, const KERNELS: bool>(&self, mut state: Vec<[T; 4]>) -> T {
+        for _ in 0..STEPS {
+            let [along_i, along_j] = self.0.each_ref().map(|Family { flux, edges, .. }| {
+                parallel::map(N * N, |edge| call::<_, T, KERNELS>(flux, edges[edge].map(|end| state[end])))
+            });
+            state = parallel::map(N * N, |c| {
+                let (west, south) = (c / N * N + (c + N - 1) % N, (c + N * N - N) % (N * N));
+                let residual = |k: usize| along_i[c][k] - along_i[west][k] + along_j[c][k] - along_j[south][k];
+                from_fn(|k| state[c][k] - residual(k) * TIME_STEP)
+            });
+        }
+        parallel::reduce(N * N, |c| state[c].iter().map(|&q| q * q).sum::<T>(), |a, b| a + b).unwrap_or_default()
     }
 }
 

@@ -86,7 +86,7 @@ impl<V: Value, const N: usize> Chain<V> for Dual<V, N> {
 
     #[inline(always)]
     fn unary(self, result: V, partial: V) -> Self {
-        Self::new(result, from_fn(|k| partial.chain_product(self.tangents[k], Private)))
+        Self::new(result, partial.chain_products(self.tangents, Private))
     }
 
     #[inline(always)]

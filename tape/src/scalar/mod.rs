@@ -41,10 +41,10 @@ pub(crate) mod sealed {
         /// The product in the chain rule, where zero times anything is zero.
         fn chain_product(self, other: Self, _: Private) -> Self;
 
-        /// The chain products with two others.
+        /// The chain products with several others.
         #[inline(always)]
-        fn chain_products(self, [a, b]: [Self; 2], _: Private) -> [Self; 2] {
-            [a.chain_product(self, Private), b.chain_product(self, Private)]
+        fn chain_products<const N: usize>(self, others: [Self; N], _: Private) -> [Self; N] {
+            std::array::from_fn(|k| others[k].chain_product(self, Private))
         }
     }
 
@@ -147,11 +147,17 @@ impl sealed::Value for f64 {
 
     /// One comparison looks for a NaN in both.
     #[inline(always)]
-    fn chain_products(self, [a, b]: [Self; 2], _: Private) -> [Self; 2] {
-        let products = [a * self, b * self];
-        if products[0].is_nan() | products[1].is_nan() {
+    fn chain_products<const N: usize>(self, others: [Self; N], _: Private) -> [Self; N] {
+        let (mut products, mut has_nan) = (others, false);
+        for product in &mut products {
+            *product *= self;
+            has_nan |= product.is_nan();
+        }
+        if has_nan {
             std::hint::cold_path();
-            return [a.chain_product(self, Private), b.chain_product(self, Private)];
+            for (product, other) in products.iter_mut().zip(others) {
+                *product = if self == 0.0 || other == 0.0 { 0.0 } else { *product };
+            }
         }
         products
     }

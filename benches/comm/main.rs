@@ -1,0 +1,153 @@
+//! The time of recording and sweeping communication, against the same calls on `f64` through raw MPI.
+
+mod raw;
+mod structures;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+use ampi::testing::Launcher;
+use ampi::{Communicator, Max, Real, Result, Scalar, Sum};
+use clap::{Parser, ValueEnum};
+use raw::Raw;
+
+/// Times chains of communication on 2 ranks, in which each result is the next input.
+#[derive(Parser)]
+#[command(bin_name = "./run bench comm")]
+struct Options {
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+    /// The workloads to run
+    #[arg(long, value_delimiter = ',', default_value = "exchange,sum,max,plain,content,plain-content")]
+    workload: Vec<Workload>,
+    /// The values in a message
+    #[arg(short, value_delimiter = ',', default_value = "1,128,8192,1048576")]
+    n: Vec<usize>,
+    /// Times are the best of so many
+    #[arg(long, default_value_t = 15)]
+    runs: u32,
+    /// Be one rank of the launch
+    #[arg(long, hide = true)]
+    rank: bool,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Workload {
+    /// Receive, send and wait for both: recording and sweep over twice raw MPI
+    Exchange,
+    /// The same for an all-reduce by sum
+    Sum,
+    /// The same for an all-reduce by max
+    Max,
+    /// The exchange on f64, over raw MPI
+    Plain,
+    /// The content of ragged rows of Real, over the same values in a flat buffer
+    Content,
+    /// The same on f64
+    PlainContent,
+}
+
+/// The seconds of the slower rank.
+fn timed<T>(world: &Communicator, action: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
+    world.barrier()?;
+    let start = Instant::now();
+    let result = action()?;
+    Ok((world.all_reduce(start.elapsed().as_secs_f64(), Max)?, result))
+}
+
+/// The last result is in the first buffer.
+fn chain<T: Scalar>(
+    world: &Communicator,
+    workload: Workload,
+    links: usize,
+    buffers: [Vec<T>; 2],
+) -> Result<[Vec<T>; 2]> {
+    let other = 1 - world.rank();
+    (0..links).try_fold(buffers, |[input, mut output], _| match workload {
+        Workload::Sum => world.all_reduce_into(&input, &mut output, Sum).map(|()| [output, input]),
+        Workload::Max => world.all_reduce_into(&input, &mut output, Max).map(|()| [output, input]),
+        _ => {
+            let mut requests = [world.immediate_receive(output, other)?, world.immediate_send(input, other)?];
+            ampi::wait_all(&mut requests)?;
+            let [output, input] = requests;
+            Ok([output.into_data()?, input.into_data()?])
+        }
+    })
+}
+
+/// The seconds of the recording and of its sweep, and the tape's bytes. Making inputs and seeds is no communication.
+fn differentiate(world: &Communicator, workload: Workload, links: usize, start: &[f64]) -> Result<(f64, usize)> {
+    let recording = world.record()?;
+    let inputs = recording.input(start);
+    let buffers: [Vec<Real>; 2] = [inputs.clone(), inputs.clone()];
+    let (forward, [outputs, _]) = timed(world, || chain(world, workload, links, buffers))?;
+    // Seeding is the first use of the adjoints, and so clears them, which is a part of the cost.
+    let (clearing, ()) = timed(world, || recording.seed(&outputs[0], &0.0))?;
+    recording.seed(&outputs, &vec![1.0; outputs.len()])?;
+    let (reverse, ()) = timed(world, || recording.sweep())?;
+    let expected = match workload {
+        Workload::Sum => 2_f64.powi(links as i32),
+        Workload::Max => 2.0 * world.rank() as f64,
+        _ => 1.0,
+    };
+    assert_eq!(recording.adjoint(&inputs)?, vec![expected; start.len()]);
+    Ok((forward + clearing + reverse, recording.statistics().bytes))
+}
+
+/// The ratio, and the tape's bytes.
+fn measure(world: &Communicator, workload: Workload, n: usize, runs: u32) -> Result<(f64, usize)> {
+    let (links, raw) = (((1 << 22) / n.max(1)).clamp(8, 1000), Raw::new(world)?);
+    let start: Vec<f64> = (0..n).map(|index| (index + world.rank()) as f64 * 1e-200).collect();
+    let (mut best, mut tape_bytes) = ([f64::INFINITY; 2], 0);
+    // The two take turns, so that both meet the same load on the machine. The first turn warms up.
+    for _ in 0..=runs {
+        let buffers = || [start.clone(), start.clone()];
+        let (for_raw, for_ampi) = (buffers(), buffers());
+        let baseline = || timed(world, || Ok(raw.chain(workload, links, for_raw))).map(|(seconds, _)| seconds);
+        let seconds = match workload {
+            Workload::Content => structures::recorded(world, links, &start)?,
+            Workload::PlainContent => structures::both(world, links, &start)?,
+            Workload::Plain => [baseline()?, timed(world, || chain(world, workload, links, for_ampi))?.0],
+            _ => [
+                2.0 * baseline()?,
+                differentiate(world, workload, links, &start)
+                    .map(|(seconds, bytes)| (tape_bytes = bytes, seconds).1)?,
+            ],
+        };
+        best = [best[0].min(seconds[0]), best[1].min(seconds[1])];
+    }
+    Ok((best[1] / best[0], tape_bytes))
+}
+
+fn main() -> std::io::Result<ExitCode> {
+    let options = Options::parse();
+    if !options.rank {
+        let status =
+            Launcher::new(2).command(std::env::current_exe()?).args(std::env::args().skip(1)).arg("--rank").status()?;
+        return Ok(ExitCode::from(u8::from(!status.success())));
+    }
+    ampi::run(|world| {
+        if !options.json && world.rank() == 0 {
+            println!("workload              n   ratio  tape MB");
+        }
+        for (&workload, &n) in options.workload.iter().flat_map(|workload| options.n.iter().map(move |n| (workload, n)))
+        {
+            let (ratio, tape_bytes) = measure(world, workload, n, options.runs)?;
+            let name = workload.to_possible_value().expect("none is hidden").get_name().to_owned();
+            match (world.rank(), options.json) {
+                (0, true) => println!(
+                    "{}",
+                    serde_json::json!({"workload": name, "n": n, "ratio": ratio, "tape_bytes": tape_bytes})
+                ),
+                (0, false) => println!("{name:14} {n:8} {ratio:7.2} {:8.2}", tape_bytes as f64 / 1e6),
+                _ => {}
+            }
+        }
+        Ok(())
+    });
+    Ok(ExitCode::SUCCESS)
+}
