@@ -154,6 +154,7 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
     /// Starts all schedules, and sends the zeros that dropped collectives owe: no later step proves that they are due.
     fn open_schedules(&mut self, events: &[&'a Event<'a>], teams: &'a [std::rc::Rc<Membership>]) -> Result<()> {
         let mut completions = FxHashMap::default();
+        self.schedules.reserve(events.iter().filter(|event| matches!(event.step, Step::Joined { .. })).count());
         for &event in events.iter().rev() {
             match event.step {
                 Step::Completed(completed) => drop(completions.insert(completed.key, completed)),

@@ -14,6 +14,7 @@ mod environment;
 mod flight;
 mod info;
 mod outbox;
+mod pieces;
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -28,6 +29,7 @@ pub(crate) use datatype::{Combine, Native, RawOp, Unit, bytes_of, bytes_of_mut};
 pub(crate) use environment::{Attachment, abort, finalize, initialize};
 pub(crate) use flight::{Flight, Handle, Until, complete_many};
 pub(crate) use outbox::Outbox;
+pub(crate) use pieces::{Pieces, PiecesType};
 
 use crate::error::{Error, Result, error};
 

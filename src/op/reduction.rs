@@ -44,8 +44,10 @@ impl Reduction {
 
     /// The op's type, without its path.
     pub fn name(&self) -> &'static str {
-        let path = self.type_name.split('<').next().unwrap_or_default();
-        &self.type_name[path.rfind("::").map_or(0, |colons| colons + 2)..]
+        // By bytes, since every recorded reduction asks, and a search for text is slow to set up.
+        let bytes = self.type_name.as_bytes();
+        let path = bytes.split(|&byte| byte == b'<').next().unwrap_or_default();
+        &self.type_name[path.iter().rposition(|&byte| byte == b':').map_or(0, |colon| colon + 1)..]
     }
 
     pub fn raw(&self) -> Result<RawOp> {

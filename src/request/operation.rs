@@ -140,14 +140,14 @@ pub(crate) fn run_lending<O: Operation<B>, B>(caller: &Caller, mut operation: O,
     spans::during(Activity::Call, caller.site, run).at(caller.site)
 }
 
-#[inline]
+#[inline(always)]
 fn idle<O: Operation<B> + 'static, B: 'static>(caller: Caller, operation: O, buffers: B) -> Request<B> {
     let mut slot = spare_box::<Slot<O, B>>();
     *slot = Some(Job { caller, operation, buffers });
     Request::new(slot, O::ROLE, O::is_recorded())
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn immediate<O: Operation<B> + 'static, B: Send + 'static>(
     caller: Caller,
     operation: O,

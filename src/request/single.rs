@@ -45,7 +45,7 @@ pub struct Request<B: 'static> {
 
 impl<B: 'static> Request<B> {
     /// An idle persistent request.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(task: Box<dyn Task<B>>, role: Role, is_recorded: bool) -> Self {
         let (site, status) = (task.caller().site, Status::default());
         Self {
@@ -61,7 +61,7 @@ impl<B: 'static> Request<B> {
     }
 
     /// Starts it for the only time. If that fails, the error holds the buffer.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn started_once(mut self) -> Result<Self>
     where
         B: Send,
@@ -82,7 +82,7 @@ impl<B: 'static> Request<B> {
         self.launch().map(|()| self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn launch(&mut self) -> Result<()> {
         let recording =
             self.flight.state().filter(|_| self.is_recorded).and_then(|task| task.caller().recorder().current());
@@ -114,7 +114,7 @@ impl<B: 'static> Request<B> {
         spans::during(Activity::Wait, self.site, || self.await_completion())
     }
 
-    #[inline]
+    #[inline(always)]
     fn await_completion(&mut self) -> Result<Status> {
         if self.role != Role::Composite && background::is_idle() {
             self.flight.handle().wait().at(self.site)?;
@@ -200,7 +200,7 @@ impl<B: 'static> Request<B> {
     }
 
     /// Waits, and gives the buffer back. To keep the buffer even if the operation fails, [`wait`](Self::wait) first.
-    #[inline]
+    #[inline(always)]
     pub fn into_data(mut self) -> Result<B> {
         self.wait()?;
         Ok(self.flight.take_state().and_then(Task::release).expect("it has completed"))

@@ -12,17 +12,17 @@ use super::parcel::has_reals;
 use super::requests;
 use crate::context::Caller;
 use crate::error::{Result, error};
-use crate::ffi::{Call, Outcome, Unit};
+use crate::ffi::{Call, Outcome, PiecesType, Unit};
 use crate::point_to_point::{Send, count_arrival, discard};
 use crate::pool::Bytes;
 use crate::request::{self, Operation, Role, Timing};
-use crate::wire::{Form, Measured, Origin, Stamp, Unpacker, mix, overwrite_content};
-use crate::{Communicator, Source, Status, To};
+use crate::wire::{Form, Measured, Origin, Stamp, Unpacker, mix, overwrite_content, pieces_of, pieces_of_mut};
+use crate::{Communicator, SendMode, Source, Status, To};
 
 impl Communicator {
     /// Sends the numbers of a structure whose *skeleton* the receiver has already: its lengths, variants, keys and texts.
     ///
-    /// It is one message, and the receiver allocates nothing.
+    /// It is one message. Long rows of plain data go to MPI uncopied, so a receive that fails may have changed them.
     ///
     /// ```
     /// # ampi::testing::on_ranks(2, |world| {
@@ -62,11 +62,15 @@ impl Communicator {
 }
 
 /// The structure's sizes, and room for its message.
-fn prepare<S: Structure + ?Sized>(structure: &S) -> Result<(Measured, Bytes)> {
-    let measured = Measured::of(structure, usize::MAX)?;
-    let size = Stamp::BYTES + measured.bytes.next_multiple_of(8);
+/// Room for the stamp, and for the content unless that stays where it is.
+fn stage(measured: &Measured, is_unpacked: bool) -> Result<Bytes> {
+    let size = message_bytes(measured);
     Unit::words().count(size)?;
-    Ok((measured, Bytes::new(size)))
+    Ok(Bytes::new(if is_unpacked { Stamp::BYTES } else { size }))
+}
+
+fn message_bytes(measured: &Measured) -> usize {
+    Stamp::BYTES + measured.bytes.next_multiple_of(8)
 }
 
 fn stamp<S: Structure + ?Sized>(measured: &Measured, origin: Option<Origin>) -> Stamp {
@@ -77,12 +81,13 @@ fn stamp<S: Structure + ?Sized>(measured: &Measured, origin: Option<Origin>) -> 
 
 struct Sending<S: ?Sized> {
     message: Send,
+    pieces: PiecesType,
     structure: PhantomData<S>,
 }
 
 impl<S: ?Sized> Sending<S> {
     fn new(to: To) -> Self {
-        Self { message: Send::new(to), structure: PhantomData }
+        Self { message: Send::new(to), pieces: PiecesType::default(), structure: PhantomData }
     }
 }
 
@@ -99,9 +104,16 @@ impl<S: Structure + ?Sized, B: Borrow<S>> Operation<B> for Sending<S> {
 
     fn begin<'a>(&'a mut self, caller: &'a Caller, structure: &'a mut B, _: Timing) -> Result<Call<'a>> {
         self.check(caller, structure)?;
-        let To { rank: Some(rank), tag, .. } = self.message.to else { return Ok(Call::Nothing) };
+        let To { rank: Some(rank), tag, mode } = self.message.to else { return Ok(Call::Nothing) };
         let structure: &S = (*structure).borrow();
-        let (mut measured, mut message) = prepare(structure)?;
+        let mut measured = Measured::of(structure, usize::MAX)?;
+        let is_unpacked = measured.travels_unpacked() && mode != SendMode::Buffered;
+        let mut message = stage(&measured, is_unpacked)?;
+        if is_unpacked {
+            let pieces = pieces_of(structure)?;
+            stamp::<S>(&measured, caller.record_send(rank, tag, &[])?).write(&mut message);
+            return pieces.append_to(self.message.begin_packed(caller, message)?, &mut self.pieces);
+        }
         let slots = measured.pack(structure, &mut message[Stamp::BYTES..])?;
         stamp::<S>(&measured, caller.record_send(rank, tag, &slots)?).write(&mut message);
         self.message.begin_packed(caller, message)
@@ -115,12 +127,13 @@ impl<S: Structure + ?Sized, B: Borrow<S>> Operation<B> for Sending<S> {
 struct Receiving<S: ?Sized> {
     from: Source,
     staged: Option<(Measured, Bytes)>,
+    pieces: PiecesType,
     structure: PhantomData<S>,
 }
 
 impl<S: ?Sized> Receiving<S> {
     fn new(from: Source) -> Self {
-        Self { from, staged: None, structure: PhantomData }
+        Self { from, staged: None, pieces: PiecesType::default(), structure: PhantomData }
     }
 }
 
@@ -137,10 +150,14 @@ impl<S: Structure + ?Sized, B: BorrowMut<S>> Operation<B> for Receiving<S> {
 
     fn begin<'a>(&'a mut self, caller: &'a Caller, structure: &'a mut B, _: Timing) -> Result<Call<'a>> {
         let (comm, from) = (&caller.context.raw, self.from.peer(&caller.context)?);
-        let (_, bytes) = self.staged.insert(prepare::<S>((*structure).borrow())?);
+        let structure: &mut S = (*structure).borrow_mut();
+        let measured = Measured::of(structure, usize::MAX)?;
+        let (is_unpacked, room) = (measured.travels_unpacked(), stage(&measured, measured.travels_unpacked())?);
+        let (_, bytes) = self.staged.insert((measured, room));
         // An earlier message's stamp must not be taken for this one's.
         bytes[..8].fill(0);
-        Ok(Call::Receive { comm, bytes, unit: Unit::words(), from })
+        let call = Call::Receive { comm, bytes, unit: Unit::words(), from };
+        if is_unpacked { pieces_of_mut(structure).append_to(call, &mut self.pieces) } else { Ok(call) }
     }
 
     fn end(&mut self, caller: &Caller, structure: &mut B, outcome: Outcome) -> Result<Status> {
@@ -157,12 +174,14 @@ impl<S: Structure + ?Sized, B: BorrowMut<S>> Operation<B> for Receiving<S> {
         }
         outcome.check()?;
         let stamp = wanted.read_like(&message, source)?;
-        if !stamp.has_types_of(&wanted) || outcome.bytes != message.len() {
+        if !stamp.has_types_of(&wanted) || outcome.bytes != message_bytes(&measured) {
             return Err(changed());
         }
         caller.record_receive(stamp.origin, measured.reals, |is_active| {
             let (content, slots) = Unpacker::numbering(&message[Stamp::BYTES..], measured.reals, is_active);
-            overwrite_content::<S>((*structure).borrow_mut(), content);
+            if !measured.travels_unpacked() {
+                overwrite_content::<S>((*structure).borrow_mut(), content);
+            }
             slots
         })?;
         Ok(Status::new(source, tag, 1))

@@ -5,6 +5,7 @@ use ampi_tape::{Element, Structure};
 
 use super::{Packer, Run, Unpacker};
 use crate::error::{Error, Result, error};
+use crate::ffi::{Pieces, bytes_of, bytes_of_mut};
 use crate::pool::Pooled;
 
 impl From<Flaw> for Error {
@@ -22,6 +23,17 @@ pub(crate) struct Measured {
     pub outline: Pooled<Vec<u8>>,
     pub bytes: usize,
     pub reals: usize,
+    /// How many slices of memory the content lies in, and whether any of them needs packing.
+    pieces: usize,
+    needs_packing: bool,
+}
+
+#[derive(Default)]
+struct Tally {
+    bytes: usize,
+    reals: usize,
+    pieces: usize,
+    needs_packing: bool,
 }
 
 /// Writes the outline, and hands the content to `C`.
@@ -30,17 +42,49 @@ struct Walk<C> {
     content: C,
 }
 
-impl<'a> Visitor<'a> for Walk<[usize; 2]> {
+impl<'a> Visitor<'a> for Walk<Tally> {
     fn outline(&mut self) -> &mut Outline {
         &mut self.outline
     }
 
     #[inline]
     fn elements<E: Element>(&mut self, elements: &'a [E]) {
-        let [bytes, reals] = &mut self.content;
-        *bytes += elements.len() * E::SIGNATURE.bytes;
-        *reals += elements.len() * E::SIGNATURE.reals;
+        let tally = &mut self.content;
+        tally.bytes += elements.len() * E::SIGNATURE.bytes;
+        tally.reals += elements.len() * E::SIGNATURE.reals;
+        tally.pieces += 1;
+        tally.needs_packing |= E::SIGNATURE.has_derivatives() || bytes_of(elements).is_none();
     }
+}
+
+impl<'a> Visitor<'a> for Walk<Pieces<&'a [u8]>> {
+    fn outline(&mut self) -> &mut Outline {
+        &mut self.outline
+    }
+
+    fn elements<E: Element>(&mut self, elements: &'a [E]) {
+        self.content.push(bytes_of(elements).unwrap_or_default());
+    }
+}
+
+impl<'a> VisitorMut<'a> for Pieces<&'a mut [u8]> {
+    fn elements<E: Element>(&mut self, elements: &'a mut [E]) {
+        self.push(bytes_of_mut(elements).unwrap_or_default());
+    }
+}
+
+/// The content of a structure that [travels unpacked](Measured::travels_unpacked).
+pub(crate) fn pieces_of<S: Structure + ?Sized>(structure: &S) -> Result<Pieces<&[u8]>> {
+    let mut walk = Walk { outline: Outline::new(Vec::new(), usize::MAX), content: Pieces::<&[u8]>::default() };
+    S::visit_parts(structure, &mut walk)?;
+    Ok(walk.content)
+}
+
+/// As [`pieces_of`], to be written.
+pub(crate) fn pieces_of_mut<S: Structure + ?Sized>(structure: &mut S) -> Pieces<&mut [u8]> {
+    let mut pieces = Pieces::<&mut [u8]>::default();
+    S::visit_parts_mut(structure, &mut pieces);
+    pieces
 }
 
 impl<'a> Visitor<'a> for Walk<Packer<'_>> {
@@ -57,11 +101,20 @@ impl<'a> Visitor<'a> for Walk<Packer<'_>> {
 impl Measured {
     pub fn of<S: Structure + ?Sized>(structure: &S, limit: usize) -> Result<Self> {
         let mut outline = Pooled::<Vec<u8>>::default();
-        let mut walk = Walk { outline: Outline::new(std::mem::take(&mut outline), limit), content: [0; 2] };
+        let mut walk = Walk { outline: Outline::new(std::mem::take(&mut outline), limit), content: Tally::default() };
         S::visit_parts(structure, &mut walk)?;
         *outline = walk.outline.into_bytes();
-        let [bytes, reals] = walk.content;
-        Ok(Self { outline, bytes, reals })
+        let Tally { bytes, reals, pieces, needs_packing } = walk.content;
+        Ok(Self { outline, bytes, reals, pieces, needs_packing })
+    }
+
+    /// Whether the content is plain, and in pieces so long that a datatype over them costs less than a copy.
+    pub fn travels_unpacked(&self) -> bool {
+        const LEAST_BYTES: usize = 1 << 15;
+        const LEAST_BYTES_A_PIECE: usize = 512;
+        !self.needs_packing
+            && self.bytes.is_multiple_of(8)
+            && self.bytes >= LEAST_BYTES.max(LEAST_BYTES_A_PIECE * self.pieces)
     }
 
     /// Packs the content of the structure that was measured, and gives the slots of its `Real`s.

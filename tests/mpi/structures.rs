@@ -142,6 +142,28 @@ fn content_is_sent_again_and_again_and_a_changed_skeleton_is_refused() {
 }
 
 #[test]
+fn long_plain_rows_arrive_whether_or_not_the_sender_packs_them() {
+    on_ranks(3, |world| {
+        let (left, right) = ring(world);
+        let rows = |rank: usize, lengths: [usize; 3]| -> Vec<Vec<f64>> {
+            lengths.iter().map(|&length| (0..length).map(|k| (length + k * rank) as f64).collect()).collect()
+        };
+        let lengths = [3000, 0, 5000];
+        let mut receive = world.persistent_receive_content(rows(9, lengths), left)?;
+        for (turn, mode) in [SendMode::Standard, SendMode::Buffered, SendMode::Synchronous].into_iter().enumerate() {
+            receive.start()?;
+            world.send_content(&rows(world.rank() + turn, lengths), To::rank(right).mode(mode))?;
+            receive.wait()?;
+            assert_eq!(receive.data()?, &rows(left + turn, lengths));
+        }
+        receive.start()?;
+        world.send_content(&rows(1, [5000, 0, 3000]), right)?;
+        refused(receive.wait(), TypeMismatch, &["another skeleton"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn what_does_not_fit_is_an_error_and_no_crash() {
     Job::new([3]).run(|world| {
         let (left, right) = ring(world);

@@ -106,7 +106,8 @@ fn random_programs_draw_on_every_kind_of_step() {
         all_gather all_to_all neighbor_all_gather neighbor_all_to_all reduce all_reduce scan exclusive_scan \
         reduce_scatter put get accumulate synchronous buffered ready probe any none self in_place persistent v w sum \
         product min max minloc maxloc hypot affine start cancel free wait_all wait_any wait_some test test_all \
-        test_any test_some duplicate split cartesian graph intercommunicator merge";
+        test_any test_some duplicate split cartesian graph intercommunicator merge elements structure content \
+        composite partitions";
     let missing: Vec<_> = words.split(' ').filter(|word| !text.contains(&format!("\"{word}\""))).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 pub(crate) use step::{Access, AccessKind, Control, Create, Epoch, How, Local, Making, Step};
-pub(crate) use transfer::{Buffers, Call, Form, Mode, Op, Peer, Transfer};
+pub(crate) use transfer::{Buffers, Call, Carrier, Form, Mode, Op, Peer, Transfer};
 
 /// One number for each position of each rank's memory.
 pub(crate) type Table = Vec<Vec<f64>>;

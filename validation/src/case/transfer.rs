@@ -32,6 +32,8 @@ pub(crate) struct Transfer {
     #[serde(skip_serializing_if = "is_default")]
     pub probe: bool,
     #[serde(skip_serializing_if = "is_default")]
+    pub carrier: Carrier,
+    #[serde(skip_serializing_if = "is_default")]
     pub op: Option<Op>,
     #[serde(skip_serializing_if = "is_default")]
     pub form: Form,
@@ -159,4 +161,17 @@ pub(crate) enum Op {
     Maxloc,
     Hypot,
     Affine,
+}
+
+/// What holds a message's numbers on their way.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Carrier {
+    #[default]
+    Flat,
+    Elements,
+    Structure,
+    Content,
+    Composite,
+    Partitions,
 }

@@ -2,7 +2,7 @@
 
 use super::timeline::Lane;
 use super::{Comm, Generator, Part};
-use crate::case::{Buffers, Call, Control, Local, Mode, Peer, Step, Transfer};
+use crate::case::{Buffers, Call, Carrier, Control, Local, Mode, Peer, Step, Transfer};
 
 /// Only member m sends with this tag plus m, so a receive from any source still has one possible match.
 const SENDER_TAGS: usize = 100;
@@ -58,8 +58,9 @@ impl Generator {
         let receive_timing = self.pick(&[0, 0, 1, 1, 2][if may_block { 0.. } else { 2.. }]);
         let send_timing = self.pick(&[0, 0, 1, 1, 2]);
         let probe = may_block && receive_timing < 2 && self.one_in(4);
-        let mut send = Transfer { mode, ..comm.send(sent, Some(to), tag) };
-        let receive = self.timed(Transfer { probe, ..comm.receive(room, source, wanted) }, receive_timing);
+        let carrier = if probe { Carrier::Flat } else { self.carrier(sent.len() == room.len()) };
+        let mut send = Transfer { mode, carrier, ..comm.send(sent, Some(to), tag) };
+        let receive = self.timed(Transfer { probe, carrier, ..comm.receive(room, source, wanted) }, receive_timing);
         if mode == Mode::Ready {
             return self.ready_message(comm, (from, to, wanted), send, receive);
         }
@@ -75,6 +76,11 @@ impl Generator {
         let parts = vec![Part::new(receiver, receive), Part::new(sender, self.timed(send, send_timing))];
         self.plan(&comm.name, Lane::Message(from, to, wanted), parts);
         Some(())
+    }
+
+    fn carrier(&mut self, fills_its_room: bool) -> Carrier {
+        let carriers = [Carrier::Elements, Carrier::Structure, Carrier::Composite, Carrier::Content];
+        if self.one_in(2) { Carrier::Flat } else { self.pick(&carriers[..3 + usize::from(fills_its_room)]) }
     }
 
     /// A barrier tells the sender that the receive has started. That holds once only, so there is no restart.
@@ -98,10 +104,11 @@ impl Generator {
     /// Several messages that belong together. They are written at once, behind all that is planned.
     pub(super) fn message_pattern(&mut self, comm: &Comm) -> Option<()> {
         self.start_all_on(&comm.name);
-        match self.random.usize(..6) {
+        match self.random.usize(..7) {
             0 => self.race(comm),
             1 => self.fully_wild_receive(comm),
             2 => self.cancelled_receive(comm),
+            3 => self.partitioned_message(comm),
             _ => self.shift(comm),
         }
     }
@@ -163,6 +170,16 @@ impl Generator {
         self.push(comm, from, comm.send(sent, Some(to), 3));
         self.push(comm, to, comm.receive(room, Peer::Any, Peer::Any));
         self.barrier(comm);
+        Some(())
+    }
+
+    fn partitioned_message(&mut self, comm: &Comm) -> Option<()> {
+        let (from, to) = Some(self.pair(comm)).filter(|(from, to)| from != to)?;
+        let (sent, mut room) = self.message_buffers(comm.group.world_ranks[from], comm.group.world_ranks[to])?;
+        room.truncate(Some(sent.len()).filter(|&count| count > 0)?);
+        let carrier = Carrier::Partitions;
+        self.push(comm, from, Transfer { carrier, ..comm.send(sent, Some(to), 0) });
+        self.push(comm, to, Transfer { carrier, ..comm.receive(room, comm.peer(Some(from)), Peer::Number(0)) });
         Some(())
     }
 

@@ -7,7 +7,7 @@ use ampi::{Communicator, Dimension, Laid, Layout, Paused, Scalar};
 
 use super::Result;
 use super::requests::Named;
-use crate::case::{AccessKind, CommName, Create, Epoch, Local, Making, Step};
+use crate::case::{AccessKind, Carrier, CommName, Create, Epoch, Local, Making, Step};
 
 pub(super) struct Machine<T> {
     pub memory: Vec<T>,
@@ -37,6 +37,7 @@ impl<T: Scalar> Machine<T> {
                     self.compute(*local);
                     Ok(())
                 }
+                Step::Transfer(transfer) if transfer.carrier != Carrier::Flat => self.carried_message(transfer),
                 Step::Transfer(transfer) if transfer.call.is_message() => self.message(transfer),
                 Step::Transfer(transfer) => self.collective(transfer),
                 Step::Control(control) => self.control(control),

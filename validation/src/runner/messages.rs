@@ -7,7 +7,7 @@ use super::machine::{Machine, copy_back, laid};
 use super::requests::{Binding, Made};
 use crate::case::{Call, Mode, Peer, Transfer};
 
-fn destination(step: &Transfer) -> Result<To> {
+pub(super) fn destination(step: &Transfer) -> Result<To> {
     let mode = match step.mode {
         Mode::Standard => SendMode::Standard,
         Mode::Synchronous => SendMode::Synchronous,
@@ -21,7 +21,7 @@ fn destination(step: &Transfer) -> Result<To> {
     }
 }
 
-fn source(step: &Transfer) -> Result<Source> {
+pub(super) fn source(step: &Transfer) -> Result<Source> {
     let source = match step.from {
         Some(Peer::Number(rank)) => Source::rank(rank),
         Some(Peer::Any) => Source::ANY,

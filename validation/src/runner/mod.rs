@@ -1,5 +1,6 @@
 //! Runs a case through ampi's public API with every scalar, and compares the results.
 
+mod carriers;
 mod collectives;
 mod machine;
 mod messages;
