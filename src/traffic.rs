@@ -18,6 +18,11 @@ pub(crate) fn count_requests(change: i64) {
     OPEN_REQUESTS.set(OPEN_REQUESTS.get() + change);
 }
 
+#[inline]
+pub(crate) fn open_requests() -> i64 {
+    OPEN_REQUESTS.get()
+}
+
 /// Messages sent less messages received, and open requests.
 pub(crate) fn balance() -> [i64; 2] {
     [UNRECEIVED.get(), OPEN_REQUESTS.get()]

@@ -43,6 +43,8 @@ pub struct Request<B: 'static> {
     status: Status,
 }
 
+const MANY_REQUESTS: i64 = 1024;
+
 impl<B: 'static> Request<B> {
     /// An idle persistent request.
     #[inline(always)]
@@ -90,7 +92,19 @@ impl<B: 'static> Request<B> {
         self.ticket = recording.map(|recording| recording.open_request(self.site));
         self.is_open = true;
         traffic::count_requests(1);
+        if self.role == Role::Send && traffic::open_requests() >= MANY_REQUESTS {
+            self.let_sends_drain();
+        }
         Ok(())
+    }
+
+    /// Open MPI's time grows with the square of the sends that it has had to queue, so a long burst pauses now and then.
+    #[cold]
+    fn let_sends_drain(&mut self) {
+        if traffic::open_requests() % 32 == 0 {
+            // An error shows again when the request is completed.
+            (0..1000).any(|_| self.flight.handle().test().unwrap_or(true));
+        }
     }
 
     /// Starts a persistent request, which reads its send buffer anew.
