@@ -7,6 +7,30 @@ macro_rules! pages {
     )*};
 }
 
-#[rustfmt::skip]
+#[doc = include_str!("../README.md")]
+mod readme {}
+
 pages![
+    airfoil,
+    architecture,
+    checkpointing,
+    clusters,
+    conventions,
+    datatypes,
+    debugging,
+    directions,
+    ecosystem,
+    errors,
+    hints,
+    levels,
+    mpi,
+    performance,
+    requests,
+    rsmpi,
+    solvers,
+    tape,
+    threads,
+    topologies,
+    tutorial,
+    validation
 ];
