@@ -12,6 +12,7 @@ mod misuse;
 mod requests;
 mod solvers;
 mod structures;
+mod threads;
 
 use std::fmt::Debug;
 

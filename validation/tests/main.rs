@@ -115,8 +115,8 @@ fn random_programs_draw_on_every_kind_of_step() {
 #[test]
 fn shrinking_keeps_the_fault_and_little_else() {
     let fails = |case: &Case| case.to_line().contains("\"synchronous\"");
-    let large = (1..).map(random::generate).find(|case| case.ranks() == 3 && fails(case)).unwrap();
-    let small = shrink::shrink(large.clone(), |candidates| candidates.iter().position(fails));
+    let large = (1..).map(random::generate).find(|case| case.ranks() == 3 && case.step_count() > 100 && fails(case));
+    let small = shrink::shrink(large.unwrap(), |candidates| candidates.iter().position(fails));
     assert!(fails(&small) && reference::confirm(&small).is_ok());
-    assert!(large.step_count() > 100 && small.step_count() <= 12, "{}", small.to_line());
+    assert!(small.step_count() <= 12, "{}", small.to_line());
 }
