@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use ampi::testing::{Job, on_ranks};
-use ampi::{Communicator, Dual, ErrorKind, Product, Real, SendMode, Source, Sum, To};
+use ampi::{Blocks, Communicator, Dual, ErrorKind, Product, Real, SendMode, Source, Sum, To};
 
 use crate::{refused, ring, unchecked};
 
@@ -227,6 +227,20 @@ fn second_derivatives_pass_through_a_nonblocking_collective_in_two_directions() 
         let gradient = recording.gradients(&[product, product * product])?;
         let of = |direction| gradient.of_direction(direction, &x).map(|it| (it.value(), it.tangent()));
         assert_eq!((of(0)?, of(1)?), ((4.0, 4.0), (64.0, 160.0)));
+        Ok(())
+    });
+}
+
+#[test]
+fn gathered_blocks_that_start_late() {
+    Job::new([1, 3]).run(|world| {
+        let blocks = Blocks::at((1..=world.size()).map(|place| place..place + 1));
+        let expected = &[-1.0, 5.0, 6.0, 7.0][..=world.size()];
+        let (mine, room) = (5.0 + world.rank() as f64, || blocks.over(vec![-1.0; expected.len()]));
+        let mut all = room();
+        world.all_gather_into(&mine, &mut all)?;
+        assert_eq!(all.buffer(), expected);
+        assert_eq!(world.immediate_all_gather(mine, room())?.into_data()?.1.buffer(), expected);
         Ok(())
     });
 }
