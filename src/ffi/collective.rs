@@ -3,10 +3,11 @@
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
+use ampi_tape::hook::Basic;
 use mpi::ffi;
 
 use super::call::{address, either};
-use super::{Comm, Handle, Peer, RawOp, Unit, ampi_in_place, code_of};
+use super::{Comm, Handle, Native, Peer, RawOp, Unit, ampi_in_place, code_of};
 use crate::error::Result;
 
 /// A root as MPI takes it.
@@ -132,9 +133,18 @@ impl Collective<'_> {
                 (Routine::Broadcast(root), Some(handle)) if self.comm.remote_size()?.is_some() => {
                     self.start_broadcast_across(receive, root, handle)
                 }
+                (Routine::Reduce(_, root), Some(handle)) if self.whole() == 0 && self.comm.remote_size()?.is_some() => {
+                    self.start_empty_reduction_across(root, handle)
+                }
                 (_, handle) => self.issue_routine(send, receive, handle.map(Handle::next_request)),
             }
         }
+    }
+
+    /// The count of a routine that has only one.
+    fn whole(&self) -> c_int {
+        // A bystander has no blocks, and MPI ignores its buffers; but a count of 0 hangs the others.
+        self.sent.first().or(self.received.first()).unwrap_or(1)
     }
 
     unsafe fn issue_routine(
@@ -147,8 +157,7 @@ impl Collective<'_> {
         let (sent, received) = (self.sent.first().unwrap_or(0), self.received.first().unwrap_or(0));
         let (sent_counts, sent_starts) = (self.sent.counts.as_ptr(), self.sent.starts.as_ptr());
         let (counts, starts) = (self.received.counts.as_ptr(), self.received.starts.as_ptr());
-        // A bystander has no blocks, and MPI ignores its buffers; but a count of 0 hangs the others.
-        let whole = self.sent.first().or(self.received.first()).unwrap_or(1);
+        let whole = self.whole();
         // SAFETY: see `issue`.
         code_of(|| unsafe {
             match (self.routine, self.is_varying) {
@@ -255,6 +264,17 @@ impl Collective<'_> {
         // SAFETY: see `issue`.
         code_of(|| unsafe {
             ffi::MPI_Iscatterv(send, counts, starts, unit, receive, received, unit, root.0, comm, handle.next_request())
+        })
+    }
+
+    /// Open MPI numbers its nonblocking collectives but skips an empty one, which a bystander cannot know to be empty.
+    /// The ranks' later calls would then pair wrongly, so one unused byte is reduced.
+    fn start_empty_reduction_across(self, root: RawRoot, handle: &mut Handle) -> Result<c_int> {
+        let (comm, op) = (self.comm.raw()?, RawOp::native(Native::BitOr, Some(Basic::U8)));
+        let (send, receive) = (address(&[], false), address(&[], true));
+        // SAFETY: both addresses have room for a byte for ever, and only MPI touches it.
+        code_of(|| unsafe {
+            ffi::MPI_Ireduce(send, receive, 1, op.unit.raw, op.raw, root.0, comm, handle.next_request())
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Groups, and recordings on parts of the world.
 
 use ampi::testing::{Job, on_ranks};
-use ampi::{Dimension, ErrorKind, Real, Sum};
+use ampi::{Dimension, ErrorKind, Real, Root, Sum};
 
 use crate::refused;
 
@@ -58,6 +58,21 @@ fn a_grid_knows_its_coordinates_and_its_rows() {
         assert_eq!(grid.shifted(1, -1)?, Some(3 * row + (column + 2) % 3));
         assert_eq!(grid.along(&[1])?.all_gather(&world.rank())?, [0, 1, 2].map(|column| 3 * row + column));
         refused(grid.graph(&[0], &[]), ErrorKind::Mismatch, &["one of its ends only"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_empty_reduction_across_a_bridge_leaves_its_bystander_in_step() {
+    on_ranks(3, |world| {
+        let is_alone = world.rank() == 2;
+        let group = world.split(usize::from(is_alone), 0)?.unwrap();
+        let bridge = group.intercommunicator(0, world, if is_alone { 0 } else { 2 })?;
+        let root = [Root::THIS, Root::BYSTANDER, 0.into()][world.rank()];
+        bridge.immediate_reduce(Vec::<f64>::new(), Vec::new(), Sum, root)?.wait()?;
+        let root = [Root::BYSTANDER, Root::THIS, 1.into()][world.rank()];
+        let (_, total) = bridge.immediate_reduce(vec![7.0], vec![0.0], Sum, root)?.into_data()?;
+        assert_eq!(total, [[0.0], [7.0], [0.0]][world.rank()]);
         Ok(())
     });
 }
