@@ -57,6 +57,14 @@ fn unit(routine: Routine, item: &Signature) -> Unit {
     routine.op().map_or_else(|| Unit::of(item.basic), |op| op.unit)
 }
 
+/// On a single rank a collective is at most a copy. MPICH 4 misplaces it there, or lets the user's receives match it.
+fn run_alone(plan: &Plan, item: &Signature, send: Option<&[u8]>, receive: Option<&mut [u8]>) {
+    if let (Some((send, from)), Some((receive, to))) = (send.zip(plan.sent.first()), receive.zip(plan.received.first()))
+    {
+        receive[in_bytes(&to.items, item)].copy_from_slice(&send[in_bytes(&from.items, item)]);
+    }
+}
+
 impl Engine {
     pub fn new(spec: Spec, item: &'static Signature) -> Self {
         let scratch = Pooled::default();
@@ -159,6 +167,13 @@ impl Engine {
             Placement::InPlace => (None, Some(receive)),
             Placement::SendOnly => (Some(&*receive), plan.received.is_empty().then_some(&mut [][..])),
         };
+        if context.membership.peers().len() == 1
+            && !context.is_intercommunicator()
+            && !matches!(plan.routine, Routine::Pairwise)
+        {
+            run_alone(plan, self.item, send, receive);
+            return Call::Nothing;
+        }
         let comm = match (plan.routine, &context.topology) {
             (Routine::Pairwise, Some(topology)) => &topology.private,
             _ => &context.raw,

@@ -189,12 +189,6 @@ impl Collective<'_> {
                     either!(request, MPI_Allgather / MPI_Iallgather(send, sent, unit, receive, received, unit, comm))
                 }
                 (Routine::AllGather, true) => {
-                    // On a single rank, MPICH 4 ignores where the block starts.
-                    static AT_START: [c_int; 1] = [0];
-                    let (receive, starts) = match self.received.starts[..] {
-                        [start] => (receive.wrapping_byte_add(start as usize * self.unit.size), AT_START.as_ptr()),
-                        _ => (receive, starts),
-                    };
                     either!(
                         request,
                         MPI_Allgatherv / MPI_Iallgatherv(send, sent, unit, receive, counts, starts, unit, comm)

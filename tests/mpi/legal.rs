@@ -244,3 +244,15 @@ fn gathered_blocks_that_start_late() {
         Ok(())
     });
 }
+
+#[test]
+fn a_wildcard_receive_stays_open_across_a_collective() {
+    Job::new([1, 3]).run(|world| {
+        let (own, mut all) = (world.rank(), vec![0.0; world.size()]);
+        let open = world.immediate_receive(0.0, Source::ANY.any_tag())?;
+        world.all_to_all_into(&vec![1.0; world.size()], &mut all)?;
+        world.send(&2.0, own)?;
+        assert_eq!((open.into_data()?, all), (2.0, vec![1.0; world.size()]));
+        Ok(())
+    });
+}
