@@ -5,7 +5,7 @@ use std::hint::black_box;
 use multiversion::multiversion;
 
 use super::Kernel;
-use super::lanes::{GROUP, Lanes, UNITS, each};
+use super::lanes::{GROUP, Lanes, UNITS};
 use super::numbers::{Sealed, build, convert, visit};
 use crate::engine::{CONSTANT, Id, cursor, record};
 use crate::scalar::{Parts, Private, words};
@@ -59,13 +59,13 @@ fn in_lanes<K: Kernel + ?Sized, T: Scalar, const G: usize>(kernel: &K, input: &K
         #[inline(always)]
         |position| Lanes::variable(input.get(position, Private).value(), position, units),
     ));
-    let mut total = [-0.0; GROUP];
+    let mut has_nan = false;
     visit(
         &output,
         #[inline(always)]
-        |_, y: Lanes<G>| y.tangents.iter().for_each(|group| total = each(|lane| total[lane] + group[lane])),
+        |_, y: Lanes<G>| has_nan |= y.tangents.as_flattened().iter().fold(false, |any, lane| any | lane.is_nan()),
     );
-    if total.iter().fold(false, |any, lane| any | lane.is_nan()) {
+    if has_nan {
         return in_passes(kernel, input);
     }
     let inputs = K::Input::<T>::COUNT;

@@ -29,7 +29,7 @@ pub struct Lanes<const G: usize> {
 }
 
 #[inline(always)]
-pub fn each(f: impl Fn(usize) -> f64) -> Group {
+fn each(f: impl Fn(usize) -> f64) -> Group {
     [f(0), f(1), f(2), f(3)]
 }
 
