@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use mpi::environment::{Threading, is_finalized, is_initialized, threading_support};
 use mpi::ffi;
 
-use super::{GENERATION, IS_OUR_CALL, ampi_create_error_handler, checked, error_text, output};
+use super::{GENERATION, HANDLED_CODE, ampi_create_error_handler, checked, error_text, output};
 use crate::error::{Result, ensure};
 
 /// Starts MPI unless it runs already, and says whether it did.
@@ -124,7 +124,7 @@ extern "C" fn note_the_end(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c
 /// `comm` is a live communicator.
 pub(super) unsafe fn return_errors(comm: ffi::MPI_Comm) -> Result<()> {
     extern "C" fn handle(code: c_int) {
-        if !IS_OUR_CALL.get() {
+        if HANDLED_CODE.replace(Some(code)).is_none() {
             eprintln!("an MPI call outside ampi failed: {}", error_text(code));
             abort();
         }

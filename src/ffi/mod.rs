@@ -47,8 +47,8 @@ unsafe extern "C" {
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
-    /// Whether the MPI call under way is ampi's, so that its error code will be looked at.
-    static IS_OUR_CALL: Cell<bool> = const { Cell::new(false) };
+    /// During an MPI call of ampi's, the code that the error handler was given, or 0.
+    static HANDLED_CODE: Cell<Option<c_int>> = const { Cell::new(None) };
 }
 
 #[cold]
@@ -62,10 +62,10 @@ fn code_of(call: impl FnOnce() -> c_int) -> Result<c_int> {
     if GENERATION.load(Ordering::Relaxed) == 0 {
         return Err(stopped());
     }
-    IS_OUR_CALL.set(true);
-    let code = call();
-    IS_OUR_CALL.set(false);
-    Ok(code)
+    HANDLED_CODE.set(Some(0));
+    let (returned, handled) = (call(), HANDLED_CODE.take());
+    // MPICH 5 returns success once an error handler has seen the error.
+    Ok(if returned == 0 { handled.unwrap_or(0) } else { returned })
 }
 
 #[inline]

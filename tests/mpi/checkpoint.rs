@@ -136,6 +136,8 @@ fn a_step_that_replays_differently_or_leaves_a_message_is_an_error_on_all() {
             InvalidState,
             &["step 4 leaves something in flight"],
         );
+        // MPICH 5 refuses to end with a message that nobody has received.
+        world.receive::<f64>(ring(world).0)?;
         Ok(())
     });
 }

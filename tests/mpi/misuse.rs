@@ -111,6 +111,9 @@ fn two_lost_messages() {
             Mismatch,
             &["rank 0: the message to rank 1", "rank 1: the message to rank 0"],
         );
+        if world.rank() < 2 {
+            world.receive::<Real>((1 - world.rank(), 7))?;
+        }
         Ok(())
     });
 }

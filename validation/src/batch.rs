@@ -101,7 +101,10 @@ impl Launch {
             }
             match (self.heard.get(wanted.clone()), status) {
                 (Some(verdicts), _) if !is_last || status.is_some_and(|status| status.success()) => {
-                    return Ok(Some(verdicts.iter().cloned().collect()));
+                    // The ranks write in any order, and the lowest one's failure is reported.
+                    return Ok(Some(
+                        verdicts.iter().filter(|verdict| verdict.is_err()).min().cloned().unwrap_or(Ok(())),
+                    ));
                 }
                 (_, Some(status)) => break format!("the job ended ({status})"),
                 _ if Instant::now() > deadline => break format!("no end within {:?}", self.time_limit),
