@@ -238,7 +238,7 @@ fn gathered_blocks_that_start_late() {
         let expected = &[-1.0, 5.0, 6.0, 7.0][..=world.size()];
         let (mine, room) = (5.0 + world.rank() as f64, || blocks.over(vec![-1.0; expected.len()]));
         let mut all = room();
-        world.all_gather_into(&mine, &mut all)?;
+        world.all_gather_into(mine, &mut all)?;
         assert_eq!(all.buffer(), expected);
         assert_eq!(world.immediate_all_gather(mine, room())?.into_data()?.1.buffer(), expected);
         Ok(())
@@ -250,7 +250,7 @@ fn a_wildcard_receive_stays_open_across_a_collective() {
     Job::new([1, 3]).run(|world| {
         let (own, mut all) = (world.rank(), vec![0.0; world.size()]);
         let open = world.immediate_receive(0.0, Source::ANY.any_tag())?;
-        world.all_to_all_into(&vec![1.0; world.size()], &mut all)?;
+        world.all_to_all_into(vec![1.0; world.size()], &mut all)?;
         world.send(&2.0, own)?;
         assert_eq!((open.into_data()?, all), (2.0, vec![1.0; world.size()]));
         Ok(())
