@@ -44,7 +44,7 @@ impl Communicator {
     /// Overwrites the numbers of `structure` with those of [`send_content`](Self::send_content).
     ///
     /// # Errors
-    /// If the sender's skeleton is another. The structure then stays as it is.
+    /// If the sender's skeleton is another. The structure then stays as it is, except for long rows of plain data.
     #[track_caller]
     pub fn receive_content<S: Structure + ?Sized>(&self, structure: &mut S, from: impl Into<Source>) -> Result<Status> {
         request::run_blocking(&self.caller("receive_content"), Receiving::<S>::new(from.into()), structure)
@@ -61,7 +61,6 @@ impl Communicator {
     );
 }
 
-/// The structure's sizes, and room for its message.
 /// Room for the stamp, and for the content unless that stays where it is.
 fn stage(measured: &Measured, is_unpacked: bool) -> Result<Bytes> {
     let size = message_bytes(measured);

@@ -101,7 +101,7 @@ impl Launch {
             }
             match (self.heard.get(wanted.clone()), status) {
                 (Some(verdicts), _) if !is_last || status.is_some_and(|status| status.success()) => {
-                    // The ranks write in any order, and the lowest one's failure is reported.
+                    // The ranks write in any order, so the failure to report is chosen by its text.
                     return Ok(Some(
                         verdicts.iter().filter(|verdict| verdict.is_err()).min().cloned().unwrap_or(Ok(())),
                     ));
