@@ -7,12 +7,12 @@ use crate::settings::duration;
 /// Spins at first, and then gives the core to others, which matters when ranks outnumber cores.
 #[derive(Default)]
 pub(crate) struct Backoff {
-    polls: u32,
+    polls: u64,
     may_sleep: bool,
 }
 
 impl Backoff {
-    const SPINS: u32 = 256;
+    const SPINS: u64 = 256;
 
     /// For a wait that may be long and is not urgent.
     pub fn sleeping() -> Self {
@@ -20,16 +20,12 @@ impl Backoff {
     }
 
     pub fn pause(&mut self) {
-        self.polls = self.polls.saturating_add(1);
+        self.polls += 1;
         if self.may_sleep && self.polls > 2 * Self::SPINS {
             std::thread::sleep(Duration::from_micros(200));
-        } else if self.is_past_spinning() {
+        } else if self.polls > Self::SPINS {
             std::thread::yield_now();
         }
-    }
-
-    fn is_past_spinning(&self) -> bool {
-        self.polls > Self::SPINS
     }
 }
 
@@ -45,24 +41,23 @@ impl Patience {
         Self { backoff: Backoff::default(), since: None, next_warning: first_warning }
     }
 
-    /// Pauses, and returns how long the wait has lasted. A short wait never reads the clock.
-    pub fn pause(&mut self) -> Duration {
+    /// Pauses, and every few times returns how long the wait has lasted.
+    ///
+    /// The clock starts at once: on a crowded machine each poll can give up the core, so a few polls may be a long wait.
+    pub fn pause(&mut self) -> Option<Duration> {
+        let since = *self.since.get_or_insert_with(Instant::now);
         self.backoff.pause();
-        if self.backoff.is_past_spinning() {
-            self.since.get_or_insert_with(Instant::now).elapsed()
-        } else {
-            Duration::ZERO
-        }
+        self.backoff.polls.is_multiple_of(16).then(|| since.elapsed())
     }
 
-    /// How long the wait has lasted, unless it was short.
+    /// How long the wait has lasted, if it ever paused.
     pub fn waited(&self) -> Option<Duration> {
         self.since.map(|since| since.elapsed())
     }
 
     /// Whether it is time to say what the wait is for. The time between two warnings grows.
     pub fn should_warn(&mut self, waited: Duration) -> bool {
-        let is_due = !waited.is_zero() && waited > duration(self.next_warning);
+        let is_due = waited > duration(self.next_warning);
         if is_due {
             self.next_warning = 4.0 * waited.as_secs_f32();
         }

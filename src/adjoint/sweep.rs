@@ -278,9 +278,9 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
                 }
                 let waited = patience.pause();
                 if !self.is_open {
-                    self.check_attendance(waited, &mut next_question)?;
+                    self.check_attendance(waited.unwrap_or_default(), &mut next_question)?;
                 }
-                if !waited.is_zero() {
+                if let Some(waited) = waited {
                     self.check_time(purpose, waited, &mut patience)?;
                 }
             }

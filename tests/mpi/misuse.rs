@@ -1,10 +1,11 @@
 //! Each misuse gives an error with the rank, the call and the cause, and no rank hangs.
 
-use std::thread::sleep;
 use std::time::Duration;
 
 use ampi::ErrorKind::{InvalidArgument, InvalidState, Mismatch, SweepSkipped, Tape, TimedOut, Truncated, TypeMismatch};
 use ampi::external::{External, Failure};
+use ampi::mpi::topology::SimpleCommunicator;
+use ampi::mpi::traits::{Communicator as _, Destination, Source as _};
 use ampi::testing::{Job, on_ranks};
 use ampi::{Blocks, Communicator, Dual, Layout, Max, Min, Product, Real, Scalar, SendMode, Sum, To};
 
@@ -401,16 +402,16 @@ fn value_of_another_thread() {
     });
 }
 
-/// The identity, whose adjoint takes its time.
-struct Slow;
+/// The identity, whose adjoint is stuck until rank 0 sends a message.
+struct Stuck(SimpleCommunicator);
 
-impl External for Slow {
+impl External for Stuck {
     fn value(&mut self, x: &[f64]) -> Result<Vec<f64>, Failure> {
         Ok(x.into())
     }
 
     fn adjoint(&mut self, _: &[f64], _: &mut [f64]) -> Result<(), Failure> {
-        sleep(Duration::from_secs(2));
+        self.0.process_at_rank(0).receive::<u8>();
         Ok(())
     }
 }
@@ -424,11 +425,15 @@ fn a_long_wait_in_the_sweep_is_explained_and_then_ended() {
                 world.persistent_send(recording.input(&1.0), 1)?.with_hints(&[("ampi_sweep_time_limit", "1")])?;
             send.start().and_then(|()| send.into_data())?
         } else {
-            Slow.call(&[world.receive::<Real>(0)?.0])?[0]
+            Stuck(SimpleCommunicator::world()).call(&[world.receive::<Real>(0)?.0])?[0]
         };
         let words =
             ["time limit of 1 s", "rank 0 waits on rank 1 for the adjoint of `persistent_send` at tests/mpi/misuse.rs"];
-        refused_on_all(world, recording.gradient_of_sum(share), TimedOut, &words);
+        let outcome = recording.gradient_of_sum(share);
+        if world.rank() == 0 {
+            SimpleCommunicator::world().process_at_rank(1).send(&0_u8);
+        }
+        refused_on_all(world, outcome, TimedOut, &words);
         still_works(world)
     });
     assert!(output.contains(" s now, rank 0 waits on rank 1"), "{output}");
