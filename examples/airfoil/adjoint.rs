@@ -5,7 +5,7 @@ use ampi::{Distributed, Real, Result, Sum};
 
 use crate::euler::{Case, Euler, Forces, Stream};
 use crate::flow::Flow;
-use crate::preconditioner;
+use crate::preconditioner::Preconditioner;
 
 /// Relative tolerances: for derivatives with nine digits, and for an optimizer.
 pub const EXACT: f64 = 1e-10;
@@ -28,15 +28,11 @@ pub fn solve(
     tolerance: f64,
 ) -> Result<Derivatives> {
     let world = case.domain.world;
-    let mut matrix = preconditioner::pattern(case.domain);
-    preconditioner::assemble(&mut matrix, &case.equations()?, state)?;
-    matrix.transpose();
-    let factors = matrix.factor();
-    drop(matrix);
+    let cycle = Preconditioner::of_adjoint(&case.equations()?, state)?;
 
     let parameters = Distributed { local: case.points.concat(), replicated: vec![case.stream.mach, case.stream.aoa] };
     let solver = FixedPoint::of_residual().gmres(60).tolerance(tolerance).max_iterations(5000);
-    let solver = solver.preconditioner(|vector| factors.solve(vector));
+    let solver = solver.preconditioner(|vector| cycle.solve(vector));
     let adjoint = solver.solve(world, state.as_flattened(), &parameters, |state, parameters| {
         let stream = Stream { mach: parameters.replicated[0], aoa: parameters.replicated[1] };
         let euler = Euler::new(case.domain, case.scheme, stream, parameters.local.as_chunks().0)?;

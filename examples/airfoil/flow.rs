@@ -8,8 +8,7 @@ use anyhow::Result;
 
 use crate::euler::gas::{Gas, State, dot, polar};
 use crate::euler::{Case, Euler};
-use crate::ilu::IDENTITY;
-use crate::preconditioner;
+use crate::preconditioner::Preconditioner;
 
 const FIRST_CFL: f64 = 10.0;
 /// Below this, the solve gives up.
@@ -60,19 +59,17 @@ pub fn solve(case: &Case, guess: Option<&Flow>, max_steps: usize, mut show: impl
         cfl *= (cold / norm).max(1.0);
     }
 
-    let mut matrix = preconditioner::pattern(domain);
+    let mut preconditioner = Preconditioner::new(&euler);
     let mut steps = 0;
     while norm > tolerance && steps < max_steps && cfl > LEAST_CFL {
         steps += 1;
         let inertia: Vec<_> = wave_speeds(&euler, &state)?.iter().map(|speed| speed / cfl).collect();
-        preconditioner::assemble(&mut matrix, &euler, &state)?;
-        inertia.iter().enumerate().for_each(|(point, &inertia)| matrix.add(point, point, inertia, &IDENTITY));
-        let factors = matrix.factor();
+        let cycle = preconditioner.of_step(&euler, &state, &inertia)?;
         let mut excess = vec![[0.0; 4]; state.len()];
         let linear = LINEAR.solve(
             domain.world,
             |direction| implicit_product(&euler, &state, &residual, &inertia, direction.as_chunks().0),
-            |vector| factors.solve(vector),
+            |vector| cycle.solve(vector),
             residual.as_flattened(),
             excess.as_flattened_mut(),
         )?;

@@ -8,9 +8,7 @@ mod design;
 mod domain;
 mod euler;
 mod flow;
-mod ilu;
 mod job;
-
 mod mesh;
 mod options;
 mod output;

@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use clap::value_parser;
+
 use crate::euler::Scheme;
 
 /// Slower flows are too stiff for a compressible solver, and in faster ones air is no perfect gas.
@@ -17,6 +19,10 @@ pub struct Options {
     /// A 2-D .su2 mesh of triangles and quadrilaterals, with markers `airfoil` and `farfield` [default: a NACA 0012]
     #[arg(long, value_name = "FILE")]
     pub mesh: Option<PathBuf>,
+
+    /// The points around the generated airfoil. Its mesh has 5/16 as many layers
+    #[arg(long, value_name = "N", default_value_t = 128, conflicts_with = "mesh", value_parser = value_parser!(u16).range(20..=4096))]
+    pub around: u16,
 
     /// The flux [default: roe, or jst with --optimize]
     #[arg(long, ignore_case = true)]

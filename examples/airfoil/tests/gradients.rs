@@ -7,6 +7,7 @@ use super::{Workspace, mixed_mesh};
 use crate::design::shape::{Deformation, PARAMETERS, Profile};
 use crate::domain::{Domain, ROOT};
 use crate::euler::{Case, Scheme, Stream};
+use crate::mesh::naca;
 use crate::{adjoint, flow};
 
 /// `lift` and `drag` are what SU2 8.5.0 gives on the mixed mesh: the coefficient, `Sens_AoA` and `Sens_Mach`.
@@ -44,6 +45,23 @@ fn supersonic_jst() {
     let lift = [0.2308817381313168, 0.05632518310120153, -0.3690666921889075];
     let drag = [0.1134863148011172, 0.004311380719339964, 0.0120957288955938];
     matches_su2(&[2], "--scheme jst --mach 1.4 --aoa 4", lift, drag);
+}
+
+#[test]
+fn four_times_the_points_need_hardly_more_sweeps() {
+    on_ranks(1, |world| {
+        let sweeps = |around| {
+            let domain = &Domain::distribute(world, Some(&naca::mesh(around, around / 4)))?;
+            let stream = Stream { mach: 0.5, aoa: 1.0 };
+            let case = Case { domain, scheme: Scheme::Roe, stream, points: domain.points().to_vec() };
+            let state = flow::solve(&case, None, 100, drop)?;
+            anyhow::Ok(adjoint::solve(&case, &state, |forces| forces.cd, adjoint::EXACT)?.sweeps)
+        };
+        let (coarse, fine) = (sweeps(32)?, sweeps(64)?);
+        // Without the coarser meshes, the number nearly doubles.
+        assert!(10 * fine <= 13 * coarse, "{coarse} sweeps, and then {fine}");
+        Ok(())
+    });
 }
 
 #[test]

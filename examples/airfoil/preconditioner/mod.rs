@@ -1,14 +1,22 @@
-//! Incomplete factors of the Roe residual's Jacobian on each rank's own points, which serve both schemes.
+//! An approximate inverse of the Roe residual's Jacobian on each rank's own points, which serves both schemes.
+
+mod block;
+mod graph;
+mod matrix;
+mod multigrid;
+mod rounded;
 
 use std::array::from_fn;
 
 use ampi::{Dual, Result};
 use multiversion::multiversion;
 
-use crate::domain::Domain;
-use crate::euler::gas::{Gas, State};
+use crate::euler::gas::{Gas, State, polar};
 use crate::euler::{Euler, Scheme, boundary, roe};
-use crate::ilu::{Block, BlockMatrix};
+use block::{Block, IDENTITY};
+use graph::Graph;
+use matrix::BlockMatrix;
+use multigrid::{Cycle, Hierarchy};
 
 type Tangents = Dual<f64, 8>;
 
@@ -32,15 +40,33 @@ fn flux_blocks(states: [State<f64>; 2], normal: [f64; 2], damping: roe::Damping)
     )
 }
 
-/// Room for the Jacobian and one level of fill: eliminating a point couples its later neighbours.
-pub fn pattern(domain: &Domain) -> BlockMatrix {
-    let stars = domain.interior.chunk_by(|a, b| a[0] == b[0]);
-    let fill = stars
-        .flat_map(|star| (0..star.len()).flat_map(move |k| star[..k].iter().map(move |edge| [edge[1], star[k][1]])));
-    BlockMatrix::zeros(domain.owned(), domain.interior.iter().copied().chain(fill))
+/// Room for the matrices, which serves every state of one mesh.
+pub struct Preconditioner(Hierarchy);
+
+impl Preconditioner {
+    pub fn new(euler: &Euler<f64>) -> Self {
+        let lengths = euler.normals.interior.iter().map(|&normal| polar(normal).0);
+        let faces = euler.domain.interior.iter().copied().zip(lengths).collect();
+        Self(Hierarchy::new(&Graph { size: euler.domain.owned(), faces }))
+    }
+
+    /// For the Jacobian at `state`, with `inertia` added to its diagonal.
+    pub fn of_step(&mut self, euler: &Euler<f64>, state: &[State<f64>], inertia: &[f64]) -> Result<Cycle> {
+        assemble(&mut self.0.matrix, euler, state)?;
+        inertia.iter().enumerate().for_each(|(point, &inertia)| self.0.matrix.add(point, point, inertia, &IDENTITY));
+        Ok(self.0.factor())
+    }
+
+    /// For the transposed Jacobian at `state`.
+    pub fn of_adjoint(euler: &Euler<f64>, state: &[State<f64>]) -> Result<Cycle> {
+        let Self(mut hierarchy) = Self::new(euler);
+        assemble(&mut hierarchy.matrix, euler, state)?;
+        hierarchy.matrix.transpose();
+        Ok(hierarchy.factor())
+    }
 }
 
-pub fn assemble(matrix: &mut BlockMatrix, euler: &Euler<f64>, state: &[State<f64>]) -> Result<()> {
+fn assemble(matrix: &mut BlockMatrix, euler: &Euler<f64>, state: &[State<f64>]) -> Result<()> {
     let constant = |vector: [f64; 2]| vector.map(Tangents::passive);
     let damping = match euler.scheme {
         Scheme::Roe => roe::STANDARD,
