@@ -3,61 +3,29 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::adjoint::{Membership, Recorder};
 use crate::error::{Result, Site, ensure};
-use crate::ffi::{Comm, Outbox, Peer, Unit};
-use crate::pool::Bytes;
+use crate::ffi::{Comm, Outbox};
+use crate::mail::Mail;
 use crate::settings::Settings;
 use crate::wire::{Origin, Run};
 
 /// What all communicators of one [`run`](crate::run) share.
 pub(crate) struct Job {
     pub recorder: Recorder,
-    /// A duplicate of the world, for ampi's own messages in the forward run.
-    pub private: Comm,
+    pub mail: Mail,
     pub tag_bound: i32,
     pub buffered_sends: RefCell<Outbox>,
-    /// The partitions that have arrived before their receive looked for them.
-    pub partitions: RefCell<FxHashMap<PartitionKey, Vec<Bytes>>>,
     communicators_made: Cell<u64>,
-    bodies_sent: Cell<u64>,
 }
 
-/// The sender's world rank, and a hash of the request and its start.
-pub(crate) type PartitionKey = (usize, u64);
-
 impl Job {
-    /// The tag on `private` under which communicators are made. No message may use it.
-    pub const MEETING_TAG: i32 = 0;
-    /// The tag on `private` of all partitions.
-    pub const PARTITION_TAG: i32 = 1;
-
-    /// A tag on `private` for the body of a structure.
-    pub fn next_body_tag(&self) -> i32 {
-        let sent = self.bodies_sent.replace(self.bodies_sent.get() + 1);
-        Self::PARTITION_TAG + 1 + (sent % (self.tag_bound - Self::PARTITION_TAG) as u64) as i32
-    }
-
-    /// Sends whole words on `private`, and never blocks.
-    pub fn post(&self, bytes: Bytes, world_rank: u32, tag: i32) -> Result<()> {
-        let to = Peer::new(Some(world_rank as usize), Some(tag));
-        self.buffered_sends.borrow_mut().send(&self.private, bytes, Unit::words(), to)
-    }
-
     /// It is collective over `world`.
     pub fn new(world: &Comm, tag_bound: i32) -> Result<Self> {
-        let (recorder, private) = (Recorder::new(world)?, world.duplicate()?);
-        Ok(Self {
-            recorder,
-            private,
-            tag_bound,
-            buffered_sends: RefCell::default(),
-            partitions: RefCell::default(),
-            communicators_made: Cell::new(0),
-            bodies_sent: Cell::new(0),
-        })
+        let (recorder, mail) = (Recorder::new(world)?, Mail::new(world.duplicate()?));
+        Ok(Self { recorder, mail, tag_bound, buffered_sends: RefCell::default(), communicators_made: Cell::new(0) })
     }
 }
 
@@ -71,8 +39,8 @@ pub(crate) struct Neighbour {
 pub(crate) struct Topology {
     pub sources: Vec<Neighbour>,
     pub destinations: Vec<Neighbour>,
-    /// A duplicate that keeps the blocks apart from the user's messages.
-    pub private: Comm,
+    /// If the blocks must travel as messages, a duplicate that keeps them apart from the user's.
+    pub private: Option<Comm>,
 }
 
 pub(crate) struct Context {
@@ -95,8 +63,8 @@ impl Context {
         let membership = match membership {
             Some(known) => known,
             None => {
-                let remote = raw.remote_size()?.map(|_| raw.ranks_in(&job.private, true)).transpose()?;
-                Rc::new(Membership::new(raw.ranks_in(&job.private, false)?, remote, raw.rank()?))
+                let remote = raw.remote_size()?.map(|_| raw.ranks_in(&job.mail.comm, true)).transpose()?;
+                Rc::new(Membership::new(raw.ranks_in(&job.mail.comm, false)?, remote, raw.rank()?))
             }
         };
         job.communicators_made.set(job.communicators_made.get() + 1);
@@ -114,15 +82,21 @@ impl Context {
         })
     }
 
+    /// It is collective.
     pub fn with_topology(self, sources: Vec<Neighbour>, destinations: Vec<Neighbour>) -> Result<Self> {
-        Ok(Self { topology: Some(Topology { sources, destinations, private: self.raw.duplicate()? }), ..self })
+        // The libraries mix up the blocks of a neighbour that is listed twice, and MPICH those that a rank sends itself.
+        let has_repeats = |neighbours: &[Neighbour]| {
+            let mut seen = FxHashSet::from_iter([self.membership.rank]);
+            !neighbours.iter().filter_map(|neighbour| neighbour.rank).all(|rank| seen.insert(rank))
+        };
+        let needs_messages = self.raw.total((has_repeats(&sources) || has_repeats(&destinations)).into())? > 0;
+        let private = needs_messages.then(|| self.raw.duplicate()).transpose()?;
+        Ok(Self { topology: Some(Topology { sources, destinations, private }), ..self })
     }
 
     /// A context of the same ranks, topology and hints of ampi's. It is collective.
     pub fn duplicate(&self) -> Result<Self> {
         let (raw, settings) = (self.raw.duplicate()?, self.settings.get());
-        // MPI 4 does not hand its hints down, but older libraries do.
-        settings.assertions().filter(|&(_, holds)| holds).try_for_each(|(key, _)| raw.set_info(key, "false"))?;
         let duplicate = Self::new(self.job.clone(), raw, Some(self.membership.clone()), settings.inherited())?;
         match &self.topology {
             Some(topology) => duplicate.with_topology(topology.sources.clone(), topology.destinations.clone()),

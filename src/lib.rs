@@ -26,6 +26,7 @@ mod error;
 mod ffi;
 mod hints;
 mod layout;
+mod mail;
 #[cfg(doctest)]
 mod manual;
 mod op;

@@ -89,7 +89,8 @@ fn start(world: Comm, tag_bound: i32) -> Result<Communicator> {
 fn stop(world: &Communicator) -> Result<()> {
     let job = &world.context.job;
     job.recorder.shut_down()?;
-    job.buffered_sends.take();
+    job.mail.shut_down()?;
+    job.buffered_sends.take().release_all()?;
     request::finish_orphans()
 }
 

@@ -141,19 +141,17 @@ impl Channel {
 
     /// Sorts one message into its table, and says whether there was one.
     pub fn poll(&self) -> Result<bool> {
-        let Some((message, found)) = self.comm.matched_probe(Peer::new(None, Some(0)), false)? else {
+        let Some((peer, mut bytes)) = self.comm.receive_words(Peer::new(None, Some(0)), false)? else {
             return Ok(false);
         };
-        let mut bytes = Bytes::new(found.bytes);
-        Call::ReceiveMatched { message, bytes: &mut bytes, unit: Unit::words() }.run()?.check()?;
         self.balance.set(self.balance.get().wrapping_sub(1));
 
-        let payload = found.bytes - size_of::<Trailer>();
+        let payload = bytes.len() - size_of::<Trailer>();
         let [scope, numbers, key, round]: Trailer = bytemuck::pod_read_unaligned(&bytes[payload..]);
         bytes.truncate(payload);
         let sweep =
             SweepId { recording: RecordingId { scope, number: (numbers >> 32) as u32 }, number: numbers as u32 };
-        let from = Address { key, round: round as u32, peer: found.envelope.map_or(0, |(source, _)| source as u32) };
+        let from = Address { key, round: round as u32, peer };
         if from.round == Address::NOTICE {
             self.take_notice(sweep, from.peer, decode(&bytes))?;
         } else {
@@ -213,17 +211,17 @@ impl Channel {
             received,
         };
         let mut backoff = Backoff::sleeping();
-        Call::run_together([Call::Collective(barrier)], || {
+        let [met] = Call::run_together([Call::Collective(barrier)], || {
             if self.poll().is_ok_and(|has_found| !has_found) {
                 backoff.pause();
             }
         })?;
+        met.check()?;
         self.is_ending.set(false);
         while self.comm.total(self.balance.get())? != 0 {
             while self.poll()? {}
         }
-        while !self.outbox.borrow_mut().release_oldest()? {}
-        Ok(())
+        self.outbox.borrow_mut().finish()
     }
 }
 

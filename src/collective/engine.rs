@@ -10,7 +10,7 @@ use super::check::{self, Call as Described};
 use super::plan::{Arguments, Block, Partner, Placement, Plan, Side, Spec};
 use super::transpose::{self, Recorded, Slots};
 use crate::adjoint::Record;
-use crate::context::Caller;
+use crate::context::{Caller, Topology};
 use crate::error::{Result, ensure};
 use crate::ffi::{Call, Collective, Counts, Peer, Routine, Unit};
 use crate::pool::{Bytes, Pooled};
@@ -169,13 +169,13 @@ impl Engine {
         };
         if context.membership.peers().len() == 1
             && !context.is_intercommunicator()
-            && !matches!(plan.routine, Routine::Pairwise)
+            && !plan.routine.is_among_neighbors()
         {
             run_alone(plan, self.item, send, receive);
             return Call::Nothing;
         }
         let comm = match (plan.routine, &context.topology) {
-            (Routine::Pairwise, Some(topology)) => &topology.private,
+            (Routine::Pairwise, Some(Topology { private: Some(private), .. })) => private,
             _ => &context.raw,
         };
         let (routine, unit) = (plan.routine, unit(plan.routine, self.item));

@@ -28,20 +28,33 @@ timings! {
     () => Spec::new("neighbor_all_to_all", plan_all_to_all).sending_blocks().receiving_blocks()
 }
 
-fn plan_receiving<'a>(call: &Arguments<'a>, plan: &mut Plan) -> Result<&'a Topology> {
+fn plan_receiving<'a>(call: &Arguments<'a>, plan: &mut Plan, routine: Routine) -> Result<&'a Topology> {
     let missing = || error!(InvalidState, "the communicator has no neighbours: make one by `cartesian` or `graph`");
     let topology = call.context.topology.as_ref().ok_or_else(missing)?;
     ensure!(!call.is_in_place, InvalidArgument, "a neighbour collective cannot be in place");
-    plan.routine = Routine::Pairwise;
+    plan.routine = if topology.private.is_some() { Routine::Pairwise } else { routine };
     call.receive.cut_apart(topology.sources.iter(), &mut plan.received).map(|()| topology)
 }
 
 fn plan_all_gather(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    let destinations = &plan_receiving(call, plan)?.destinations;
+    let destinations = &plan_receiving(call, plan, Routine::NeighborAllGather)?.destinations;
     plan.sent.extend(destinations.iter().map(|to| Block { items: 0..call.send.count, partner: to.into() }));
-    Ok(())
+    check_sizes(call, plan)
 }
 
 fn plan_all_to_all(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    call.send.cut(plan_receiving(call, plan)?.destinations.iter(), &mut plan.sent)
+    call.send.cut(plan_receiving(call, plan, Routine::NeighborAllToAll)?.destinations.iter(), &mut plan.sent)?;
+    check_sizes(call, plan)
+}
+
+/// Without blocks, MPI takes one size for both directions.
+fn check_sizes(call: &Arguments<'_>, plan: &Plan) -> Result<()> {
+    let sizes = plan.sent.first().zip(plan.received.first()).map(|(sent, room)| (sent.items.len(), room.items.len()));
+    let (sent, room) = sizes.filter(|_| call.send.blocks.or(call.receive.blocks).is_none()).unwrap_or_default();
+    ensure!(
+        sent == room,
+        InvalidArgument,
+        "a sent block has {sent} elements, but a received one {room}: for blocks of different sizes, use `Blocks`"
+    );
+    Ok(())
 }

@@ -1,8 +1,8 @@
 //! Intercommunicators.
 
 use super::{Communicator, check_rank};
-use crate::context::Job;
 use crate::error::{Result, ensure};
+use crate::mail::Mail;
 
 impl Communicator {
     /// Joins this group and another, which has no rank in common with it. It is collective over both.
@@ -31,7 +31,7 @@ impl Communicator {
                 InvalidArgument,
                 "the remote leader, rank {remote_leader}, is in this group"
             );
-            self.adopt(context.raw.bridge(leader as i32, &context.job.private, remote as i32, Job::MEETING_TAG)?)
+            self.adopt(context.raw.bridge(leader as i32, &context.job.mail.comm, remote as i32, Mail::MEETING_TAG)?)
                 .map(Self::new)
         })
     }

@@ -7,6 +7,7 @@ use mpi::ffi;
 
 use super::{Collective, Comm, Handle, Unit, abort, ampi_byte, ampi_is_open_mpi, checked, code_of, mpi_error, output};
 use crate::error::{Error, Result};
+use crate::pool::Bytes;
 
 /// A partner and a tag, as MPI takes them.
 #[derive(Clone, Copy)]
@@ -214,7 +215,7 @@ impl Call<'_> {
     /// The call's borrows must be honoured until the handle has landed, also if this fails.
     #[inline]
     pub(super) unsafe fn start(self, handle: &mut Handle) -> Result<()> {
-        handle.reset(self.is_receive());
+        handle.reset(self.is_receive(), matches!(self, Self::ReceiveMatched { .. }));
         // SAFETY: passed on to the caller.
         match unsafe { self.issue(Some(handle), std::ptr::null_mut()) }? {
             0 => Ok(()),
@@ -331,14 +332,24 @@ impl Comm {
     }
 }
 
+/// It names no sender.
 #[inline]
 pub(super) fn blank_status() -> ffi::MPI_Status {
     // SAFETY: a status is a C struct of integers.
-    unsafe { MaybeUninit::zeroed().assume_init() }
+    ffi::MPI_Status { MPI_SOURCE: -1, ..unsafe { MaybeUninit::zeroed().assume_init() } }
 }
 
 impl Comm {
-    /// Takes a message of any length out of MPI, with no room for it.
+    /// A message of whole words, with its sender. With `blocks`, there always is one.
+    #[inline]
+    pub(crate) fn receive_words(&self, from: Peer, blocks: bool) -> Result<Option<(u32, Bytes)>> {
+        let Some((message, found)) = self.matched_probe(from, blocks)? else { return Ok(None) };
+        let mut bytes = Bytes::new(found.bytes);
+        Call::ReceiveMatched { message, bytes: &mut bytes, unit: Unit::words() }.run()?.check()?;
+        Ok(Some((found.envelope.map_or(0, |(sender, _)| sender as u32), bytes)))
+    }
+
+    /// Takes a message of any length out of MPI, with no room for it. It is an error to MPI, and so a last resort.
     pub(crate) fn drop_message(&self, from: Peer) -> Result<()> {
         let (comm, mut room) = (self.raw()?, [0_u8; 3]);
         // SAFETY: the type spans the three bytes. Its gap makes Open MPI respect the buffer's end.

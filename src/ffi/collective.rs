@@ -43,12 +43,17 @@ pub(crate) enum Routine {
     ReduceScatter(RawOp),
     Scan(RawOp),
     ExclusiveScan(RawOp),
-    /// A message for each block that has a peer. It stands in for the neighbour collectives, which the libraries get
-    /// wrong where a neighbour is listed twice.
+    NeighborAllGather,
+    NeighborAllToAll,
+    /// A message for each block that has a peer. It stands in for those two where the libraries get them wrong.
     Pairwise,
 }
 
 impl Routine {
+    pub fn is_among_neighbors(self) -> bool {
+        matches!(self, Self::NeighborAllGather | Self::NeighborAllToAll | Self::Pairwise)
+    }
+
     pub fn op(self) -> Option<RawOp> {
         match self {
             Self::Reduce(op, _)
@@ -226,6 +231,34 @@ impl Collective<'_> {
                 (Routine::ExclusiveScan(op), _) => {
                     either!(request, MPI_Exscan / MPI_Iexscan(send, receive, whole, unit, op.raw, comm))
                 }
+                (Routine::NeighborAllGather, false) => either!(
+                    request,
+                    MPI_Neighbor_allgather / MPI_Ineighbor_allgather(send, whole, unit, receive, whole, unit, comm)
+                ),
+                (Routine::NeighborAllGather, true) => either!(
+                    request,
+                    MPI_Neighbor_allgatherv
+                        / MPI_Ineighbor_allgatherv(send, sent, unit, receive, counts, starts, unit, comm)
+                ),
+                (Routine::NeighborAllToAll, false) => either!(
+                    request,
+                    MPI_Neighbor_alltoall / MPI_Ineighbor_alltoall(send, whole, unit, receive, whole, unit, comm)
+                ),
+                (Routine::NeighborAllToAll, true) => either!(
+                    request,
+                    MPI_Neighbor_alltoallv
+                        / MPI_Ineighbor_alltoallv(
+                            send,
+                            sent_counts,
+                            sent_starts,
+                            unit,
+                            receive,
+                            counts,
+                            starts,
+                            unit,
+                            comm
+                        )
+                ),
                 (Routine::Pairwise, _) => unreachable!("it has no routine of MPI's"),
             }
         })

@@ -11,6 +11,7 @@ use mpi::raw::{AsRaw, FromRaw};
 use mpi::topology::SimpleCommunicator;
 
 use super::environment::return_errors;
+use super::info::with_info;
 use super::{GENERATION, c_count, checked, output, stopped};
 use crate::error::{Result, ensure};
 
@@ -128,9 +129,10 @@ impl Comm {
         Ok(self.make_some(make)?.expect("this constructor includes every rank"))
     }
 
+    /// It has none of MPI's hints, which `MPI_Comm_dup` would hand down before MPI 4.
     pub fn duplicate(&self) -> Result<Self> {
         // SAFETY: `make` passes a live handle and room for the result, here and below.
-        self.make(|raw, new| unsafe { ffi::MPI_Comm_dup(raw, new) })
+        with_info(|empty| self.make(|raw, new| unsafe { ffi::MPI_Comm_dup_with_info(raw, empty, new) }))
     }
 
     pub fn split(&self, color: Option<c_int>, key: c_int) -> Result<Option<Self>> {

@@ -23,6 +23,8 @@ pub struct Handle {
     later: Vec<ffi::MPI_Request>,
     is_receive: bool,
     may_be_cancelled: bool,
+    /// Whether it has its message already. Cancelling it could hand that to another receive.
+    is_matched: bool,
     outcome: Outcome,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
@@ -35,6 +37,7 @@ impl Default for Handle {
             later: Vec::new(),
             is_receive: false,
             may_be_cancelled: false,
+            is_matched: false,
             outcome: Outcome::default(),
             _stays_on_its_thread: PhantomData,
         }
@@ -43,8 +46,9 @@ impl Default for Handle {
 
 impl Handle {
     #[inline]
-    pub(super) fn reset(&mut self, is_receive: bool) {
-        (self.is_receive, self.may_be_cancelled, self.outcome) = (is_receive, false, Outcome::default());
+    pub(super) fn reset(&mut self, is_receive: bool, is_matched: bool) {
+        (self.is_receive, self.is_matched) = (is_receive, is_matched);
+        (self.may_be_cancelled, self.outcome) = (false, Outcome::default());
     }
 
     /// Where MPI is to put the next request.
@@ -102,9 +106,37 @@ impl Handle {
         Ok(true)
     }
 
+    /// As [`test`](Self::test), where a call that failed is an error.
+    pub(crate) fn test_checked(&mut self) -> Result<bool> {
+        let has_landed = self.test()?;
+        self.outcome.check().map(|()| has_landed)
+    }
+
+    /// Takes over the requests of a send.
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.later.extend(other.later.into_iter().chain([other.current]).filter(|&request| request != null_request()));
+        if self.current == null_request() {
+            self.current = self.later.pop().unwrap_or_else(null_request);
+        }
+    }
+
+    /// Leaves a send to MPI, which must be told so before it ends.
+    ///
+    /// # Safety
+    /// The call's memory is never freed or written again.
+    pub(super) unsafe fn give_up(self) -> Result<()> {
+        let mut requests = self.later.into_iter().chain([self.current]).filter(|&request| request != null_request());
+        // SAFETY: the requests are live.
+        requests.try_for_each(|mut request| checked(|| unsafe { ffi::MPI_Request_free(&mut request) }))
+    }
+
     /// Asks MPI to cancel a receive, and does nothing to another call.
     pub(crate) fn cancel(&mut self) -> Result<()> {
-        if !self.is_receive || self.has_landed() || std::mem::replace(&mut self.may_be_cancelled, true) {
+        if !self.is_receive
+            || self.is_matched
+            || self.has_landed()
+            || std::mem::replace(&mut self.may_be_cancelled, true)
+        {
             return Ok(());
         }
         // SAFETY: the request is live.
@@ -152,6 +184,13 @@ impl<S: ?Sized + 'static> Flight<S> {
     /// Moves the state and the call out, for someone else to wait for.
     pub fn detach(&mut self) -> Self {
         Self { state: self.state.take(), handle: std::mem::take(&mut self.handle) }
+    }
+
+    /// Leaves a send to MPI, and leaks the state.
+    pub fn give_up(&mut self) -> Result<()> {
+        std::mem::forget(self.state.take());
+        // SAFETY: the state has just been leaked.
+        unsafe { std::mem::take(&mut self.handle).give_up() }
     }
 
     #[inline]
@@ -208,6 +247,8 @@ impl Lists {
             return Ok(());
         }
         self.finished.resize(self.requests.len(), 0);
+        // A call that fails as a whole leaves `count` and the lists as they are.
+        self.finished[0] = -1;
         self.statuses.resize(self.requests.len(), blank_status());
         let (requests, finished, statuses) =
             (self.requests.as_mut_ptr(), self.finished.as_mut_ptr(), self.statuses.as_mut_ptr());

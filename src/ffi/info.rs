@@ -13,11 +13,18 @@ impl Comm {
         let text = |text: &str| CString::new(text).map_err(|_| error!(InvalidArgument, "a hint holds a NUL"));
         let (raw, key, value) = (self.raw()?, text(key)?, text(value)?);
         // SAFETY: the handles are live, and the strings end in NUL.
-        unsafe {
-            let mut info = output(|info| ffi::MPI_Info_create(info))?;
-            let set = checked(|| ffi::MPI_Info_set(info, key.as_ptr().cast::<c_char>(), value.as_ptr()))
-                .and_then(|()| checked(|| ffi::MPI_Comm_set_info(raw, info)));
-            checked(|| ffi::MPI_Info_free(&mut info)).and(set)
-        }
+        with_info(|info| unsafe {
+            checked(|| ffi::MPI_Info_set(info, key.as_ptr().cast::<c_char>(), value.as_ptr()))?;
+            checked(|| ffi::MPI_Comm_set_info(raw, info))
+        })
     }
+}
+
+/// Lends an empty set of hints.
+pub(super) fn with_info<T>(action: impl FnOnce(ffi::MPI_Info) -> Result<T>) -> Result<T> {
+    // SAFETY: there is room for the result.
+    let mut info = output(|info| unsafe { ffi::MPI_Info_create(info) })?;
+    let result = action(info);
+    // SAFETY: the handle is live and ours.
+    checked(|| unsafe { ffi::MPI_Info_free(&mut info) }).and(result)
 }

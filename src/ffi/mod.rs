@@ -2,7 +2,7 @@
 //!
 //! Three invariants make it sound. Handles are not `Send`, so one thread calls MPI. Each call goes through
 //! [`checked`], which refuses once ampi has stopped. And memory reaches MPI only as a [`Call`], whose borrows either
-//! last for a blocking call or are locked away in a [`Flight`] until MPI is done.
+//! last for a blocking call or are locked away, as in a [`Flight`], until MPI is done.
 
 #![allow(unsafe_code)]
 
@@ -15,6 +15,7 @@ mod flight;
 mod info;
 mod outbox;
 mod pieces;
+mod sections;
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -30,6 +31,7 @@ pub(crate) use environment::{Attachment, abort, finalize, initialize};
 pub(crate) use flight::{Flight, Handle, Until, complete_many};
 pub(crate) use outbox::Outbox;
 pub(crate) use pieces::{Pieces, PiecesType};
+pub(crate) use sections::Sections;
 
 use crate::error::{Error, Result, error};
 

@@ -31,7 +31,7 @@ impl Outbox {
     /// Frees finished sends from the front, and says whether none is left.
     pub fn release_oldest(&mut self) -> Result<bool> {
         while let Some((handle, _)) = self.sends.front_mut() {
-            if !handle.test()? {
+            if !handle.test_checked()? {
                 return Ok(false);
             }
             self.sends.pop_front();
@@ -39,17 +39,27 @@ impl Outbox {
         Ok(true)
     }
 
-    fn release_all(&mut self) -> Result<()> {
-        super::complete_many(self.sends.make_contiguous(), |(handle, _)| handle, super::Until::Now)?;
-        self.sends.retain(|(handle, _)| !handle.has_landed());
+    /// Completes the sends, all of which have been received.
+    pub fn finish(&mut self) -> Result<()> {
+        while !self.release_oldest()? {}
         Ok(())
+    }
+
+    pub fn release_all(&mut self) -> Result<()> {
+        super::complete_many(self.sends.make_contiguous(), |(handle, _)| handle, super::Until::Now)?;
+        let checked = self.sends.iter().try_for_each(|(handle, _)| handle.outcome().check());
+        self.sends.retain(|(handle, _)| !handle.has_landed());
+        checked
     }
 }
 
 impl Drop for Outbox {
     fn drop(&mut self) {
         let _ = self.release_all();
-        // MPI may still read what is left.
-        self.sends.drain(..).for_each(std::mem::forget);
+        for (handle, bytes) in self.sends.drain(..) {
+            std::mem::forget(bytes);
+            // SAFETY: the bytes have just been leaked.
+            let _ = unsafe { handle.give_up() };
+        }
     }
 }

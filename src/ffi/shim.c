@@ -1,6 +1,8 @@
 /* What the `mpi` crate's bindings lack: constants that are macros, and a variadic error handler. */
 #include <mpi.h>
 
+_Static_assert(sizeof(struct { double value; int rank; }) == 16, "ampi packs MPI_DOUBLE_INT as two words");
+
 void *ampi_in_place(void) { return MPI_IN_PLACE; }
 MPI_Datatype ampi_byte(void) { return MPI_BYTE; }
 MPI_Datatype ampi_double_int(void) { return MPI_DOUBLE_INT; }

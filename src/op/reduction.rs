@@ -95,7 +95,8 @@ struct Callback<E, O>(PhantomData<(E, O)>);
 
 impl<E: Element, O: Op<E>> Combine for Callback<E, O> {
     const ITEM_BYTES: usize = E::SIGNATURE.bytes;
-    const COMMUTATIVE: bool = O::COMMUTATIVE;
+    /// The sweep replays in rank order. A user's op that commutes except in a tie must have met that order in MPI too.
+    const COMMUTATIVE: bool = O::COMMUTATIVE && (O::BUILTIN.is_some() || !E::SIGNATURE.has_derivatives());
 
     fn combine(left: &[u8], right: &mut [u8]) {
         let mut no_slots = Vec::new();

@@ -73,7 +73,8 @@ pub struct Message<E> {
 
 impl<E: Element> Message<E> {
     fn new(caller: Caller, (message, outcome): (Matched, Outcome)) -> Self {
-        Self { taken: Taken { caller, message: Some(message), outcome }, element: PhantomData }
+        let unit = Unit::of(E::SIGNATURE.basic);
+        Self { taken: Taken { caller, message: Some(message), outcome, unit }, element: PhantomData }
     }
 
     fn awaited(caller: Caller, from: Source) -> Result<Self> {
@@ -126,6 +127,7 @@ pub(super) struct Taken {
     caller: Caller,
     message: Option<Matched>,
     outcome: Outcome,
+    unit: Unit,
 }
 
 impl Taken {
@@ -138,7 +140,7 @@ impl Drop for Taken {
     fn drop(&mut self) {
         let Some(message) = self.message.take() else { return };
         let mut bytes = Bytes::new(self.outcome.bytes.next_multiple_of(8));
-        if let Ok(outcome) = (Call::ReceiveMatched { message, bytes: &mut bytes, unit: Unit::words() }).run() {
+        if let Ok(outcome) = (Call::ReceiveMatched { message, bytes: &mut bytes, unit: self.unit }).run() {
             discard(&self.caller, &bytes[..self.outcome.bytes], outcome);
         }
     }

@@ -11,5 +11,5 @@ pub use composite::Composite;
 pub use many::{Pending, start_all, test_all, test_any, test_some, wait_all, wait_any, wait_some};
 pub(crate) use many::{Private, Progress};
 pub(crate) use operation::{Operation, Role, Task, Timing, immediate, persistent, run_blocking, run_lending};
-pub(crate) use orphans::{finish_orphans, release_orphans};
+pub(crate) use orphans::{adopt, finish_orphans, release_orphans};
 pub use single::Request;

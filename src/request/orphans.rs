@@ -8,11 +8,16 @@ use crate::ffi::{Flight, Handle, Until, complete_many};
 
 trait Orphan {
     fn handle(&mut self) -> &mut Handle;
+    fn give_up(&mut self) -> Result<()>;
 }
 
 impl<S: ?Sized + 'static> Orphan for Flight<S> {
     fn handle(&mut self) -> &mut Handle {
         self.handle()
+    }
+
+    fn give_up(&mut self) -> Result<()> {
+        self.give_up()
     }
 }
 
@@ -25,14 +30,17 @@ struct Orphans {
 
 thread_local!(static ORPHANS: RefCell<Orphans> = RefCell::default());
 
-pub(super) fn adopt<S: ?Sized + 'static>(flight: Flight<S>, role: Role) {
+pub(crate) fn adopt<S: ?Sized + 'static>(mut flight: Flight<S>, role: Role) {
+    if flight.handle().has_landed() {
+        return;
+    }
     let is_full = ORPHANS.try_with(|orphans| {
         let orphans = &mut *orphans.borrow_mut();
         orphans.all.push((Box::new(flight), role));
         orphans.all.len() > orphans.full_at
     });
     if is_full == Ok(true) {
-        // If ampi has stopped, they stay where they are.
+        // If ampi has stopped, they stay where they are. So does one that failed, which a later call reports.
         let _ = release_orphans();
     }
 }
@@ -42,7 +50,8 @@ pub(crate) fn release_orphans() -> Result<()> {
     // They are taken out first, since freeing a buffer may drop further requests.
     let mut all = ORPHANS.take().all;
     let tested = complete_many(&mut all, |(orphan, _)| orphan.handle(), Until::Now);
-    all.retain_mut(|(orphan, _)| !orphan.handle().has_landed());
+    all.retain_mut(|(orphan, _)| !orphan.handle().has_landed() || orphan.handle().outcome().has_failed());
+    let tested = tested.and_then(|()| all.iter_mut().try_for_each(|(orphan, _)| orphan.handle().outcome().check()));
     ORPHANS.with_borrow_mut(|orphans| {
         orphans.all.append(&mut all);
         orphans.full_at = 2 * orphans.all.len() + 8;
@@ -53,6 +62,8 @@ pub(crate) fn release_orphans() -> Result<()> {
 /// Completes the collectives. A send that nobody has received by now is left to MPI.
 pub(crate) fn finish_orphans() -> Result<()> {
     release_orphans()?;
-    let mut collectives = ORPHANS.take().all.into_iter().filter(|(_, role)| *role == Role::Collective);
-    collectives.try_for_each(|(mut orphan, _)| orphan.handle().wait())
+    ORPHANS.take().all.into_iter().try_for_each(|(mut orphan, role)| {
+        let handle = orphan.handle();
+        if role == Role::Collective { handle.wait().and_then(|()| handle.outcome().check()) } else { orphan.give_up() }
+    })
 }

@@ -8,6 +8,7 @@ use crate::adjoint::{Flow, Rule, Schedule};
 use crate::collective::recording_for;
 use crate::context::Caller;
 use crate::error::{At, Result, error};
+use crate::pool::Bytes;
 use crate::wire::has_active;
 use crate::{Communicator, Root, request};
 
@@ -39,7 +40,7 @@ impl Communicator {
             Some(Parcel { header, body, slots }) => (header, body, Some(slots)),
             None => {
                 let header = Header::read_unless_failed::<S>(&words[0], root)?;
-                (header, header.room::<S>(caller, root)?, None)
+                (header, Bytes::new(header.checked_size::<S>(caller, root)?), None)
             }
         };
         let key = self.context.upcoming_collective();

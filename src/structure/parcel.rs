@@ -7,7 +7,8 @@ use ampi_tape::hook::Description;
 
 use crate::context::Caller;
 use crate::error::{Result, ensure, error};
-use crate::ffi::{Call, Peer, Unit};
+use crate::ffi::Unit;
+use crate::mail::BodyId;
 use crate::pool::{Bytes, Pooled};
 use crate::wire::{Form, Measured, Origin, Run, Stamp, Unpacker, build_structure};
 
@@ -26,9 +27,7 @@ pub(super) fn has_reals<S: Structure + ?Sized>() -> bool {
 #[derive(Clone, Copy)]
 pub(super) struct Header {
     stamp: Stamp,
-    /// The world rank and the tag that the body comes with.
-    sender: usize,
-    tag: i32,
+    body: BodyId,
     content_bytes: usize,
     outline_bytes: usize,
     pub reals: usize,
@@ -43,7 +42,8 @@ impl Header {
     pub fn words(&self) -> Words {
         let mut words = FAILED;
         self.stamp.write(bytemuck::bytes_of_mut(&mut words));
-        let sizes = [self.sender, self.tag as usize, self.content_bytes, self.outline_bytes, self.reals];
+        let sizes =
+            [self.body.sender as usize, self.body.number as usize, self.content_bytes, self.outline_bytes, self.reals];
         words[Stamp::BYTES / 8..].copy_from_slice(&sizes.map(|size| size as u64));
         words
     }
@@ -51,8 +51,14 @@ impl Header {
     /// `source` is the sender's rank, for errors.
     pub fn read<S: Structure>(words: &Words, source: usize) -> Result<Self> {
         let stamp = stamp::<S>(None).read_like(bytemuck::bytes_of(words), source)?;
-        let [.., sender, tag, content_bytes, outline_bytes, reals] = words.map(|word| word as usize);
-        Ok(Self { stamp, sender, tag: tag as i32, content_bytes, outline_bytes, reals })
+        let [.., sender, number, content_bytes, outline_bytes, reals] = words.map(|word| word as usize);
+        Ok(Self {
+            stamp,
+            body: BodyId { sender: sender as u32, number: number as u64 },
+            content_bytes,
+            outline_bytes,
+            reals,
+        })
     }
 
     /// As [`read`](Self::read), in a collective, where the sender may have failed.
@@ -61,9 +67,17 @@ impl Header {
         Self::read::<S>(words, source)
     }
 
-    /// Room for the body, unless that is past the limit or of another type.
-    pub fn room<S: Structure>(&self, caller: &Caller, source: usize) -> Result<Bytes> {
-        let (size, limit) = (self.content_bytes.saturating_add(self.outline_bytes), limit(caller));
+    fn size(&self) -> usize {
+        self.content_bytes.saturating_add(self.outline_bytes)
+    }
+
+    fn is_within(&self, limit: usize) -> bool {
+        self.size() <= limit.saturating_mul(2) && self.reals <= self.content_bytes / 8
+    }
+
+    /// The bytes of the body, unless that is past the limit or of another type.
+    pub fn checked_size<S: Structure>(&self, caller: &Caller, source: usize) -> Result<usize> {
+        let (size, limit) = (self.size(), limit(caller));
         ensure!(
             self.stamp.has_types_of(&stamp::<S>(None)),
             TypeMismatch,
@@ -71,11 +85,11 @@ impl Header {
             type_name::<S>()
         );
         ensure!(
-            size <= limit.saturating_mul(2) && self.reals <= self.content_bytes / 8,
+            self.is_within(limit),
             TooLarge,
             "rank {source} sent a structure of {size} bytes, and `ampi_structure_limit` is {limit}"
         );
-        Ok(Bytes::new(size.next_multiple_of(8)))
+        Ok(size.next_multiple_of(8))
     }
 
     /// The structure, with new variables if `is_active`, and their slots.
@@ -85,19 +99,15 @@ impl Header {
         (build_structure(&outline[..self.outline_bytes], content, self.reals, limit(caller)), slots)
     }
 
-    fn body_sender(&self) -> Peer {
-        Peer::new(Some(self.sender), Some(self.tag))
-    }
-
-    /// Takes the body off the private communicator. Its send was started before the header's.
-    fn fetch(&self, caller: &Caller, room: &mut [u8]) -> Result<()> {
-        let (comm, from) = (&caller.context.job.private, self.body_sender());
-        Call::Receive { comm, bytes: room, unit: Unit::words(), from }.run()?.check()
-    }
-
     pub fn receive<S: Structure>(&self, caller: &Caller, source: usize) -> Result<S> {
-        let mut body = self.room::<S>(caller, source).inspect_err(|_| self.discard(caller))?;
-        self.fetch(caller, &mut body)?;
+        let size = self.checked_size::<S>(caller, source).inspect_err(|_| self.discard(caller))?;
+        // Its send was started before the header's.
+        let body = caller.context.job.mail.take_body(self.body)?;
+        ensure!(
+            body.len() == size,
+            TypeMismatch,
+            "the structure of rank {source} does not have the size that it states"
+        );
         let mut structure = None;
         caller.record_receive(self.stamp.origin, self.reals, |is_active| {
             let (built, slots) = self.unpack(caller, &body, is_active);
@@ -109,8 +119,13 @@ impl Header {
 
     /// Throws the structure away, so that its sender gets zero.
     pub fn discard(&self, caller: &Caller) {
+        let mail = &caller.context.job.mail;
         // The caller has an error to report already, or nobody to report one to.
-        let _ = caller.context.job.private.drop_message(self.body_sender());
+        let _ = if self.is_within(limit(caller)) {
+            mail.take_body(self.body).map(drop)
+        } else {
+            mail.refuse_body(self.body)
+        };
         caller.recorder().record_discarded(caller.site, self.stamp.origin);
     }
 }
@@ -135,8 +150,8 @@ impl Parcel {
         let mut body = Bytes::new(size);
         let slots = measured.pack(structure, &mut body)?;
         body[content_bytes..][..outline_bytes].copy_from_slice(&measured.outline);
-        let (stamp, sender) = (stamp::<S>(None), caller.context.membership.own() as usize);
-        let header = Header { stamp, sender, tag: 0, content_bytes, outline_bytes, reals: measured.reals };
+        let (stamp, id) = (stamp::<S>(None), BodyId { sender: caller.context.membership.own(), number: 0 });
+        let header = Header { stamp, body: id, content_bytes, outline_bytes, reals: measured.reals };
         Ok(Self { header, body, slots })
     }
 
@@ -144,8 +159,7 @@ impl Parcel {
     pub fn dispatch(mut self, caller: &Caller, rank: usize, tag: i32) -> Result<Words> {
         let context = &caller.context;
         self.header.stamp.origin = caller.record_send(rank, tag, &self.slots)?;
-        self.header.tag = context.job.next_body_tag();
-        context.job.post(self.body, context.membership.peers()[rank], self.header.tag)?;
+        self.header.body.number = context.job.mail.post_body(self.body, context.membership.peers()[rank])?;
         Ok(self.header.words())
     }
 }

@@ -4,7 +4,7 @@ mod counts;
 mod observe;
 
 use ampi::testing::Job;
-use ampi::{Communicator, Layout, Product, Real, Result, Scalar, Sum};
+use ampi::{Communicator, Dimension, Layout, Product, Real, Result, Scalar, Sum};
 use observe::{calls, heap};
 
 fn on_ranks(ranks: usize, body: impl FnOnce(&Communicator) -> Result<(), Box<dyn std::error::Error>>) {
@@ -55,6 +55,38 @@ fn plain_data_in_a_window_is_not_copied() {
         let (done, made) = calls(|| window.epoch(|epoch| epoch.put(&sent, 1 - world.rank(), 0)));
         assert!(made.contains(&("MPI_Isend", sent.as_ptr().addr(), 8000)));
         assert!(made.contains(&("MPI_Recv", window.data().as_ptr().addr(), 8000)));
+        Ok(done?)
+    });
+}
+
+#[test]
+fn plain_partitions_are_not_copied_after_the_first_start() {
+    on_ranks(2, |world| {
+        let (sent, room, other) = (vec![1.0; 1000], vec![0.0; 1000], 1 - world.rank());
+        let (from, to) = (sent.as_ptr().addr(), room.as_ptr().addr());
+        let (mut send, mut receive) =
+            (world.partitioned_send(sent, 2, other)?, world.partitioned_receive(room, 5, other)?);
+        let mut round = || {
+            receive.start().and(send.start()).and(send.ready(1)).and(send.ready(0))?;
+            send.wait().and(receive.wait())
+        };
+        round()?;
+        let (done, mut made) = calls(&mut round);
+        made.retain(|call| call.0 != "MPI_Test");
+        let halves = [("MPI_Irecv", to), ("MPI_Irecv", to + 4000), ("MPI_Isend", from + 4000), ("MPI_Isend", from)];
+        assert_eq!(made, halves.map(|(name, address)| (name, address, 4000)));
+        let (again, allocations, _) = heap(round);
+        assert_eq!((done?.count(), again?.count(), allocations), (1000, 1000, 0));
+        Ok(())
+    });
+}
+
+#[test]
+fn distinct_neighbours_exchange_by_the_call_of_raw_code() {
+    on_ranks(3, |world| {
+        let (ring, sent) = (world.cartesian(&[Dimension::periodic(3)])?.unwrap(), [1.0; 1000]);
+        let (done, made) = calls(|| ring.neighbor_all_to_all_into(&sent, &mut [0.0; 1000]));
+        assert_eq!(made, [("MPI_Neighbor_alltoall", sent.as_ptr().addr(), 4000)]);
         Ok(done?)
     });
 }

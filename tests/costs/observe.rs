@@ -64,6 +64,8 @@ intercept! {
     MPI_Bcast PMPI_Bcast(data: Buffer, n: c_int, unit: MPI_Datatype, root: c_int, comm: MPI_Comm) => data, bytes(n, unit);
     MPI_Allreduce PMPI_Allreduce(data: Buffer, room: Buffer, n: c_int, unit: MPI_Datatype, op: MPI_Op, comm: MPI_Comm)
         => data, bytes(n, unit);
+    MPI_Neighbor_alltoall PMPI_Neighbor_alltoall(data: Buffer, n: c_int, unit: MPI_Datatype, room: Buffer, m: c_int,
+        incoming: MPI_Datatype, comm: MPI_Comm) => data, bytes(n, unit);
 }
 
 thread_local! {

@@ -115,3 +115,28 @@ fn calls_that_size_their_results_carry_derivatives() {
         Ok(())
     });
 }
+
+#[test]
+fn the_derivative_follows_the_value_where_a_commutative_op_meets_a_tie() {
+    struct ByKey;
+
+    impl ampi::Op<[Real; 2]> for ByKey {
+        const COMMUTATIVE: bool = true;
+
+        fn combine(left: [Real; 2], right: [Real; 2]) -> [Real; 2] {
+            if right[0] > left[0] { right } else { left }
+        }
+    }
+
+    on_ranks(5, |world| {
+        for (count, root) in [(1, 0), (1, 3), (5000, 2)] {
+            let recording = world.record()?;
+            let payload = recording.input(&(world.rank() as f64));
+            let result = world.reduce(vec![[Real::ZERO, payload]; count], ByKey, root)?;
+            let share = result.map_or(Real::ZERO, |result| result[count - 1][1]);
+            let winner = world.all_reduce(ampi::values(&share), ampi::Sum)?;
+            assert_eq!(recording.gradient_of_sum(share)?.of(&payload)?, f64::from(winner == world.rank() as f64));
+        }
+        Ok(())
+    });
+}

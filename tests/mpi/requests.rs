@@ -2,9 +2,9 @@
 
 use ampi::ErrorKind::{InvalidArgument, InvalidState, Other, TypeMismatch};
 use ampi::testing::on_ranks;
-use ampi::{Communicator, Composite, Error, Pending, Real, Request, Result, SendMode, Source, Status, To};
+use ampi::{Communicator, Composite, Element, Error, Pending, Real, Request, Result, SendMode, Source, Status, To};
 
-use crate::{refused, ring};
+use crate::{Outcome, refused, ring};
 
 /// Receives a value from the left, and sends its square back.
 struct Echo {
@@ -162,6 +162,64 @@ fn partitions_match_by_set_up_and_start_whatever_their_order() {
 }
 
 #[test]
+fn plain_partitions_arrive_in_every_start_while_their_receiver_is_in_a_barrier() {
+    /// The compiler puts the `f64` first, so this has to be unpacked.
+    #[derive(Clone, Copy, ampi::Element)]
+    struct Reordered(u32, f64, u32);
+    #[derive(Clone, Copy, ampi::Element)]
+    #[repr(C)]
+    struct InOrder(f64, u32, u32);
+    #[derive(Clone, Copy, ampi::Element)]
+    #[repr(C, align(32))]
+    struct Padded(f64, u32, u32);
+
+    fn rounds<S: Element, R: Element>(
+        world: &Communicator,
+        make: fn(f64) -> S,
+        read: fn(R) -> f64,
+        blank: R,
+    ) -> Outcome {
+        const COUNT: usize = 6000;
+        let (left, right) = ring(world);
+        let mut send = world.partitioned_send(vec![make(0.0); COUNT], 3, right)?;
+        let mut receive = world.partitioned_receive(vec![blank; COUNT], 2, left)?;
+        for round in 0..4 {
+            let value = |rank: usize, index: usize| (index + COUNT * (rank + 3 * round)) as f64;
+            send.start().and(receive.start())?;
+            for part in [2, 1, 0] {
+                let indices = part * COUNT / 3..;
+                send.partition_mut(part)?
+                    .iter_mut()
+                    .zip(indices)
+                    .for_each(|(it, k)| *it = make(value(world.rank(), k)));
+                send.ready(part)?;
+                while part == 1 && !receive.arrived(1)? {}
+                assert!(part != 1 || !receive.arrived(0)?);
+                world.barrier()?;
+            }
+            if world.rank() == 0 {
+                send.wait()?;
+            }
+            world.barrier()?;
+            ampi::wait_all(&mut [&mut send as &mut dyn ampi::Pending, &mut receive])?;
+            let arrived = receive.partition(0)?.iter().chain(receive.partition(1)?).map(|&it| read(it));
+            assert!(arrived.eq((0..COUNT).map(|index| value(left, index))));
+        }
+        // A send that is dropped still arrives, and a receive that is dropped is taken back.
+        send.start().and(receive.start()).and(send.ready(1)).and(send.ready(2))?;
+        drop(send);
+        while !receive.arrived(1)? {}
+        Ok(world.barrier()?)
+    }
+
+    on_ranks(3, |world| {
+        rounds(world, |x| x, |x| x, 0.0)?;
+        rounds(world, |x| InOrder(x, 1, 2), |it: Padded| it.0 + f64::from(it.2 - 2 * it.1), Padded(0.0, 0, 0))?;
+        rounds(world, |x| Reordered(1, x, 2), |it: Reordered| it.1, Reordered(0, 0.0, 0))
+    });
+}
+
+#[test]
 fn misused_partitions_are_refused() {
     on_ranks(1, |world| {
         refused(world.partitioned_send(vec![0.0; 5], 2, 0), InvalidArgument, &["5 elements are not 2"]);
@@ -175,6 +233,7 @@ fn misused_partitions_are_refused() {
         refused(send.wait(), InvalidState, &["partition 1 is not ready"]);
         refused(receive.partition(0), InvalidState, &["has not arrived"]);
         refused(receive.wait(), TypeMismatch, &["32 bytes in all", "48"]);
+        refused(receive.start(), InvalidState, &["has failed"]);
         Ok(())
     });
 }

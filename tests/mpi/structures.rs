@@ -102,6 +102,37 @@ fn open_receives_of_unknown_size_match_in_order_across_a_barrier() {
 }
 
 #[test]
+fn a_structure_that_was_never_taken_does_not_reach_the_next_attachment() {
+    Job::new([3]).run_main(|| {
+        let universe = ampi::mpi::initialize().unwrap();
+        let exchange = |world: &Communicator, x: f64| {
+            world.send_structure(&vec![x], To::rank(ring(world).1).mode(SendMode::Buffered))
+        };
+        let first = ampi::attach(&universe.world(), |world| {
+            exchange(world, 1.0)?;
+            refused(world.receive_structure::<Vec<Real>>(ring(world).0), TypeMismatch, &["plain data"]);
+            Ok(())
+        });
+        let second = ampi::attach(&universe.world(), |world| {
+            exchange(world, 2.0)?;
+            Ok(world.receive_structure::<Vec<f64>>(ring(world).0)?.0)
+        });
+        assert_eq!(first.and(second).unwrap(), [2.0]);
+    });
+}
+
+#[test]
+fn a_dropped_gather_of_structures_is_refused_by_the_sweep() {
+    on_ranks(3, |world| {
+        let recording = world.record()?;
+        let x = recording.input(&1.0);
+        drop(world.immediate_gather_structures(vec![x], 0)?);
+        refused(recording.gradient_of_sum(x), Mismatch, &["`immediate_gather_structures`", "never received"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn structures_cross_an_intercommunicator() {
     on_ranks(3, |world| {
         let side = world.split(world.rank().min(1), 0)?.unwrap();

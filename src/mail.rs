@@ -1,0 +1,149 @@
+//! ampi's own messages in the forward run: the bodies of structures, and partitions.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use rustc_hash::FxHashMap;
+
+use crate::error::Result;
+use crate::ffi::{Comm, Outbox, Peer, Unit};
+use crate::pool::Bytes;
+
+const BODY_TAG: i32 = Mail::MEETING_TAG + 1;
+const PARTITION_TAG: i32 = BODY_TAG + 1;
+
+/// Names a body: its sender's world rank, and how many that rank had sent to this one before.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct BodyId {
+    pub sender: u32,
+    pub number: u64,
+}
+
+pub(crate) struct Mail {
+    /// A duplicate of the world.
+    pub comm: Comm,
+    outbox: RefCell<Outbox>,
+    /// Messages sent less messages received, which sums to zero over the ranks once none is under way.
+    balance: Cell<u64>,
+    /// By world rank.
+    bodies_sent: RefCell<FxHashMap<u32, u64>>,
+    bodies_received: RefCell<FxHashMap<u32, u64>>,
+    /// Those that came before one that was wanted.
+    early_bodies: RefCell<FxHashMap<BodyId, Bytes>>,
+    /// By their sender's world rank and their last word.
+    partitions: RefCell<FxHashMap<(u32, u64), Vec<Bytes>>>,
+}
+
+fn peer(world_rank: u32, tag: i32) -> Peer {
+    Peer::new(Some(world_rank as usize), Some(tag))
+}
+
+fn count_up(counts: &RefCell<FxHashMap<u32, u64>>, rank: u32) -> u64 {
+    *counts.borrow_mut().entry(rank).and_modify(|count| *count += 1).or_default()
+}
+
+impl Mail {
+    /// The tag under which communicators are made. No message may use it.
+    pub const MEETING_TAG: i32 = 0;
+
+    pub fn new(comm: Comm) -> Self {
+        Self {
+            comm,
+            outbox: RefCell::default(),
+            balance: Cell::new(0),
+            bodies_sent: RefCell::default(),
+            bodies_received: RefCell::default(),
+            early_bodies: RefCell::default(),
+            partitions: RefCell::default(),
+        }
+    }
+
+    /// The first of so many tags that this process never gives out again, unless they would pass `bound`.
+    pub fn reserve_tags(count: i32, bound: i32) -> Option<i32> {
+        static NEXT: AtomicI32 = AtomicI32::new(PARTITION_TAG + 1);
+        let advance = |next: i32| next.checked_add(count).filter(|&end| end <= bound);
+        NEXT.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance).ok()
+    }
+
+    /// Sends whole words, and never blocks.
+    fn post(&self, bytes: Bytes, to: Peer) -> Result<()> {
+        self.outbox.borrow_mut().send(&self.comm, bytes, Unit::words(), to)?;
+        self.balance.set(self.balance.get().wrapping_add(1));
+        Ok(())
+    }
+
+    /// A message with its sender. With `blocks`, there always is one.
+    fn receive(&self, from: Peer, blocks: bool) -> Result<Option<(u32, Bytes)>> {
+        let arrived = self.comm.receive_words(from, blocks)?;
+        self.balance.set(self.balance.get().wrapping_sub(arrived.is_some().into()));
+        Ok(arrived)
+    }
+
+    /// Gives the body's [number](BodyId).
+    pub fn post_body(&self, body: Bytes, world_rank: u32) -> Result<u64> {
+        self.post(body, peer(world_rank, BODY_TAG)).map(|()| count_up(&self.bodies_sent, world_rank))
+    }
+
+    /// Puts the bodies before this one aside, and gives this one if it has been put aside itself.
+    fn skip_to(&self, wanted: BodyId) -> Result<Option<Bytes>> {
+        let sender = wanted.sender;
+        if let Some(body) = self.early_bodies.borrow_mut().remove(&wanted) {
+            return Ok(Some(body));
+        }
+        loop {
+            let number = count_up(&self.bodies_received, sender);
+            if number == wanted.number {
+                return Ok(None);
+            }
+            let body = self.next_body(sender)?;
+            self.early_bodies.borrow_mut().insert(BodyId { sender, number }, body);
+        }
+    }
+
+    fn next_body(&self, sender: u32) -> Result<Bytes> {
+        Ok(self.receive(peer(sender, BODY_TAG), true)?.expect("the call blocks").1)
+    }
+
+    /// A body whose send has been started.
+    pub fn take_body(&self, id: BodyId) -> Result<Bytes> {
+        self.skip_to(id)?.map_or_else(|| self.next_body(id.sender), Ok)
+    }
+
+    /// Throws a body away without making room for it.
+    pub fn refuse_body(&self, id: BodyId) -> Result<()> {
+        if self.skip_to(id)?.is_none() {
+            self.comm.drop_message(peer(id.sender, BODY_TAG))?;
+            self.balance.set(self.balance.get().wrapping_sub(1));
+        }
+        Ok(())
+    }
+
+    /// The message is filed under `key`, which is appended to it.
+    pub fn post_partition(&self, mut message: Bytes, world_rank: u32, key: u64) -> Result<()> {
+        message.append(&key.to_ne_bytes());
+        self.post(message, peer(world_rank, PARTITION_TAG))
+    }
+
+    /// Takes those of the partitions from this rank with this key that have arrived and are `wanted`.
+    pub fn take_partitions(&self, from: (u32, u64), mut wanted: impl FnMut(&[u8]) -> bool) -> Result<Vec<Bytes>> {
+        let table = &mut *self.partitions.borrow_mut();
+        while let Some((sender, mut message)) = self.receive(Peer::new(None, Some(PARTITION_TAG)), false)? {
+            let key = bytemuck::pod_read_unaligned(&message[message.len() - 8..]);
+            message.truncate(message.len() - 8);
+            table.entry((sender, key)).or_default().push(message);
+        }
+        let Some(messages) = table.get_mut(&from) else { return Ok(Vec::new()) };
+        let taken = messages.extract_if(.., |message| wanted(message)).collect();
+        messages.is_empty().then(|| table.remove(&from));
+        Ok(taken)
+    }
+
+    /// Receives what nobody has asked for. MPICH would hand it to a later communicator. It is collective.
+    pub fn shut_down(&self) -> Result<()> {
+        while self.comm.total(self.balance.get())? != 0 {
+            while self.receive(Peer::new(None, Some(BODY_TAG)), false)?.is_some() {}
+            while self.receive(Peer::new(None, Some(PARTITION_TAG)), false)?.is_some() {}
+        }
+        self.outbox.borrow_mut().finish()
+    }
+}
