@@ -9,14 +9,14 @@ mod observe;
 use std::time::Instant;
 
 use ampi::testing::Launcher;
-use ampi::{Communicator, Max, Real, Result, Sum};
+use ampi::{Arithmetic, Communicator, Field, Kernel, Map, Max, Real, Result, Sum};
 
 const RANKS: [usize; 6] = [2, 4, 8, 16, 32, 64];
 
 type Work = fn(&Communicator, Real, usize) -> Result<Real>;
 
 /// Each is named, and has its smaller size.
-const WORK: [(&str, usize, Work); 4] = [
+const WORK: [(&str, usize, Work); 5] = [
     ("tape entries", 2_000_000, |_, x, size| Ok((0..size).fold(x, |y, _| y * x))),
     ("messages", 20_000, |world, mut x, size| {
         let other = 1 - world.rank();
@@ -31,22 +31,68 @@ const WORK: [(&str, usize, Work); 4] = [
         ampi::wait_all(&mut requests)?;
         requests.into_iter().map(ampi::Request::into_data).sum()
     }),
+    ("mesh points", 50_000, mesh_steps),
 ];
 
-/// The best seconds of a gradient, and its tape's bytes.
+struct Flux;
+
+impl Kernel for Flux {
+    type Input<A: Arithmetic> = [[A; 1]; 2];
+    type Output<A: Arithmetic> = [[A; 1]; 2];
+
+    #[inline(always)]
+    fn evaluate<A: Arithmetic>(&self, [[left], [right]]: Self::Input<A>) -> Self::Output<A> {
+        let flux = (left - right) * (left * left + right * right).sqrt() * 0.01;
+        [[-flux], [flux]]
+    }
+}
+
+/// Steps on a grid of so many points on each rank, in rows of 250, whose last row is a halo.
+fn mesh_steps(world: &Communicator, x: Real, size: usize) -> Result<Real> {
+    const ROW: usize = 250;
+    let edges = Map::new((0..size - ROW).flat_map(|point| [[point, point + 1], [point, point + ROW]]));
+    let (mut state, other) = ((1..=size).map(|point| [x / point as f64]).collect::<Vec<_>>(), 1 - world.rank());
+    for _ in 0..4 {
+        let (inner, halo) = state.split_at_mut(size - ROW);
+        world.send_receive_into(&inner[..ROW], other, halo, other)?;
+        let before = Field::new(&state);
+        let mut after = before.clone();
+        Flux.for_each(before.read(&edges), after.increment(&edges))?;
+        state = after.to_vec();
+    }
+    Ok(state.as_flattened().iter().sum())
+}
+
+/// The seconds of a gradient, and its tape's bytes.
 fn measure(world: &Communicator, work: Work, size: usize) -> Result<[f64; 2]> {
-    (0..7).try_fold([f64::INFINITY; 2], |[best, _], _| {
-        world.barrier()?;
-        let (start, recording) = (Instant::now(), world.record()?);
-        recording.gradient_of_sum(work(world, recording.input(&1.0), size)?)?;
-        Ok([best.min(world.all_reduce(start.elapsed().as_secs_f64(), Max)?), recording.statistics().bytes as f64])
-    })
+    world.barrier()?;
+    let (start, recording) = (Instant::now(), world.record()?);
+    recording.gradient_of_sum(work(world, recording.input(&1.0), size)?)?;
+    Ok([world.all_reduce(start.elapsed().as_secs_f64(), Max)?, recording.statistics().bytes as f64])
+}
+
+/// The seconds and the bytes at `size` and at ten times that, from the turn with the median ratio.
+///
+/// Ten small runs take turns with one large one, so that both meet the same load for the same time. The best of many short
+/// runs would be a quiet moment, which no long run can have.
+fn compare(world: &Communicator, work: Work, size: usize) -> Result<[[f64; 2]; 2]> {
+    let mut turns = Vec::new();
+    for _ in 0..11 {
+        let mut small = [0.0; 2];
+        for _ in 0..10 {
+            let [seconds, bytes] = measure(world, work, size)?;
+            small = [small[0] + seconds / 10.0, bytes];
+        }
+        turns.push([small, measure(world, work, 10 * size)?]);
+    }
+    turns.sort_by(|a, b| (a[1][0] / a[0][0]).total_cmp(&(b[1][0] / b[0][0])));
+    Ok(turns[turns.len() / 2])
 }
 
 fn tenfold(world: &Communicator) -> Result<String> {
     let mut table = format!("{:26}{:>10}{:>10}{:>10}{:>10}\n", "ten times the work", "from", "seconds", "time", "tape");
     for (name, size, work) in WORK {
-        let (small, large) = (measure(world, work, size)?, measure(world, work, 10 * size)?);
+        let [small, large] = compare(world, work, size)?;
         table +=
             &format!("{name:26}{size:10}{:10.4}{:9.1}x{:9.1}x\n", small[0], large[0] / small[0], large[1] / small[1]);
     }

@@ -77,7 +77,7 @@ impl<T: Scalar> TimeLoop<T> for Burgers {
         Ok(new)
     }
 
-    fn objective(&self, _: &Communicator, state: &[T], _: &Distributed<T>) -> Result<T> {
+    fn objective_share(&self, _: &Communicator, state: &[T], _: &Distributed<T>) -> Result<T> {
         Ok(state.iter().map(|&w| w * w).sum())
     }
 }
@@ -98,7 +98,7 @@ where
     if let Some(folder) = &mut folder {
         checkpoints = checkpoints.store(folder);
     }
-    checkpoints.gradient(world, burgers, options.steps, start, &Distributed::default())
+    checkpoints.gradient_of_sum(world, burgers, options.steps, start, &Distributed::default())
 }
 
 fn run(world: &Communicator, options: &Options) -> Result<serde_json::Value> {
@@ -140,7 +140,7 @@ fn the_gradient_is_that_of_one_tape_on_one_rank() {
         let (recording, burgers, none) = (alone.record()?, Burgers::new(&alone, 7), Distributed::default());
         let start = recording.input(&burgers.start());
         let end = (0..10).try_fold(start.clone(), |state, index| burgers.step(&alone, index, &state, &none))?;
-        let gradient = recording.gradient(burgers.objective(&alone, &end, &none)?)?.of(&start)?;
+        let gradient = recording.gradient(burgers.objective_share(&alone, &end, &none)?)?.of(&start)?;
         let norm2: f64 = gradient.iter().map(|entry| entry * entry).sum();
         assert_relative_eq!(results["gradient_norm2"].as_f64().unwrap(), norm2, max_relative = 1e-12);
         assert_eq!(results["step_calls"], 15 + 10);

@@ -161,7 +161,7 @@ impl Caller {
     /// Unpacks a message, and records it if it is active. `unpack` is told whether to make variables.
     pub fn record_receive(&self, origin: Option<Origin>, reals: usize, unpack: impl FnOnce(bool) -> Run) -> Result<()> {
         match origin {
-            Some(origin) => self.recorder().record_receive(self.site, origin, reals, self.hints.strict, unpack),
+            Some(origin) => self.recorder().record_receive(self.site, origin, reals, unpack),
             None => {
                 unpack(false);
                 Ok(())

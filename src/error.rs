@@ -21,6 +21,7 @@ struct Details {
     site: Option<Site>,
     sharers: Option<Sharers>,
     buffer: Mutex<Option<Box<dyn Any + Send>>>,
+    source: Option<ampi_tape::Error>,
 }
 
 /// The ranks that all get one error.
@@ -117,7 +118,7 @@ impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, cause: String) -> Self {
         let rank = OWN_RANK.load(Ordering::Relaxed);
-        Self(Box::new(Details { kind, cause, rank, site: None, sharers: None, buffer: Mutex::new(None) }))
+        Self(Box::new(Details { kind, cause, rank, site: None, sharers: None, buffer: Mutex::new(None), source: None }))
     }
 
     /// An error of the user's own, for code that ampi calls back.
@@ -146,6 +147,17 @@ impl Error {
     pub(crate) fn at(mut self, site: Site) -> Self {
         self.0.site.get_or_insert(site);
         self
+    }
+
+    /// Puts `words` before the cause.
+    pub(crate) fn prefixed(mut self, words: fmt::Arguments<'_>) -> Self {
+        self.0.cause = format!("{words}{}", self.0.cause);
+        self
+    }
+
+    /// The error of an external function or a solver.
+    pub(crate) fn of_failure(failure: &ampi_tape::external::Failure) -> Self {
+        Self::new(kind_of_failure(&**failure), failure.to_string())
     }
 
     #[cold]
@@ -188,12 +200,25 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    /// The [`TapeError`](crate::TapeError), if this rank's tape gave one in this call.
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_ref().map(|source| source as _)
+    }
+}
 
 impl From<ampi_tape::Error> for Error {
     fn from(error: ampi_tape::Error) -> Self {
-        Self::new(ErrorKind::Tape, error.to_string())
+        let kind = std::error::Error::source(&error).map_or(ErrorKind::Tape, kind_of_failure);
+        let mut own = Self::new(kind, error.to_string());
+        own.0.source = Some(error);
+        own
     }
+}
+
+/// An external function that fails with an error of ampi's hands its kind on.
+fn kind_of_failure(failure: &(dyn std::error::Error + 'static)) -> ErrorKind {
+    failure.downcast_ref().map_or(ErrorKind::Tape, Error::kind)
 }
 
 /// Names the user's call in a result's error.

@@ -63,7 +63,7 @@ const KEYS: [Key; 7] = [
     },
     Key {
         name: "ampi_strict",
-        level: Level::Operation,
+        level: Level::Recording,
         set: |settings, text| feature(text).map(|is_on| settings.strict = Some(is_on)),
         show: |settings| show_feature(settings.strict),
     },

@@ -198,6 +198,14 @@ impl Layout {
     }
 }
 
+impl PartialEq for Layout {
+    fn eq(&self, other: &Self) -> bool {
+        (self.positions(), self.extent) == (other.positions(), other.extent)
+    }
+}
+
+impl Eq for Layout {}
+
 /// A buffer with a [`Layout`] over it, from [`Layout::over`].
 #[derive(Clone, Debug)]
 pub struct Laid<D> {

@@ -20,6 +20,7 @@
 mod adjoint;
 mod collective;
 mod communicator;
+mod composite;
 mod context;
 mod drivers;
 mod error;
@@ -48,10 +49,17 @@ mod window;
 mod wire;
 
 pub use adjoint::Position;
-pub use ampi_tape::*;
+#[doc(hidden)]
+pub use ampi_tape::__derive;
+pub use ampi_tape::{
+    Arithmetic, Data, DataMut, Dual, Element, Elementary, Field, Float, FloatConst, Gradient, Kernel, Map, Number,
+    Numbers, Paused, Real, Region, RegionStatistics, Scalar, Shape, Statistics, Structure, Tape, Value, constants,
+    external, is_paused, loops, parallel, pause, preaccumulate, region, values,
+};
 pub use ampi_tape::{Error as TapeError, ErrorKind as TapeErrorKind, Position as TapePosition};
 pub use collective::{Blocked, Blocks, InPlace, ReceiveBuffer, Root, SendBuffer};
 pub use communicator::{Cartesian, Communicator, Dimension, Group};
+pub use composite::Composite;
 pub use drivers::{Distributed, check, checkpoint, fixed_point, function, linear};
 pub use error::{Error, ErrorKind, Result};
 pub use hints::Hints;
@@ -62,11 +70,10 @@ pub use op::{
     BitAnd, BitOr, BitXor, Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc, Op, Product, Sum,
 };
 pub use point_to_point::{Message, PartitionedReceive, PartitionedSend, SendMode, Source, To};
+pub use pool::release_memory;
 pub use profile::{Profile, RegionProfile, Spread};
 pub use recording::Recording;
-pub use request::{
-    Composite, Pending, Request, start_all, test_all, test_any, test_some, wait_all, wait_any, wait_some,
-};
+pub use request::{Pending, Request, start_all, test_all, test_any, test_some, wait_all, wait_any, wait_some};
 pub use run::{attach, run};
 pub use status::Status;
 pub use trace::Trace;

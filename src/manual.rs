@@ -10,6 +10,9 @@ macro_rules! pages {
 #[doc = include_str!("../README.md")]
 mod readme {}
 
+#[cfg(all(feature = "nalgebra", feature = "ndarray"))]
+pages![ecosystem];
+
 pages![
     airfoil,
     architecture,
@@ -19,7 +22,6 @@ pages![
     datatypes,
     debugging,
     directions,
-    ecosystem,
     errors,
     hints,
     levels,

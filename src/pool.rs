@@ -23,6 +23,14 @@ thread_local! {
     static BOXES: RefCell<SpareBoxes> = const { RefCell::new(Vec::new()) };
 }
 
+/// Frees the memory that is kept from this thread's finished recordings and messages, and from parallel maps.
+pub fn release_memory() {
+    // A box may hold buffers, which go to their pool.
+    drop(BOXES.take());
+    drop(BUFFERS.take());
+    ampi_tape::release_memory();
+}
+
 /// A pooled buffer, aligned for `f64`. What it holds at first is left over from earlier use.
 #[derive(Default)]
 pub(crate) struct Bytes {

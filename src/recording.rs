@@ -3,9 +3,9 @@
 use std::fmt;
 use std::rc::Rc;
 
-use ampi_tape::{Gradient, Real, Shape, Statistics, Tape, Value, hook};
+use ampi_tape::{Field, Gradient, Real, Shape, Statistics, Tape, Value, hook};
 
-use crate::adjoint::{self, Position, Record};
+use crate::adjoint::{self, Objectives, Position, Record};
 use crate::error::{At, Error, Result, Site, error};
 use crate::hints::Level;
 use crate::spans::{self, Activity};
@@ -14,7 +14,7 @@ use crate::{Communicator, Hints};
 /// A recording of the arithmetic and the communication on [`Real`]s, on all ranks of a communicator.
 ///
 /// It records until it is dropped. A recording that starts while another is open nests in it, and the outer one's
-/// values are its inputs.
+/// values are its inputs: each rank's own ones, even if they are replicated outside.
 ///
 /// Whatever sweeps is collective: all ranks call it, and all get a result or all the same error. There are three ways
 /// to say what is differentiated:
@@ -73,6 +73,11 @@ impl<V: Value> Recording<V> {
         self.tape.input(values)
     }
 
+    /// Makes a field of this rank's own to differentiate by, as [`Tape::field_input`] does.
+    pub fn field_input<const W: usize>(&self, rows: &[[V; W]]) -> Field<Real<V>, W> {
+        self.tape.field_input(rows)
+    }
+
     /// Makes variables that all ranks share. Their derivatives come back summed, on every rank.
     ///
     /// All ranks declare the same values in the same order, which the next sweep checks.
@@ -82,7 +87,7 @@ impl<V: Value> Recording<V> {
         let slots_before = hook::slot_count(&self.tape);
         let inputs = self.tape.input(values);
         if !row.is_empty() {
-            // A paused or full tape makes constants.
+            // A full tape makes constants.
             let first_slot = hook::slot_count(&self.tape).checked_sub(row.len()).filter(|&first| first >= slots_before);
             let (end, words) = (self.tape.position(), bytemuck::cast_slice(&row));
             self.record.replicated.borrow_mut().push(end, first_slot.unwrap_or(0) as u32, row.len(), words);
@@ -119,22 +124,39 @@ impl<V: Value> Recording<V> {
 
     #[track_caller]
     fn differentiate(&self, objectives: &[Real<V>], kind: Objective) -> Result<Gradient<V>> {
-        let counts = kind == Objective::Shared || self.record.membership.rank == 0;
-        let weight = if counts { V::one() } else { V::zero() };
         self.tape.set_directions(objectives.len().max(1));
-        let mut seeds = objectives.iter().enumerate();
-        let fault = match objectives {
-            [] => Some(error!(InvalidArgument, "the list of objectives is empty")),
-            _ => seeds.find_map(|(direction, objective)| self.add_seeds(direction, objective, &weight).err()),
-        };
-        let compared = objectives.iter().filter(|_| kind == Objective::Replicated);
-        let values: Vec<f64> = compared.map(|objective| hook::value(objective).value()).collect();
-        self.sweep_range([self.record.start, self.position()], &values, fault)?;
-        Ok(self.input_adjoints())
+        let seed = |direction: usize| self.add_seeds(direction, &objectives[direction], &V::one());
+        let fault = objectives.is_empty().then(|| error!(InvalidArgument, "the list of objectives is empty"));
+        match kind {
+            Objective::Replicated => self.sweep_replicated(objectives, seed, fault)?,
+            Objective::Shared => self.sweep_seeded(fault.or((0..objectives.len()).try_for_each(seed).err()))?,
+        }
+        self.input_adjoints()
+    }
+
+    /// Sweeps the whole recording. `fault` is what went wrong here while seeding.
+    #[track_caller]
+    pub(crate) fn sweep_seeded(&self, fault: Option<Error>) -> Result<()> {
+        self.sweep_range([self.record.start, self.position()], Objectives::NONE, fault)
+    }
+
+    /// As that, with `values` that all ranks have. `seed` is called for each on one rank, which has its derivatives.
+    #[track_caller]
+    pub(crate) fn sweep_replicated(
+        &self,
+        values: &[Real<V>],
+        seed: impl Fn(usize) -> Result<()>,
+        fault: Option<Error>,
+    ) -> Result<()> {
+        // A seed of zero finds the faults that the others must hear of before the sweep opens.
+        let fault = fault.or(self.add_seeds(0, values, &vec![V::zero(); values.len()]).err());
+        let (values, are_active): (Vec<_>, Vec<_>) = values.iter().map(|it| (it.value(), it.is_active())).unzip();
+        let objectives = Objectives { values: &values, are_active: &are_active, seed: &seed };
+        self.sweep_range([self.record.start, self.position()], objectives, fault)
     }
 
     #[track_caller]
-    pub(crate) fn sweep_range(&self, range: [Position; 2], objectives: &[f64], fault: Option<Error>) -> Result<()> {
+    fn sweep_range(&self, range: [Position; 2], objectives: Objectives<'_>, fault: Option<Error>) -> Result<()> {
         let recorder = &self.communicator.context.job.recorder;
         spans::during(Activity::Sweep, Site::here("sweep"), || {
             adjoint::sweep(recorder, &self.record, range, objectives, fault)
@@ -173,7 +195,7 @@ impl<V: Value> Recording<V> {
     /// Propagates the adjoints from the end of the recording to its start, on all ranks. They stay until cleared.
     #[track_caller]
     pub fn sweep(&self) -> Result<()> {
-        self.sweep_range([self.record.start, self.position()], &[], None).at(Site::here("sweep"))
+        self.sweep_seeded(None).at(Site::here("sweep"))
     }
 
     /// As [`sweep`](Self::sweep), through what each rank recorded from its `start` to its `end`.
@@ -182,7 +204,7 @@ impl<V: Value> Recording<V> {
     /// On all ranks, if the range holds one end of a message, a request or a collective without the other.
     #[track_caller]
     pub fn sweep_between(&self, start: Position, end: Position) -> Result<()> {
-        self.sweep_range([start, end], &[], None).at(Site::here("sweep_between"))
+        self.sweep_range([start, end], Objectives::NONE, None).at(Site::here("sweep_between"))
     }
 
     /// The adjoints of `values`, which may be inputs or intermediate values. Those of constants are zero.
@@ -202,8 +224,25 @@ impl<V: Value> Recording<V> {
     }
 
     /// A copy of the adjoints of the inputs, and of the enclosing recordings' values, in all directions.
-    pub fn input_adjoints(&self) -> Gradient<V> {
-        self.tape.input_adjoints()
+    #[track_caller]
+    pub fn input_adjoints(&self) -> Result<Gradient<V>> {
+        self.tape.input_adjoints().at(Site::here("input_adjoints"))
+    }
+
+    /// The adjoints of a field from [`field_input`](Self::field_input), as [`Tape::field_adjoint`] gives them.
+    #[track_caller]
+    pub fn field_adjoint<const W: usize>(&self, field: &Field<Real<V>, W>) -> Result<Vec<[V; W]>> {
+        self.tape.field_adjoint(field).at(Site::here("field_adjoint"))
+    }
+
+    /// As [`field_adjoint`](Self::field_adjoint), for one direction of a vector sweep.
+    #[track_caller]
+    pub fn field_adjoint_direction<const W: usize>(
+        &self,
+        direction: usize,
+        field: &Field<Real<V>, W>,
+    ) -> Result<Vec<[V; W]>> {
+        self.tape.field_adjoint_direction(direction, field).at(Site::here("field_adjoint_direction"))
     }
 
     /// Sets all adjoints of this rank to zero.

@@ -1,5 +1,6 @@
 //! The time of recording and sweeping communication, against the same calls on `f64` through raw MPI.
 
+mod forms;
 mod raw;
 mod structures;
 
@@ -49,6 +50,16 @@ enum Workload {
     Content,
     /// The same on f64
     PlainContent,
+    /// Padded structs of f64, over raw MPI with a struct datatype
+    Structs,
+    /// A strided layout of f64, over raw MPI with a vector datatype
+    Strided,
+    /// A partitioned exchange of f64, over a raw message for each partition
+    Partitions,
+    /// A neighbour all-to-all of f64, over raw MPI
+    Neighbors,
+    /// A put of f64 between two fences, over raw MPI
+    Window,
 }
 
 /// The seconds of the slower rank.
@@ -111,6 +122,11 @@ fn measure(world: &Communicator, workload: Workload, n: usize, runs: u32) -> Res
         let seconds = match workload {
             Workload::Content => structures::recorded(world, links, &start)?,
             Workload::PlainContent => structures::both(world, links, &start)?,
+            Workload::Structs => forms::structs(world, links, &start)?,
+            Workload::Strided => forms::strided(world, links, &start)?,
+            Workload::Partitions => forms::partitions(world, links, &start)?,
+            Workload::Neighbors => forms::neighbors(world, links, &start)?,
+            Workload::Window => forms::window(world, links, &start)?,
             Workload::Plain => [baseline()?, timed(world, || chain(world, workload, links, for_ampi))?.0],
             _ => [
                 2.0 * baseline()?,

@@ -38,7 +38,7 @@ struct Findings {
 
 impl Findings {
     fn of(proposal: &Proposal<'_>, keys: &[u64]) -> Self {
-        let Proposal { record, events, objectives, fault } = proposal;
+        let (Proposal { record, events, fault, .. }, objectives) = (proposal, proposal.objectives.values);
         let (rank, tape) = (record.membership.own(), &record.tape);
         let mut unmatched: Vec<Unmatched> = keys.iter().map(|_| Unmatched::default()).collect();
         for event in *events {

@@ -1,112 +1,53 @@
-//! One recording: its tape, with the value type erased, and its journal.
+//! One recording: its tape and its journal.
 
 use std::cell::{Cell, RefCell};
+use std::cmp::Ordering;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ampi_tape::hook::{self, Signature, TapeId};
-use ampi_tape::{Tape, Value};
+use ampi_tape::hook::{self, Signature};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
+use super::any_tape::AnyTape;
 use super::event::{Event, Step};
 use super::journal::{Journal, Mark};
 use super::replicated::Replicated;
+use super::tickets::{OpenRequests, Ticket};
 use super::{Completed, Description, Flow, Joined, Membership, Rule, Schedule};
 use crate::error::{Result, Site, ensure, error};
 use crate::settings::Settings;
 use crate::wire::{RecordingId, Run, mix};
 
-/// A [`Tape`] of any value type.
-pub(crate) trait AnyTape {
-    fn id(&self) -> TapeId;
-    fn position(&self) -> ampi_tape::Position;
-    fn sweep_between(&self, start: ampi_tape::Position, end: ampi_tape::Position) -> ampi_tape::Result<()>;
-    fn rewind(&self, position: ampi_tape::Position) -> ampi_tape::Result<()>;
-    fn check(&self) -> ampi_tape::Result<()>;
-    fn poison(&self, message: String);
-    fn clear_adjoints(&self);
-    fn obey(&self, settings: Settings);
-    fn with_adjoints(&self, action: &mut dyn FnMut(&mut [f64]));
-    fn directions(&self) -> usize;
-    fn value_words(&self) -> usize;
-    /// A new tape in this one, for as many directions.
-    fn nested(&self) -> Box<dyn AnyTape>;
-
-    /// The `f64` words of one variable's adjoint.
-    fn width(&self) -> usize {
-        self.directions() * self.value_words()
-    }
-}
-
-impl<V: Value> AnyTape for Tape<V> {
-    fn id(&self) -> TapeId {
-        hook::id(self)
-    }
-
-    fn position(&self) -> ampi_tape::Position {
-        self.position()
-    }
-
-    fn sweep_between(&self, start: ampi_tape::Position, end: ampi_tape::Position) -> ampi_tape::Result<()> {
-        self.sweep_between(start, end)
-    }
-
-    fn rewind(&self, position: ampi_tape::Position) -> ampi_tape::Result<()> {
-        self.rewind(position)
-    }
-
-    fn check(&self) -> ampi_tape::Result<()> {
-        self.check()
-    }
-
-    fn poison(&self, message: String) {
-        hook::poison(self, message);
-    }
-
-    fn clear_adjoints(&self) {
-        self.clear_adjoints();
-    }
-
-    fn obey(&self, settings: Settings) {
-        if let Some(strict) = settings.strict {
-            self.set_strict(strict);
-        }
-        if let Some(is_on) = settings.finite_check {
-            self.set_finite_check(is_on);
-        }
-        if let Some(limit) = settings.tape_limit {
-            self.set_memory_limit((limit < usize::MAX).then_some(limit));
-        }
-    }
-
-    fn with_adjoints(&self, action: &mut dyn FnMut(&mut [f64])) {
-        hook::with_adjoints(self, action);
-    }
-
-    fn directions(&self) -> usize {
-        self.directions()
-    }
-
-    fn value_words(&self) -> usize {
-        size_of::<V>() / size_of::<f64>()
-    }
-
-    fn nested(&self) -> Box<dyn AnyTape> {
-        let nested = Self::new();
-        nested.set_memory_limit(None);
-        nested.set_directions(self.directions());
-        Box::new(nested)
-    }
-}
-
 /// A place in a [`Recording`](crate::Recording), to sweep from, sweep to or rewind to.
+///
+/// In one recording, later positions compare greater.
 #[derive(Clone, Copy, Debug)]
 pub struct Position {
     pub(crate) tape: ampi_tape::Position,
     pub(super) mark: Mark,
     /// One of the requests that were open there.
     pub(super) open_request: Option<Site>,
+}
+
+impl PartialEq for Position {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Position {}
+
+impl PartialOrd for Position {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Position {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.tape, self.mark).cmp(&(other.tape, other.mark))
+    }
 }
 
 pub(crate) struct Record {
@@ -124,32 +65,7 @@ pub(crate) struct Record {
     pub(super) sweeps_begun: Cell<u32>,
     /// The regions that have events, each with the seconds that sweeps have waited there.
     pub(super) regions: RefCell<IndexMap<Option<Arc<str>>, f64, FxBuildHasher>>,
-    requests: Rc<RefCell<OpenRequests>>,
-}
-
-/// Where the open requests of `Real` were started.
-#[derive(Default)]
-struct OpenRequests {
-    sites: Vec<Option<Site>>,
-    free: Vec<usize>,
-}
-
-/// Lists a request as open, until it is dropped.
-pub(crate) struct Ticket {
-    requests: Rc<RefCell<OpenRequests>>,
-    index: usize,
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        let requests = &mut *self.requests.borrow_mut();
-        requests.sites[self.index] = None;
-        requests.free.push(self.index);
-        if requests.free.len() == requests.sites.len() {
-            requests.free.clear();
-            requests.sites.clear();
-        }
-    }
+    requests: OpenRequests,
 }
 
 impl Record {
@@ -171,7 +87,7 @@ impl Record {
             teams: RefCell::default(),
             sweeps_begun: Cell::new(0),
             regions: RefCell::default(),
-            requests: Rc::default(),
+            requests: OpenRequests::default(),
         }
     }
 
@@ -202,7 +118,7 @@ impl Record {
     }
 
     pub fn position(&self) -> Position {
-        let open_request = self.requests.borrow().sites.iter().find_map(|site| *site);
+        let open_request = self.requests.first();
         Position { tape: self.tape.position(), mark: self.journal.borrow().end(), open_request }
     }
 
@@ -236,11 +152,7 @@ impl Record {
     }
 
     pub fn open_request(&self, site: Site) -> Ticket {
-        let requests = &mut *self.requests.borrow_mut();
-        let index = requests.free.pop().unwrap_or(requests.sites.len());
-        requests.sites.resize(requests.sites.len().max(index + 1), None);
-        requests.sites[index] = Some(site);
-        Ticket { requests: self.requests.clone(), index }
+        self.requests.open(site)
     }
 
     fn journal_to_write(&self) -> Result<std::cell::RefMut<'_, Journal>> {

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use ampi_tape::hook;
 
+use super::any_tape::AnyTape;
 use super::channel::Channel;
 use super::event::Step;
-use super::record::AnyTape;
 use super::{Edge, Membership, Record};
 use crate::error::{Result, Site, ensure, error};
 use crate::ffi::Comm;
@@ -102,7 +102,7 @@ impl Recorder {
     pub fn record_discarded(&self, site: Site, origin: Option<Origin>) {
         if let Some(origin) = origin {
             // If it cannot be recorded, the sweep reports the message as never received.
-            let _ = self.record_receive(site, origin, 0, Some(false), |_| Run::default());
+            let _ = self.record_receive(site, origin, 0, |_| Run::default());
         }
     }
 
@@ -112,7 +112,6 @@ impl Recorder {
         site: Site,
         origin: Origin,
         reals: usize,
-        strict: Option<bool>,
         unpack: impl FnOnce(bool) -> Run,
     ) -> Result<()> {
         if let Some(record) = self.current().filter(|record| record.id == origin.recording) {
@@ -131,8 +130,7 @@ impl Recorder {
             InvalidState,
             "world rank {sender} sent this message in recording {number}, but it arrives on a tape nested in that"
         );
-        let is_refused = hook::note_stale(reals).is_err();
-        match strict.unwrap_or(is_refused) && self.current().is_some() {
+        match hook::note_stale(reals).is_err() && self.current().is_some() {
             true => Err(error!(
                 Tape,
                 "strict mode: the message is stale, as world rank {sender} sent it in another recording ({number})"

@@ -2,7 +2,7 @@
 //!
 //! During a sweep each rank's adjoint of such an input is a share. After it, each holds the sum of the shares.
 
-use super::record::AnyTape;
+use super::any_tape::AnyTape;
 use crate::pool::Bytes;
 use crate::wire::{Run, add_to_slots, mix, read_slots};
 

@@ -2,7 +2,7 @@
 
 use ampi_tape::hook::{self, Signature};
 
-use super::record::AnyTape;
+use super::any_tape::AnyTape;
 use crate::error::{Result, error};
 use crate::pool::Bytes;
 use crate::wire::{Packer, Run, Unpacker, add_to_slots, read_slots};

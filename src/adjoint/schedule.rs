@@ -3,9 +3,9 @@
 //! What a rank is owed may depend only on the ranks whose results depended on its operand: only of those does the
 //! forward program prove that the sweep reaches them first. Operands are at hand from the start.
 
+use super::any_tape::AnyTape;
 use super::channel::Address;
 use super::link::{Link, add};
-use super::record::AnyTape;
 use super::rule::keep_winners;
 use super::{Completed, Flow, Replay, Rule, Schedule};
 use crate::error::Result;

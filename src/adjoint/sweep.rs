@@ -9,12 +9,12 @@ use bumpalo::Bump;
 use bumpalo::boxed::Box as BumpBox;
 use rustc_hash::FxHashMap;
 
-use super::agreement::{Proposal, agree, check_range};
+use super::agreement::{Objectives, Proposal, agree, check_range};
+use super::any_tape::AnyTape;
 use super::channel::Address;
 use super::event::{Event, Step};
 use super::link::{Link, Post};
 use super::patience::Patience;
-use super::record::AnyTape;
 use super::scope::{Notice, SweepId};
 use super::{Completed, Edge, Flow, Membership, Position, Record, Recorder, schedule};
 use crate::error::{Error, Result, ensure, error};
@@ -31,12 +31,12 @@ const ASK_AFTER: Duration = Duration::from_secs(1);
 
 /// Sweeps from `end` back to `start`, together with the recording's other ranks. All get the same result.
 ///
-/// `objectives` are values that must be the same on all ranks, and `fault` is what went wrong here while seeding.
+/// `fault` is what went wrong here while seeding.
 pub(crate) fn sweep(
     recorder: &Recorder,
     record: &Record,
     [start, end]: [Position; 2],
-    objectives: &[f64],
+    objectives: Objectives<'_>,
     fault: Option<Error>,
 ) -> Result<()> {
     ensure!(record.journal.try_borrow_mut().is_ok(), InvalidState, "the recording is being swept already");
@@ -60,11 +60,14 @@ pub(crate) fn sweep(
         Err(_) => scope.failed.push(id),
     });
     let result = match verdict {
-        Ok(Some(agreed)) => Err(agreed),
-        Ok(None) => sweep.run(&events, &teams, start, end).map_err(|error| {
-            record.tape.clear_adjoints();
-            sweep.abort(error)
-        }),
+        Ok(Err(agreed)) => Err(agreed),
+        Ok(Ok(counted_here)) => {
+            let seeded = counted_here.into_iter().try_for_each(objectives.seed);
+            seeded.and_then(|()| sweep.run(&events, &teams, start, end)).map_err(|error| {
+                record.tape.clear_adjoints();
+                sweep.abort(error)
+            })
+        }
         Err(error) => Err(sweep.abort(error)),
     };
     channel.end_sweep(id)?;
@@ -148,7 +151,7 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
         self.record
             .tape
             .sweep_between(start, end)
-            .map_err(|cause| error!(Tape, "rank {}: {cause}", self.post.channel.rank))
+            .map_err(|cause| Error::from(cause).prefixed(format_args!("rank {}: ", self.post.channel.rank)))
     }
 
     /// Starts all schedules, and sends the zeros that dropped collectives owe: no later step proves that they are due.

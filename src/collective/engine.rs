@@ -6,7 +6,8 @@ use std::rc::Rc;
 use ampi_tape::hook::Signature;
 
 use super::buffer::Parts;
-use super::check::{self, Call as Described};
+use super::call::Call as Described;
+use super::check;
 use super::plan::{Arguments, Block, Partner, Placement, Plan, Side, Spec};
 use super::transpose::{self, Recorded, Slots};
 use crate::adjoint::Record;

@@ -10,6 +10,7 @@ mod barrier;
 mod blocks;
 mod broadcast;
 mod buffer;
+mod call;
 mod check;
 mod engine;
 mod gather;

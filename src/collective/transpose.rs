@@ -6,7 +6,7 @@ use ampi_tape::hook::{self, Signature};
 use bumpalo::Bump;
 use bumpalo::collections::{CollectIn, Vec as BumpVec};
 
-use super::check::{Call, Crossing, items_in};
+use super::call::{Call, Crossing, items_in};
 use super::plan::{Block, Partner, Placement, Plan, Transpose};
 use crate::adjoint::{Completed, Edge, Flow, Joined, Record, Rule, Schedule, Sizes, winners};
 use crate::context::Caller;

@@ -21,7 +21,7 @@ use crate::{Hints, request};
 /// A group of ranks that exchange messages. [`run`](crate::run) gives the first one, the world.
 ///
 /// A clone is a second handle to the same communicator. It is freed with its last handle and request, which may be
-/// before the sweep. It stays on its thread:
+/// before the sweep. MPI counts that as collective, so all ranks let go of it at the same point. It stays on its thread:
 ///
 /// ```compile_fail,E0277
 /// ampi::run(|world| {
@@ -85,20 +85,24 @@ impl Communicator {
     ///
     /// ```
     /// # ampi::testing::on_ranks(3, |world| {
-    /// let part = world.split(world.rank() % 2, 0)?.expect("every rank has a colour");
+    /// let part = world.split(world.rank() % 2, world.rank())?.expect("every rank has a colour");
     /// assert_eq!(part.size(), [2, 1, 2][world.rank()]);
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Comm_split")]
     #[track_caller]
-    pub fn split(&self, color: impl Into<Option<usize>>, key: i32) -> Result<Option<Self>> {
+    pub fn split(&self, color: impl Into<Option<usize>>, key: impl TryInto<i32>) -> Result<Option<Self>> {
         let fit = |color: usize| {
             i32::try_from(color)
                 .map_err(|_| error!(InvalidArgument, "the colour is {color}, but the colours are 0 to {}", i32::MAX))
         };
-        let color = color.into().map(fit).transpose();
+        let key = key.try_into().map_err(|_| error!(InvalidArgument, "the key does not fit an `i32`"));
+        let (color, key) = match key {
+            Ok(key) => (color.into().map(fit).transpose(), key),
+            Err(error) => (Err(error), 0),
+        };
         self.make("split", |context| {
-            // A rank with a bad colour still takes part, so that the others do not wait for it.
+            // A rank with a bad argument still takes part, so that the others do not wait for it.
             let raw = context.raw.split(color.as_ref().ok().copied().flatten(), key)?;
             color.and(raw.map(|raw| self.adopt(raw).map(Self::new)).transpose())
         })
@@ -134,8 +138,7 @@ impl Communicator {
         Ok(())
     }
 
-    /// Sets these hints, as [`set_hint`](Self::set_hint) does.
-    #[doc(alias = "MPI_Comm_dup_with_info")]
+    /// Sets these hints, as [`set_hint`](Self::set_hint) does. They hold for its clones too.
     #[track_caller]
     pub fn with_hints(self, hints: &[(&str, &str)]) -> Result<Self> {
         for (key, value) in hints {

@@ -38,6 +38,16 @@ impl Communicator {
 
     /// As [`agree`](Self::agree), with the sums of the ranks' `shares`.
     pub(super) fn agree_and_sum<T>(&self, result: Result<T>, shares: [i64; 2]) -> Result<(T, [i64; 2])> {
+        self.vote(result, shares)?
+    }
+
+    /// `None` on all ranks if one has failed, after which they may go on together. It is an error if they cannot.
+    pub(super) fn agree_to_go_on<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        Ok(self.vote(result, [0; 2])?.ok().map(|(result, _)| result))
+    }
+
+    /// The inner result is that of all ranks. The outer error is this rank's, when the others have not come.
+    fn vote<T>(&self, result: Result<T>, shares: [i64; 2]) -> Result<Result<(T, [i64; 2])>> {
         let mut ballot: Ballot = [0; _];
         ballot[..2].copy_from_slice(&shares);
         if let Err(error) = &result {
@@ -59,12 +69,16 @@ impl Communicator {
         while deadline.is_some_and(|deadline| Instant::now() < deadline) && request.test()?.is_none() {
             std::thread::sleep(Duration::from_millis(1));
         }
-        let result = result?;
+        let result = match result {
+            Err(error) if request.is_open() => return Err(error),
+            Err(error) => return Ok(Err(error)),
+            Ok(result) => result,
+        };
         let (_, [tally]) = request.into_data()?;
         let json = &bytemuck::cast_slice(&tally[TEXT..])[..tally[TEXT - 1] as usize];
-        match serde_json::from_slice::<(ErrorKind, String)>(json) {
+        Ok(match serde_json::from_slice::<(ErrorKind, String)>(json) {
             Ok((kind, reason)) => Err(Error::new(kind, reason)),
             Err(_) => Ok((result, [tally[0], tally[1]])),
-        }
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! A vector that is spread over the ranks.
 
-use ampi_tape::{Real, Scalar, Shape, Structure, Value, hook};
+use ampi_tape::{Real, Scalar, Value};
 
 use crate::error::Result;
 use crate::{Communicator, Recording, Sum};
@@ -14,8 +14,15 @@ use crate::{Communicator, Recording, Sum};
 /// assert_eq!(x.dot(world, &x)?, 3.0 * 1.0 + 4.0);
 /// # Ok(()) });
 /// ```
-#[derive(Clone, Debug, PartialEq, Structure)]
-#[ampi(crate = ampi_tape)]
+///
+/// It is no [`Shape`](crate::Shape), since `input` would take the replicated entries as each rank's own:
+///
+/// ```compile_fail,E0277
+/// # fn record(recording: &ampi::Recording) {
+/// recording.input(&ampi::Distributed::replicated([2.0]));
+/// # }
+/// ```
+#[derive(Clone, Debug, PartialEq)]
 pub struct Distributed<T> {
     /// This rank's own entries.
     pub local: Vec<T>,
@@ -51,11 +58,6 @@ impl<T> Distributed<T> {
         }
     }
 
-    /// A vector of these lengths, with the local entries first in `row`.
-    pub(super) fn with_entries<U>(&self, mut row: Vec<U>) -> Distributed<U> {
-        Distributed { replicated: row.split_off(self.local.len()), local: row }
-    }
-
     pub(super) fn zip<U, W>(&self, other: &Distributed<U>, f: impl Fn(&T, &U) -> W) -> Distributed<W> {
         let part = |ours: &[T], theirs: &[U]| ours.iter().zip(theirs).map(|(a, b)| f(a, b)).collect();
         Distributed { local: part(&self.local, &other.local), replicated: part(&self.replicated, &other.replicated) }
@@ -88,24 +90,37 @@ impl<T: Scalar> Distributed<T> {
 }
 
 impl<V: Value> Recording<V> {
-    pub(super) fn distributed_input(&self, values: &Distributed<V>) -> Distributed<Real<V>> {
+    /// Makes [`input`](Self::input)s of the local entries, and [`replicated_input`](Self::replicated_input)s of the others.
+    pub fn distributed_input(&self, values: &Distributed<V>) -> Distributed<Real<V>> {
         Distributed { local: self.input(&values.local), replicated: self.replicated_input(&values.replicated) }
     }
 
-    /// The adjoints of `values`, in a row.
-    pub(super) fn adjoint_row<S: Shape<Scalar = Real<V>>>(&self, values: &S) -> Result<Vec<V>> {
-        self.adjoint(&hook::flatten(values, |x| x))
+    pub(super) fn distributed_adjoint(
+        &self,
+        direction: usize,
+        values: &Distributed<Real<V>>,
+    ) -> Result<Distributed<V>> {
+        let part = |values: &[Real<V>]| self.adjoint_row(direction, values);
+        Ok(Distributed { local: part(&values.local)?, replicated: part(&values.replicated)? })
+    }
+
+    /// As [`adjoint_direction`](Self::adjoint_direction), with a type that generic code can see.
+    pub(super) fn adjoint_row(&self, direction: usize, values: &[Real<V>]) -> Result<Vec<V>> {
+        self.adjoint_direction(direction, values)
     }
 
     /// Sweeps the whole recording with one direction for each of the `weights` of `outputs`.
     pub(super) fn sweep_weighted(&self, outputs: &Distributed<Real<V>>, weights: &[Distributed<V>]) -> Result<()> {
         self.set_directions(weights.len());
-        let counted = if self.record.membership.rank == 0 { outputs.replicated.len() } else { 0 };
         let seeded = weights.iter().enumerate().try_for_each(|(direction, weights)| {
-            self.seed_direction(direction, &outputs.local, &weights.local)?;
-            self.seed_direction(direction, &outputs.replicated[..counted], &weights.replicated[..counted])
+            outputs.check_lengths(weights)?;
+            self.seed_direction(direction, &outputs.local, &weights.local)
         });
-        let replicated: Vec<f64> = outputs.replicated.iter().map(|output| output.value()).collect();
-        self.sweep_range([self.record.start, self.position()], &replicated, seeded.err())
+        let seed = |index: usize| {
+            let mut weights = weights.iter().map(|weights| weights.replicated[index]).enumerate();
+            weights
+                .try_for_each(|(direction, weight)| self.seed_direction(direction, &outputs.replicated[index], &weight))
+        };
+        self.sweep_replicated(&outputs.replicated, seed, seeded.err())
     }
 }

@@ -8,7 +8,7 @@ use ampi_tape::{Scalar, Value, hook};
 use crate::Communicator;
 use crate::collective::recording_for;
 use crate::context::Caller;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, ErrorKind, Result};
 
 impl Communicator {
     /// Calls an [`External`] whose value, tangent or adjoint communicates among these ranks, through ampi or raw MPI.
@@ -91,9 +91,9 @@ struct Agreed<F> {
 
 impl<F> Agreed<F> {
     fn agree<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
-        let text = result.as_ref().map(drop).map_err(Error::other);
-        let agreed = self.private.agree(text);
-        result.and_then(|result| agreed.map(|()| result).map_err(|error| error.reason().into()))
+        let agreed = self.private.agree(result.as_ref().map(drop).map_err(Error::of_failure));
+        let relayed = |error: Error| if error.kind() == ErrorKind::Tape { error.reason().into() } else { error.into() };
+        result.and_then(|result| agreed.map(|()| result).map_err(relayed))
     }
 }
 

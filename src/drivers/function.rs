@@ -23,7 +23,7 @@
 //! # Ok(()) });
 //! ```
 
-use ampi_tape::{Dual, Real, Value, values};
+use ampi_tape::{Dual, Real, Value};
 
 use super::Distributed;
 use crate::error::{At, Result, Site};
@@ -49,8 +49,8 @@ pub fn gradient<V: Value>(
     let inputs = recording.distributed_input(at);
     let outputs = function.evaluate(world, &inputs)?;
     recording.sweep_weighted(&outputs, &[outputs.map(|_| V::one())]).at(Site::here("function::gradient"))?;
-    let derivatives = inputs.with_entries(recording.adjoint_row(&inputs)?);
-    Ok((outputs.map(ampi_tape::hook::value).sum(world)?, derivatives))
+    let derivatives = recording.distributed_adjoint(0, &inputs)?;
+    Ok((outputs.map(|output| output.primal()).sum(world)?, derivatives))
 }
 
 /// The objective's Hessian times `direction`, by one sweep of `Real<Dual>`.
@@ -74,7 +74,10 @@ pub fn tangents<const N: usize>(
     directions: [&Distributed<f64>; N],
 ) -> Result<(Distributed<f64>, [Distributed<f64>; N])> {
     let outputs = function.evaluate(world, &seeded(world, at, directions).at(Site::here("function::tangents"))?)?;
-    Ok((values(&outputs), std::array::from_fn(|direction| outputs.map(|output| output.tangents()[direction]))))
+    Ok((
+        outputs.map(|output| output.value()),
+        std::array::from_fn(|direction| outputs.map(|output| output.tangents()[direction])),
+    ))
 }
 
 /// The gradient of every output: first of the replicated ones, and then of each rank's own, in rank order.
@@ -100,7 +103,7 @@ pub fn jacobian(
         let weights: Vec<_> = (rows.len()..all).take(ROWS_AT_ONCE).map(unit).collect();
         recording.sweep_weighted(&outputs, &weights).at(Site::here("function::jacobian"))?;
         for direction in 0..weights.len() {
-            rows.push(recording.adjoint_direction(direction, &inputs)?);
+            rows.push(recording.distributed_adjoint(direction, &inputs)?);
         }
     }
     Ok(rows)

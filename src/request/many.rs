@@ -62,7 +62,7 @@ impl<P: Pending + ?Sized> Pending for Box<P> {
 }
 
 #[inline]
-pub(super) fn each<P: Pending>(requests: &mut [P]) -> impl Iterator<Item = &mut dyn Progress> {
+pub(crate) fn each<P: Pending>(requests: &mut [P]) -> impl Iterator<Item = &mut dyn Progress> {
     requests.iter_mut().map(|request| request.progress(Private))
 }
 
@@ -158,7 +158,7 @@ pub fn test_some<P: Pending>(requests: &mut [P]) -> Result<Vec<(usize, Status)>>
 }
 
 /// As [`test_some`], from inside the background work.
-pub(super) fn take_finished<P: Pending>(requests: &mut [P], site: Site) -> Result<Vec<(usize, Status)>> {
+pub(crate) fn take_finished<P: Pending>(requests: &mut [P], site: Site) -> Result<Vec<(usize, Status)>> {
     drive(requests, Until::Now, site)?;
     complete_ready(requests).collect()
 }

@@ -79,7 +79,7 @@ impl<B: 'static> Request<B> {
     }
 
     /// As [`started_once`](Self::started_once), for a buffer that an error cannot hold.
-    pub(super) fn started(mut self) -> Result<Self> {
+    pub(crate) fn started(mut self) -> Result<Self> {
         self.is_persistent = false;
         self.launch().map(|()| self)
     }
@@ -229,7 +229,7 @@ impl<B: 'static> Request<B> {
         Ok(())
     }
 
-    /// Sets these hints, as [`set_hint`](Self::set_hint) does.
+    /// Sets these hints on a persistent request, as [`set_hint`](Self::set_hint) does.
     #[track_caller]
     pub fn with_hints(mut self, hints: &[(&str, &str)]) -> Result<Self> {
         for (key, value) in hints {

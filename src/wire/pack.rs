@@ -49,7 +49,7 @@ impl Writer for Packer<'_> {
 
     #[inline(always)]
     fn real<V: Value>(&mut self, field: Real<V>) {
-        self.plain(hook::value(&field));
+        self.plain(field.primal());
         self.slots.push(self.lookup.slot(&field));
     }
 }
@@ -100,7 +100,7 @@ impl Reader for Unpacker<'_> {
         let value = self.plain();
         match &mut self.fresh {
             Some(fresh) => fresh.next(value),
-            None => hook::constant(value),
+            None => Real::passive(value),
         }
     }
 }
@@ -114,7 +114,7 @@ pub(crate) fn blank<E: Element>() -> E {
         }
 
         fn real<V: Value>(&mut self) -> Real<V> {
-            hook::constant(V::zeroed())
+            Real::passive(V::zeroed())
         }
     }
     E::read_fields(&mut Zeros)

@@ -93,18 +93,6 @@ fn refuse_value_type(name: &str) {
     });
 }
 
-/// A `Real` without a derivative.
-#[inline]
-pub fn constant<V: Value>(value: V) -> Real<V> {
-    Real::passive(value)
-}
-
-/// The value of a `Real`.
-#[inline]
-pub fn value<V: Value>(x: &Real<V>) -> V {
-    x.primal
-}
-
 /// Lends the adjoints of all slots, by slot, direction and word of `V`. Meanwhile the tape is paused and cannot be
 /// swept, but `action` may open others.
 ///

@@ -68,7 +68,7 @@ impl<V: Value> Tape<V> {
         self.clear_adjoints();
         self.seed(&objective, &V::one())?;
         self.sweep()?;
-        Ok(self.input_adjoints())
+        self.input_adjoints()
     }
 
     /// The present end of the tape.
@@ -163,8 +163,8 @@ impl<V: Value> Tape<V> {
     }
 
     /// A copy of the adjoints of the inputs, and of the enclosing recordings' values, in all directions.
-    pub fn input_adjoints(&self) -> Gradient<V> {
-        stack::with_level(self.name, Gradient::snapshot)
+    pub fn input_adjoints(&self) -> Result<Gradient<V>> {
+        self.check().map(|()| stack::with_level(self.name, Gradient::snapshot))
     }
 
     /// Sets all adjoints to zero.

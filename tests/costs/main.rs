@@ -85,7 +85,7 @@ fn plain_partitions_are_not_copied_after_the_first_start() {
 fn distinct_neighbours_exchange_by_the_call_of_raw_code() {
     on_ranks(3, |world| {
         let (ring, sent) = (world.cartesian(&[Dimension::periodic(3)])?.unwrap(), [1.0; 1000]);
-        let (done, made) = calls(|| ring.neighbor_all_to_all_into(&sent, &mut [0.0; 1000]));
+        let (done, made) = calls(|| ring.neighbor_all_to_all_into(&sent[..], &mut [0.0; 1000]));
         assert_eq!(made, [("MPI_Neighbor_alltoall", sent.as_ptr().addr(), 4000)]);
         Ok(done?)
     });

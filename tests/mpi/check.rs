@@ -60,11 +60,7 @@ impl<T: Scalar> Function<T> for Fault {
             u = check::region("update", || u + inflow * 0.3);
         }
         let limited = check::region("limiter", || u + (x.local[1] - x.local[2]).max(T::zero()));
-        let square = Square {
-            x: 0.0,
-            fault: if here == Fault::None && *self != Fault::WrongAdjointAndNoTangent { here } else { *self },
-        }
-        .call(&[limited])?;
+        let square = Square { x: 0.0, fault: here }.call(&[limited])?;
         let share = check::region("square", || square[0]);
         Ok(match self {
             Fault::CountedOnEachRank => Distributed::local([world.all_reduce(share, Sum)?]),
@@ -94,7 +90,7 @@ fn each_fault_gets_its_verdict_and_its_place() {
             (Fault::StrayValue(1.0), Verdict::WrongDerivative, Some(("flux", 2, last))),
             (Fault::StrayValue(0.01), Verdict::WrongDerivative, Some(("flux", 2, last))),
             (Fault::WrongAdjoint, Verdict::WrongAdjoint, Some(("square", 1, last))),
-            (Fault::WrongAdjointAndNoTangent, Verdict::WrongDerivative, Some(("square", 1, 0))),
+            (Fault::WrongAdjointAndNoTangent, Verdict::WrongDerivative, Some(("square", 1, last))),
             (Fault::CountedOnEachRank, among_ranks(Verdict::OutputIsReplicated), None),
             (Fault::ShareCalledReplicated, among_ranks(Verdict::OutputNotReplicated), None),
             (Fault::SharedInputCalledLocal, among_ranks(Verdict::InputIsReplicated), None),
@@ -178,4 +174,24 @@ fn a_jacobian_has_a_row_for_each_output_of_each_rank() {
         assert_eq!(rows, expected.collect::<Vec<_>>());
         Ok(())
     });
+}
+
+#[test]
+fn a_rank_that_leaves_the_others_in_a_collective_ends_the_check() {
+    struct Fussy;
+
+    impl<T: Scalar> Function<T> for Fussy {
+        fn evaluate(&self, world: &Communicator, x: &Distributed<T>) -> Result<Distributed<T>> {
+            if world.rank() == 1 && (x.local[0].value() - 2.0).abs() > 1e-3 {
+                return Err(ampi::Error::other("the step is too long"));
+            }
+            Ok(Distributed::replicated([world.all_reduce(x.local[0], Sum)?]))
+        }
+    }
+
+    let output = Job::new([3]).expect_failure().run(|world| {
+        Check::new().run(world, &Fussy, &Distributed::local([1.0 + world.rank() as f64]))?.assert_passed();
+        Ok(())
+    });
+    assert!(output.contains("rank 1: `Check::run`") && output.contains("the step is too long"), "{output}");
 }

@@ -1,13 +1,12 @@
 //! Checkpointed time loops.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
 use ampi::ErrorKind::{InvalidState, Mismatch, Storage};
-use ampi::checkpoint::{Checkpoints, Folder, Outcome, Store, TimeLoop};
+use ampi::checkpoint::{Checkpoints, Folder, Memory, Outcome, Store, TimeLoop};
 use ampi::fixed_point::{FixedPoint, Step};
 use ampi::testing::{Job, on_ranks};
 use ampi::{Communicator, Distributed, Real, Result, Scalar, SendMode, To};
@@ -68,7 +67,7 @@ impl<T: Scalar> TimeLoop<T> for Model {
         }])
     }
 
-    fn objective(&self, _: &Communicator, state: &[T], p: &Distributed<T>) -> Result<T> {
+    fn objective_share(&self, _: &Communicator, state: &[T], p: &Distributed<T>) -> Result<T> {
         Ok(state[0] * state[0] * p.replicated[0])
     }
 }
@@ -79,7 +78,7 @@ fn parameters(world: &Communicator) -> Distributed<f64> {
 
 #[track_caller]
 fn run(world: &Communicator, checkpoints: Checkpoints, model: &Model) -> Result<Outcome<f64>> {
-    checkpoints.gradient(world, model, STEPS, &[1.0 + world.rank() as f64], &parameters(world))
+    checkpoints.gradient_of_sum(world, model, STEPS, &[1.0 + world.rank() as f64], &parameters(world))
 }
 
 /// Compares with the whole run on one tape. An implicit step is iterated there.
@@ -95,7 +94,7 @@ fn assert_right(world: &Communicator, kind: Kind, outcome: &Outcome<f64>) -> Res
             _ => model.step(world, index, &state, &p),
         }
     };
-    let share = model.objective(world, &(0..STEPS).try_fold(start.clone(), step)?, &p)?;
+    let share = model.objective_share(world, &(0..STEPS).try_fold(start.clone(), step)?, &p)?;
     let expected = recording.gradient_of_sum(share)?.of(&[start[0], p.local[0], p.replicated[0]])?;
     let Outcome { objective, by_state, by_parameters, .. } = outcome;
     assert_relative_eq!(
@@ -120,7 +119,7 @@ fn any_budget_gives_the_gradient_of_one_tape_in_the_fewest_steps() {
         }
         let implicit = Model { kind: Kind::Implicit, ..Model::default() };
         assert_right(world, Kind::Implicit, &run(world, Checkpoints::binomial(3), &implicit)?)?;
-        let none = Checkpoints::binomial(1).gradient(world, &implicit, 0, &[3.0], &parameters(world))?;
+        let none = Checkpoints::binomial(1).gradient_of_sum(world, &implicit, 0, &[3.0], &parameters(world))?;
         assert_relative_eq!(none.by_state[0], 2.4);
         Ok(())
     });
@@ -143,11 +142,11 @@ fn a_step_that_replays_differently_or_leaves_a_message_is_an_error_on_all() {
 }
 
 /// A store of one's own, which fails after so many changes and keeps to the budget of snapshots.
-struct Failing(BTreeMap<String, Vec<u8>>, usize);
+struct Failing(Memory, usize);
 
 impl Failing {
     fn change(&mut self) -> io::Result<&mut impl Store> {
-        assert!(self.0.keys().filter(|name| name.contains("snapshot")).count() <= 2);
+        assert!(self.0.names()?.iter().filter(|name| name.contains("snapshot")).count() <= 2);
         self.1 = self.1.checked_sub(1).ok_or(io::ErrorKind::StorageFull)?;
         Ok(&mut self.0)
     }
@@ -159,7 +158,7 @@ impl Store for Failing {
     }
 
     fn get(&mut self, name: &str) -> io::Result<Vec<u8>> {
-        Store::get(&mut self.0, name)
+        self.0.get(name)
     }
 
     fn remove(&mut self, name: &str) -> io::Result<()> {
@@ -175,7 +174,7 @@ impl Store for Failing {
 fn a_run_resumes_from_wherever_one_rank_stopped() {
     on_ranks(3, |world| {
         for changes in 0..36 {
-            let mut store = Failing(BTreeMap::new(), if world.rank() == changes % 3 { changes } else { usize::MAX });
+            let mut store = Failing(Memory::default(), if world.rank() == changes % 3 { changes } else { usize::MAX });
             refused(run(world, Checkpoints::binomial(3).store(&mut store), &Model::default()), Storage, &["cannot be"]);
             store.1 = usize::MAX;
             assert_right(
@@ -183,7 +182,7 @@ fn a_run_resumes_from_wherever_one_rank_stopped() {
                 Kind::Racing,
                 &run(world, Checkpoints::binomial(3).store(&mut store), &Model::default())?,
             )?;
-            assert!(store.0.is_empty());
+            assert!(store.names()?.is_empty());
         }
         Ok(())
     });
@@ -215,7 +214,7 @@ fn a_killed_run_resumes_from_its_files_and_bad_files_are_refused() {
                 refused(resume(world, Model::default()), Storage, &["`rank-0-fingerprints-0`", cause]);
             }
             fs::write(&file, good)?;
-            let other = Checkpoints::binomial(3).store(&mut Folder::new(folder())).gradient(
+            let other = Checkpoints::binomial(3).store(&mut Folder::new(folder())).gradient_of_sum(
                 world,
                 &Model::default(),
                 STEPS,
@@ -241,7 +240,7 @@ impl<T: Scalar> TimeLoop<T> for Doubling {
         Ok(vec![state[0] * 2.0])
     }
 
-    fn objective(&self, _: &Communicator, state: &[T], _: &Distributed<T>) -> Result<T> {
+    fn objective_share(&self, _: &Communicator, state: &[T], _: &Distributed<T>) -> Result<T> {
         Ok(state[0])
     }
 }
@@ -249,12 +248,12 @@ impl<T: Scalar> TimeLoop<T> for Doubling {
 #[test]
 fn files_of_format_1_still_open() {
     on_ranks(1, |world| {
-        let mut store = BTreeMap::new();
+        let mut store = Memory::default();
         for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mpi/checkpoints-1"))? {
             let entry = entry?;
-            store.insert(entry.file_name().into_string().unwrap(), fs::read(entry.path())?);
+            store.put(&entry.file_name().to_string_lossy(), fs::read(entry.path())?)?;
         }
-        let outcome = Checkpoints::every_step().store(&mut store).gradient(
+        let outcome = Checkpoints::every_step().store(&mut store).gradient_of_sum(
             world,
             &Doubling,
             4,

@@ -57,7 +57,7 @@ fn the_nearest_hint_wins_and_a_later_one_reaches_an_open_recording() {
         );
         drop(recording);
         request.set_hint("ampi_checks", "true")?;
-        assert_eq!(request.hints()?.iter().count(), 2);
+        assert_eq!(request.hints()?.iter().count(), 1);
         Ok(())
     });
 }

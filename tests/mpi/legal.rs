@@ -256,3 +256,35 @@ fn a_wildcard_receive_stays_open_across_a_collective() {
         Ok(())
     });
 }
+
+#[test]
+fn a_replicated_objective_counts_where_it_is_no_constant() {
+    on_ranks(3, |world| {
+        for paused in 0..3 {
+            let recording = world.record()?;
+            let x = recording.input(&(world.rank() as f64 + 1.0));
+            let pause = (world.rank() == paused).then(ampi::pause);
+            let total = world.all_reduce(x * x, Sum)?;
+            let expected = if pause.is_some() { 0.0 } else { 2.0 * x.value() };
+            drop(pause);
+            let gradient = recording.gradients(&[Real::passive(1.0), total])?;
+            assert_eq!([gradient.of_direction(0, &x)?, gradient.of_direction(1, &x)?], [0.0, expected]);
+            let _paused_at_the_sweep = ampi::pause();
+            assert_eq!(recording.gradient(total)?.of(&x)?, expected);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_field_is_an_input_of_a_recording() {
+    on_ranks(3, |world| {
+        let recording = world.record()?;
+        let (start, field) = (recording.position(), recording.field_input(&[[world.rank() as f64 + 1.0]]));
+        let product = world.all_reduce(field.to_vec()[0][0], Product)?;
+        assert!(start < recording.position());
+        recording.gradient(product)?;
+        assert_eq!(recording.field_adjoint(&field)?, [[6.0 / (world.rank() as f64 + 1.0)]]);
+        Ok(())
+    });
+}

@@ -59,7 +59,7 @@ fn a_composite_advances_in_other_calls_and_completes_in_every_wait() {
     ];
     on_ranks(3, |world| {
         let (recording, right) = (world.record()?, ring(world).1);
-        let (x, mut request, mut sum) = (recording.input(&3.0), world.persistent_composite(echo(world)), Real::ZERO);
+        let (x, mut request, mut sum) = (recording.input(&3.0), world.persistent_composite(echo(world))?, Real::ZERO);
         for complete in forms {
             request.start()?;
             world.send(&x, To::rank(right).mode(SendMode::Synchronous))?;

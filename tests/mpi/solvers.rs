@@ -234,7 +234,7 @@ fn every_form_and_method_gives_the_adjoint_of_a_fixed_point() {
             &[2.0],
             &recording.input(&[1.0]),
         )?;
-        refused(recording.gradient_of_sum(u[0]), Tape, &["did not converge"]);
+        refused(recording.gradient_of_sum(u[0]), NotConverged, &["did not converge"]);
         Ok(())
     });
 }

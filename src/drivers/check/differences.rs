@@ -57,7 +57,7 @@ impl<F: Function<f64> + Function<Real>> Line<'_, F> {
         let recording = self.world.record()?;
         let inputs = recording.distributed_input(self.at);
         recording.sweep_weighted(&self.function.evaluate(self.world, &inputs)?, std::slice::from_ref(self.weights))?;
-        let gradient = recording.adjoint(&inputs)?;
+        let gradient = recording.distributed_adjoint(0, &inputs)?;
         let terms = gradient.zip(self.direction, |derivative, direction| derivative * direction);
         Ok((gradient, terms.dot(self.world, &terms)?.sqrt()))
     }
@@ -66,9 +66,9 @@ impl<F: Function<f64> + Function<Real>> Line<'_, F> {
         let (middle, private) = (self.outputs(0.0)?, self.world.private()?);
         let rounding = 100.0 * f64::EPSILON * middle.map(|y| y.abs()).dot(&private, self.weights)?;
         // A function may refuse a long step.
-        let change = |step: f64| match private.agree(self.outputs(step)) {
-            Ok(outputs) => outputs.zip(&middle, |moved, middle| moved - middle).dot(&private, self.weights),
-            Err(_) => Ok(f64::NAN),
+        let change = |step: f64| match private.agree_to_go_on(self.outputs(step))? {
+            Some(outputs) => outputs.zip(&middle, |moved, middle| moved - middle).dot(&private, self.weights),
+            None => Ok(f64::NAN),
         };
         let mut rows = Vec::new();
         for step in EXPONENTS.map(|exponent| 10_f64.powi(-exponent)) {

@@ -85,7 +85,7 @@ impl Check {
     /// Checks the derivatives at `at`. It is collective, and all ranks get the same report.
     ///
     /// # Errors
-    /// Only if the function or its sweep fails at `at`. In a test, go on with [`Report::assert_passed`].
+    /// If the function or its sweep fails at `at` or close to it. In a test, go on with [`Report::assert_passed`].
     #[track_caller]
     pub fn run<F>(&self, world: &Communicator, function: &F, at: &Distributed<f64>) -> Result<Report>
     where
@@ -120,7 +120,7 @@ impl Check {
         let outputs = Function::<f64>::evaluate(function, world, at)?;
         let weights = self.random(world, 1, &outputs).map(|weight| weight.abs());
         let line = Line { world, function, at, direction: &direction, weights: &weights };
-        let mut report = Report::default();
+        let mut report = Report::blank();
         if let Some((verdict, cause)) = declarations::differing(&line, &outputs)? {
             return Ok(Report { verdict, cause, ..report });
         }
@@ -128,7 +128,7 @@ impl Check {
         let (gradient, scale) = line.gradient()?;
         report.adjoint = gradient.dot(world, &direction)?;
         // An external function need not have a tangent.
-        let tangent = tangents(world, function, at, [&direction]).ok();
+        let tangent = world.private()?.agree_to_go_on(tangents(world, function, at, [&direction]))?;
         report.tangent = tangent.map(|(_, [tangent])| tangent.dot(world, &weights)).transpose()?;
         let table = line.differences(report.adjoint, scale)?;
         (report.difference, report.step, report.error, report.order) =

@@ -85,7 +85,7 @@ pub(super) fn first_parting<F: Function<f64> + Function<Real>>(
         let results = Distributed::local(chosen().flat_map(|probe| probe.0).copied().collect::<Vec<_>>());
         let weights = Distributed::local(chosen().flat_map(|probe| &probe.1).copied().collect::<Vec<_>>());
         recording.sweep_weighted(&results, &[weights])?;
-        let derivative = recording.adjoint(&inputs)?.dot(world, line.direction)?;
+        let derivative = recording.distributed_adjoint(0, &inputs)?.dot(world, line.direction)?;
         let difference = world.all_reduce(chosen().map(|probe| probe.2).sum::<f64>(), Sum)?;
         Ok(!agree(derivative, difference, 1.0, 10.0 * tolerance))
     };

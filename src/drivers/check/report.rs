@@ -10,12 +10,11 @@ pub(super) const KINK: &str = "the function has a kink here, as a limiter, `abs`
     its slopes on the two sides differ, and the derivative is right nearby";
 
 /// The conclusion of a check.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Verdict {
     /// All tests agree.
-    #[default]
     Passed,
     /// The function is not differentiable at this point, and its derivative is right nearby.
     Kink,
@@ -45,7 +44,7 @@ pub struct Place {
 }
 
 /// The result of [`Check::run`](super::Check::run). It prints as a short report.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 #[must_use = "a check fails a test only through `assert_passed`"]
@@ -71,6 +70,21 @@ pub struct Report {
 }
 
 impl Report {
+    pub(super) fn blank() -> Self {
+        let (verdict, cause) = (Verdict::Passed, String::new());
+        Self {
+            verdict,
+            cause,
+            place: None,
+            adjoint: 0.0,
+            tangent: None,
+            difference: 0.0,
+            step: 0.0,
+            error: 0.0,
+            order: None,
+        }
+    }
+
     /// For a test.
     ///
     /// # Panics

@@ -13,13 +13,13 @@
 //!         Ok(vec![state[0] * p.replicated[0]])
 //!     }
 //!
-//!     fn objective(&self, _: &Communicator, state: &[T], _: &Distributed<T>) -> Result<T> {
+//!     fn objective_share(&self, _: &Communicator, state: &[T], _: &Distributed<T>) -> Result<T> {
 //!         Ok(state[0])
 //!     }
 //! }
 //!
 //! # ampi::testing::on_ranks(2, |world| {
-//! let outcome = Checkpoints::binomial(3).gradient(world, &Growth, 10, &[1.0], &Distributed::replicated([2.0]))?;
+//! let outcome = Checkpoints::binomial(3).gradient_of_sum(world, &Growth, 10, &[1.0], &Distributed::replicated([2.0]))?;
 //! assert_eq!((outcome.objective, outcome.by_state[0]), (2048.0, 1024.0));
 //! assert_eq!(outcome.by_parameters.replicated, [2.0 * 10.0 * 512.0]);
 //! # Ok(()) });
@@ -30,12 +30,11 @@ mod reversal;
 mod schedule;
 mod store;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use ampi_tape::{Real, Value};
 
-pub use store::{Folder, Store};
+pub use store::{Folder, Memory, Store};
 
 use super::Distributed;
 use crate::Communicator;
@@ -50,7 +49,7 @@ pub trait TimeLoop<T> {
     fn step(&self, world: &Communicator, index: usize, state: &[T], parameters: &Distributed<T>) -> Result<Vec<T>>;
 
     /// This rank's share of the objective, from the last state.
-    fn objective(&self, world: &Communicator, state: &[T], parameters: &Distributed<T>) -> Result<T>;
+    fn objective_share(&self, world: &Communicator, state: &[T], parameters: &Distributed<T>) -> Result<T>;
 }
 
 /// How many states are kept, and where. All ranks give the same options.
@@ -61,9 +60,10 @@ pub struct Checkpoints<'a> {
     replay_tolerance: f64,
 }
 
-/// The result of [`Checkpoints::gradient`].
+/// The result of [`Checkpoints::gradient_of_sum`].
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[must_use]
 pub struct Outcome<V> {
     /// The sum of the ranks' shares.
     pub objective: V,
@@ -89,7 +89,7 @@ impl<'a> Checkpoints<'a> {
     /// Keeps the snapshots in `store` and not in memory, and with them the adjoint after each reversed step.
     ///
     /// A run that finds its own blocks there goes on from them. It removes them when it has finished.
-    pub fn store(self, store: &'a mut impl Store) -> Self {
+    pub fn store(self, store: &'a mut dyn Store) -> Self {
         Self { store: Some(store), ..self }
     }
 
@@ -106,7 +106,7 @@ impl<'a> Checkpoints<'a> {
     /// On all ranks, if a step fails, replays differently or leaves something in flight, or if the store fails or holds
     /// a block that is damaged or of another run.
     #[track_caller]
-    pub fn gradient<V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>>(
+    pub fn gradient_of_sum<V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>>(
         self,
         world: &Communicator,
         time_loop: &L,
@@ -114,7 +114,7 @@ impl<'a> Checkpoints<'a> {
         initial: &[V],
         parameters: &Distributed<V>,
     ) -> Result<Outcome<V>> {
-        let mut memory = BTreeMap::new();
+        let mut memory = Memory::default();
         let Self { snapshots, replay_tolerance, store } = self;
         let is_resumable = store.is_some();
         let problem = reversal::Problem {
@@ -128,7 +128,7 @@ impl<'a> Checkpoints<'a> {
             is_resumable,
         };
         let store: &mut dyn Store = if let Some(store) = store { store } else { &mut memory };
-        reversal::run(problem, store).at(Site::here("Checkpoints::gradient"))
+        reversal::run(problem, store).at(Site::here("Checkpoints::gradient_of_sum"))
     }
 }
 

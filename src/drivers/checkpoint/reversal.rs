@@ -178,16 +178,16 @@ impl<V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>> Reversal<'_, L, V> {
             None => inputs.clone(),
         };
         if self.end == steps {
-            let share = self.private.agree(time_loop.objective(world, &outputs, &parameters))?;
-            self.outcome.objective = self.private.all_reduce(ampi_tape::hook::value(&share), Sum)?;
+            let share = self.private.agree(time_loop.objective_share(world, &outputs, &parameters))?;
+            self.outcome.objective = self.private.all_reduce(share.primal(), Sum)?;
             (outputs, self.outcome.by_state) = (vec![share], vec![V::one()]);
         }
         recording.sweep_weighted(
             &Distributed::local(outputs),
             &[Distributed::local(std::mem::take(&mut self.outcome.by_state))],
         )?;
-        self.outcome.by_state = recording.adjoint_row(&inputs)?;
-        let shares = self.problem.parameters.with_entries(recording.adjoint_row(&parameters)?);
+        self.outcome.by_state = recording.adjoint_row(0, &inputs)?;
+        let shares = recording.distributed_adjoint(0, &parameters)?;
         self.outcome.by_parameters = self.outcome.by_parameters.zip(&shares, |&sum, &share| sum + share);
         Ok(())
     }

@@ -21,23 +21,26 @@ pub trait Store {
 }
 
 /// The store in memory.
-impl Store for BTreeMap<String, Vec<u8>> {
+#[derive(Clone, Debug, Default)]
+pub struct Memory(BTreeMap<String, Vec<u8>>);
+
+impl Store for Memory {
     fn put(&mut self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
-        self.insert(name.into(), bytes);
+        self.0.insert(name.into(), bytes);
         Ok(())
     }
 
     fn get(&mut self, name: &str) -> io::Result<Vec<u8>> {
-        BTreeMap::get(self, name).cloned().ok_or(io::ErrorKind::NotFound.into())
+        self.0.get(name).cloned().ok_or(io::ErrorKind::NotFound.into())
     }
 
     fn remove(&mut self, name: &str) -> io::Result<()> {
-        BTreeMap::remove(self, name);
+        self.0.remove(name);
         Ok(())
     }
 
     fn names(&mut self) -> io::Result<Vec<String>> {
-        Ok(self.keys().cloned().collect())
+        Ok(self.0.keys().cloned().collect())
     }
 }
 

@@ -41,9 +41,7 @@ impl Linearization {
         let (recording, site) = (&self.recording, crate::error::Site::here("transposed_product"));
         recording.clear_adjoints();
         let fault = recording.seed(&self.outputs, weights).err();
-        recording
-            .sweep_range([recording.record.start, recording.position()], &[], fault)
-            .map_err(|error| error.at(site))?;
+        recording.sweep_seeded(fault).map_err(|error| error.at(site))?;
         recording.adjoint(&self.inputs)
     }
 

@@ -106,7 +106,8 @@ impl<'a> FixedPoint<'a> {
         let site = Site::here("FixedPoint::solve");
         let mut objective = Real::ZERO;
         let linearization = Linearization::record(world, state, |state| {
-            step(state, &constants::<Real, _>(parameters)).map(|(outputs, value)| (objective = value, outputs).1)
+            step(state, &parameters.map(|&value| Real::passive(value)))
+                .map(|(outputs, value)| (objective = value, outputs).1)
         })?;
         let source = linearization.gradient(objective).at(site)?;
         let (iterate, convergence) = self.solve_transposed(world, &linearization, &source).at(site)?;
@@ -119,7 +120,7 @@ impl<'a> FixedPoint<'a> {
             let (local, objective) = step(&constants::<Real, _>(state), &parameters)?;
             let weights = Distributed { local: self.weights(&iterate), replicated: vec![1.0] };
             recording.sweep_weighted(&Distributed { local, replicated: vec![objective] }, &[weights])?;
-            recording.adjoint(&parameters)
+            recording.distributed_adjoint(0, &parameters)
         };
         let gradient = convergence.is_converged.then(|| pull_back().at(site)).transpose()?;
         Ok(Adjoint { iterate, convergence, gradient, tape_bytes, site })
@@ -206,6 +207,7 @@ fn check_convergence(standing: Convergence) -> Result<()> {
 
 /// The result of [`FixedPoint::solve`].
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Adjoint {
     iterate: Vec<f64>,
     convergence: Convergence,

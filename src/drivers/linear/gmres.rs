@@ -11,6 +11,7 @@ const TRUSTED_RESIDUAL: f64 = 1e-6;
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
+#[must_use = "the iteration may not have converged"]
 pub struct Convergence {
     /// How many it has made.
     pub iterations: usize,

@@ -76,7 +76,7 @@ pub fn solve_with_matrix<S: Solver, T: Scalar>(
     let caller = world.caller("linear::solve_with_matrix");
     let linearize = || {
         let private = world.private()?;
-        let x = private.agree(solver.solve(&values(b)).map_err(Error::other))?;
+        let x = private.agree(solver.solve(&values(b)).map_err(|failure| Error::of_failure(&failure)))?;
         let product = private.agree(multiply(&constants::<T, _>(&x)).and_then(|product| {
             let (rows, wanted) = (product.len(), b.len());
             ensure!(rows == wanted, InvalidArgument, "the product has {rows} rows, and the right-hand side {wanted}");

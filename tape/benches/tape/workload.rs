@@ -24,10 +24,10 @@ pub trait Workload<const FIELDS: usize, const W: usize> {
     fn differentiate(&self, level: Level, start: &[Vec<[f64; W]>; FIELDS]) -> Result<Outcome<W>> {
         let tape = Tape::new();
         let (objective, gradient): (Real, Result<_>) = if level == Level::Loop {
-            let inputs = start.each_ref().map(|rows| Field::input(&tape, rows));
+            let inputs = start.each_ref().map(|rows| tape.field_input(rows));
             let objective = self.objective_by_loops(inputs.clone())?;
             tape.gradient(objective)?;
-            (objective, inputs.iter().map(|input| input.adjoint(&tape, 0)).collect())
+            (objective, inputs.iter().map(|input| tape.field_adjoint(input)).collect())
         } else {
             let inputs = tape.input(start);
             let objective = match level {

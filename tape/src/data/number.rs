@@ -6,7 +6,7 @@ use super::Element;
 use crate::{Dual, Float, Real, Value};
 
 /// What can be summed, multiplied and compared across ranks: integers, `f32`, scalars, and arrays of these, by entry.
-pub trait Number: Element {
+pub trait Number: Element + Sealed {
     /// Integers wrap. A tie goes to `left`, and a NaN loses.
     #[doc(hidden)]
     fn fold_pair(fold: Fold, left: Self, right: Self) -> Self;
@@ -14,6 +14,8 @@ pub trait Number: Element {
     #[doc(hidden)]
     fn has_nan(this: &Self) -> bool;
 }
+
+pub trait Sealed {}
 
 /// The ways to combine two [`Number`]s.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +29,8 @@ pub enum Fold {
 
 macro_rules! numbers {
     ($([$($generics:tt)*] $number:ty),* => $add:path, $multiply:path, |$this:ident| $has_nan:expr) => {$(
+        impl<$($generics)*> Sealed for $number {}
+
         impl<$($generics)*> Number for $number {
             #[inline]
             fn fold_pair(fold: Fold, left: Self, right: Self) -> Self {
@@ -51,6 +55,8 @@ numbers!([] i8, [] i16, [] i32, [] i64, [] isize => Self::wrapping_add, Self::wr
 numbers!([] u8, [] u16, [] u32, [] u64, [] usize => Self::wrapping_add, Self::wrapping_mul, |_this| false);
 numbers!([] f32, [] f64 => Add::add, Mul::mul, |this| this.is_nan());
 numbers!([V: Value] Real<V>, [V: Value, const N: usize] Dual<V, N> => Add::add, Mul::mul, |this| Float::is_nan(*this));
+
+impl<E: Number, const N: usize> Sealed for [E; N] {}
 
 impl<E: Number, const N: usize> Number for [E; N] {
     #[inline]

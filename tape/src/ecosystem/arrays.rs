@@ -37,8 +37,11 @@ macro_rules! array {
                 this.as_slice()
             }
 
-            fn for_each(this: &Self, range: Range<usize>, visit: impl FnMut(&E)) {
-                this.iter().skip(range.start).take(range.len()).for_each(visit);
+            fn for_each(this: &Self, range: Range<usize>, mut visit: impl FnMut(&E)) {
+                match range.len() {
+                    1 => visit(&this[index_of(this.raw_dim(), range.start)]),
+                    count => this.iter().skip(range.start).take(count).for_each(visit),
+                }
             }
         }
 
@@ -47,8 +50,11 @@ macro_rules! array {
                 this.as_slice_mut()
             }
 
-            fn for_each_mut(this: &mut Self, range: Range<usize>, visit: impl FnMut(&mut E)) {
-                this.iter_mut().skip(range.start).take(range.len()).for_each(visit);
+            fn for_each_mut(this: &mut Self, range: Range<usize>, mut visit: impl FnMut(&mut E)) {
+                match (range.len(), this.raw_dim()) {
+                    (1, shape) => visit(&mut this[index_of(shape, range.start)]),
+                    (count, _) => this.iter_mut().skip(range.start).take(count).for_each(visit),
+                }
             }
         }
     };
@@ -56,3 +62,11 @@ macro_rules! array {
 
 array!(ArrayBase<S, D, E>, [S: ndarray::Data<Elem = E>], [S: ndarray::DataMut<Elem = E>]);
 array!(ArrayRef<E, D>, [], []);
+
+/// A layout asks for one position at a time, and the iterator of a strided view would walk to each from the start.
+fn index_of<D: Dimension>(mut shape: D, mut position: usize) -> D {
+    for axis in (0..shape.ndim()).rev() {
+        (shape[axis], position) = (position % shape[axis], position / shape[axis]);
+    }
+    shape
+}

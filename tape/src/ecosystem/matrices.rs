@@ -38,8 +38,8 @@ impl<E: Element, R: Dim, C: Dim, S: RawStorage<E, R, C>> Data for Matrix<E, R, C
         is_dense(this).then(|| unsafe { this.data.as_slice_unchecked() })
     }
 
-    fn for_each(this: &Self, range: Range<usize>, visit: impl FnMut(&E)) {
-        this.iter().skip(range.start).take(range.len()).for_each(visit);
+    fn for_each(this: &Self, range: Range<usize>, mut visit: impl FnMut(&E)) {
+        range.for_each(|index| visit(&this[index]));
     }
 }
 
@@ -50,8 +50,8 @@ impl<E: Element, R: Dim, C: Dim, S: RawStorageMut<E, R, C>> DataMut for Matrix<E
         is_dense(this).then(|| unsafe { this.data.as_mut_slice_unchecked() })
     }
 
-    fn for_each_mut(this: &mut Self, range: Range<usize>, visit: impl FnMut(&mut E)) {
-        this.iter_mut().skip(range.start).take(range.len()).for_each(visit);
+    fn for_each_mut(this: &mut Self, range: Range<usize>, mut visit: impl FnMut(&mut E)) {
+        range.for_each(|index| visit(&mut this[index]));
     }
 }
 

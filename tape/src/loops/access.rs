@@ -1,5 +1,6 @@
 //! The two sides of a loop: the fields that it reads, and those that it changes.
 
+use std::fmt;
 use std::sync::Arc;
 
 use super::place::{Index, Place, Rows};
@@ -166,4 +167,16 @@ pub fn count_items(arguments: &[&Argument<'_>], targets: &[Target<'_>]) -> Resul
         }
     }
     Ok(items)
+}
+
+impl<T: Scalar, const W: usize, P: Place> fmt::Debug for Read<'_, T, W, P> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Read").finish_non_exhaustive()
+    }
+}
+
+impl<T: Scalar, const W: usize, P: Place, const OVERWRITES: bool> fmt::Debug for Update<'_, T, W, P, OVERWRITES> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Update").finish_non_exhaustive()
+    }
 }

@@ -118,39 +118,48 @@ impl<T: Scalar, const W: usize> Field<T, W> {
     }
 }
 
-impl<V: Value, const W: usize> Field<Real<V>, W> {
-    /// A field to differentiate by. It needs less memory than one made of [`Tape::input`]s.
+impl<V: Value> Tape<V> {
+    /// A field to differentiate by. It needs less memory than one made of [`input`](Self::input)s.
     ///
     /// Its derivatives are no part of a [`Gradient`](crate::Gradient): keep a clone, and ask for its
-    /// [`adjoint`](Self::adjoint) after the sweep.
-    pub fn input(tape: &Tape<V>, rows: &[[V; W]]) -> Self {
-        let mut field = Self::mapped(rows, |value| value);
-        field.variable = tape.with(|recording| {
+    /// [`field_adjoint`](Self::field_adjoint) after the sweep.
+    pub fn field_input<const W: usize>(&self, rows: &[[V; W]]) -> Field<Real<V>, W> {
+        let mut field = Field::<Real<V>, W>::mapped(rows, |value| value);
+        field.variable = self.with(|recording| {
             let holder = Holder::on(recording, field.values.buffer.len());
             Some(Variable { id: recording.fresh(1)?.start, tape: recording.name, holder, is_input: true })
         });
         field
     }
 
-    /// The adjoints of a field from [`input`](Self::input), in one `direction` of the sweep: 0 if there is only one.
+    /// The adjoints of a field from [`field_input`](Self::field_input).
     ///
     /// # Errors
-    /// If the field is no input of `tape`, or has been changed since.
-    pub fn adjoint(&self, tape: &Tape<V>, direction: usize) -> Result<Vec<[V; W]>> {
-        tape.with(|recording| {
+    /// If the field is no input of this tape, or has been changed since.
+    pub fn field_adjoint<const W: usize>(&self, field: &Field<Real<V>, W>) -> Result<Vec<[V; W]>> {
+        self.field_adjoint_direction(0, field)
+    }
+
+    /// As [`field_adjoint`](Self::field_adjoint), for one direction of a vector sweep.
+    pub fn field_adjoint_direction<const W: usize>(
+        &self,
+        direction: usize,
+        field: &Field<Real<V>, W>,
+    ) -> Result<Vec<[V; W]>> {
+        self.with(|recording| {
             recording.check()?;
             check_direction(direction, recording.directions)?;
-            let input = self.variable.as_ref().filter(|variable| variable.is_input);
+            let input = field.variable.as_ref().filter(|variable| variable.is_input);
             let (input, slot) =
                 input.and_then(|input| Some((input, recording.ids.slot(input.id)?))).ok_or_else(|| {
                     let message = "the field is no input of this recording; \
-                               if it was changed, keep a clone of what `Field::input` returned";
+                               if it was changed, keep a clone of what `field_input` returned";
                     Error::new(ErrorKind::NotAnInput, message)
                 })?;
             let mark = recording.adjoints.used().get(slot as usize * recording.stride());
             Ok(match input.holder.lock().as_ref().filter(|_| mark.is_some_and(|&mark| mark != 0.0)) {
-                Some(adjoints) => cast_slice(&adjoints.buffer)[direction * self.len()..][..self.len()].to_vec(),
-                None => vec![[V::zero(); W]; self.len()],
+                Some(adjoints) => cast_slice(&adjoints.buffer)[direction * field.len()..][..field.len()].to_vec(),
+                None => vec![[V::zero(); W]; field.len()],
             })
         })
     }

@@ -27,7 +27,7 @@ use crate::data::Reader;
 ///
 /// These are structures: every [`Element`]; `String` and `char`; `Vec`, `VecDeque`, slices, arrays, tuples, `Option`
 /// and `Box` of structures; the standard maps and sets, with keys that are `Ord`; and a struct or enum with
-/// [`#[derive(Structure)]`](derive@crate::Structure), which may be recursive.
+/// [`#[derive(Structure)]`](derive@crate::Structure), which may be recursive. Implement it with the derive only.
 ///
 /// ```
 /// use ampi_tape::{Structure, Tape};

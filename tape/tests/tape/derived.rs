@@ -78,7 +78,7 @@ fn a_state_becomes_inputs_and_takes_seeds_and_gives_gradients_in_its_shape() -> 
     let outputs = preaccumulate(|| squares(&inputs));
     tape.seed(&outputs, &state(|x| x + 1.0))?;
     tape.sweep()?;
-    assert_eq!(tape.input_adjoints().of(&inputs)?, state(|x| 2.0 * x * (x + 1.0)));
+    assert_eq!(tape.input_adjoints().unwrap().of(&inputs)?, state(|x| 2.0 * x * (x + 1.0)));
     Ok(())
 }
 

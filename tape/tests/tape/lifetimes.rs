@@ -63,8 +63,8 @@ fn a_rewind_forgets_positions_inputs_and_adjoints() {
     assert_eq!(tape.rewind(forgotten).unwrap_err().kind(), ErrorKind::InvalidPosition);
     tape.seed(&y, &1.0).unwrap();
     tape.sweep().unwrap();
-    assert_eq!(tape.input_adjoints().of(&x).unwrap(), 12.0);
-    assert_eq!(tape.input_adjoints().of(&late).unwrap_err().kind(), ErrorKind::NotAnInput);
+    assert_eq!(tape.input_adjoints().unwrap().of(&x).unwrap(), 12.0);
+    assert_eq!(tape.input_adjoints().unwrap().of(&late).unwrap_err().kind(), ErrorKind::NotAnInput);
 }
 
 #[test]

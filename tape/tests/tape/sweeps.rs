@@ -108,7 +108,7 @@ fn several_directions_in_one_sweep() {
         tape.seed_direction(direction, y, &1.0).unwrap();
     }
     tape.sweep().unwrap();
-    let gradient = tape.input_adjoints();
+    let gradient = tape.input_adjoints().unwrap();
     assert_eq!([0, 1, 2].map(|k| gradient.of_direction(k, &x).unwrap()), [[3.0, 2.0], [1.0, -1.0], [1.0, 0.0]]);
     assert_eq!(tape.adjoint_direction(1, &y).unwrap(), [0.0, 1.0, 0.0]);
     assert_eq!(gradient.of_direction(3, &x).unwrap_err().kind(), ErrorKind::InvalidArgument);

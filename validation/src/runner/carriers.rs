@@ -142,7 +142,7 @@ impl<T: Scalar> Machine<T> {
                 let partner = if is_send { Partner::To(destination(step)?) } else { Partner::From(source(step)?) };
                 carry!(Wrapper { comm: comm.clone(), partner, numbers: Vec::new(), inner: None }, |wrapper| (
                     comm.immediate_composite(wrapper),
-                    ampi::Result::<_>::Ok(comm.persistent_composite(wrapper))
+                    comm.persistent_composite(wrapper)
                 ))
             }
             (Carrier::Partitions, _) => self.in_partitions(step, &comm),

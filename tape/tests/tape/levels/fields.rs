@@ -40,13 +40,13 @@ fn sum_of_squares(field: &Column) -> Real {
 
 fn gradient(tape: &Tape, objective: Real, input: &Column) -> Vec<f64> {
     tape.gradient(objective).unwrap();
-    input.adjoint(tape, 0).unwrap().concat()
+    tape.field_adjoint(input).unwrap().concat()
 }
 
 #[test]
 fn rows_that_are_not_written_keep_their_derivatives() {
     let tape = Tape::new();
-    let x = Field::input(&tape, &[[1.0], [2.0], [3.0], [4.0]]);
+    let x = tape.field_input(&[[1.0], [2.0], [3.0], [4.0]]);
     let mut y = x.clone();
     Square.for_each(x.read(0..2), y.write(1..3)).unwrap();
     Square.for_each(Field::constant(&[[5.0]]).read(0), y.increment(3)).unwrap();
@@ -66,7 +66,7 @@ fn a_map_can_write() {
         }
     }
     let tape = Tape::new();
-    let x = Field::input(&tape, &[[1.0]; 100]);
+    let x = tape.field_input(&[[1.0]; 100]);
     let mut y = x.clone();
     Spread.for_each(x.read(0..40), y.write(&Map::new((0..40).map(|item| [item + 10, 99 - item])))).unwrap();
     let expected = (0..100).map(|row| match row {
@@ -82,20 +82,20 @@ fn a_map_can_write() {
 fn sweeps_repeat_and_go_range_by_range() {
     let tape = Tape::new();
     let start = tape.position();
-    let x = Field::input(&tape, &[[2.0], [3.0]]);
+    let x = tape.field_input(&[[2.0], [3.0]]);
     let y = squared(&x);
     let middle = tape.position();
     let (first, second) = (sum_of_squares(&y), y.to_vec()[1][0]);
 
     tape.seed(&first, &1.0).unwrap();
     tape.sweep_between(middle, tape.position()).unwrap();
-    assert_eq!(x.adjoint(&tape, 0).unwrap(), [[0.0]; 2]);
+    assert_eq!(tape.field_adjoint(&x).unwrap(), [[0.0]; 2]);
     tape.sweep_between(start, middle).unwrap();
-    assert_eq!(x.adjoint(&tape, 0).unwrap(), [[32.0], [108.0]]);
+    assert_eq!(tape.field_adjoint(&x).unwrap(), [[32.0], [108.0]]);
 
     // What a sweep leaves half-way must not survive clearing.
     tape.clear_adjoints();
-    assert_eq!(x.adjoint(&tape, 0).unwrap(), [[0.0]; 2]);
+    assert_eq!(tape.field_adjoint(&x).unwrap(), [[0.0]; 2]);
     tape.seed(&first, &1.0).unwrap();
     tape.sweep_between(middle, tape.position()).unwrap();
     assert_eq!(gradient(&tape, second, &x), [0.0, 6.0]);
@@ -104,16 +104,19 @@ fn sweeps_repeat_and_go_range_by_range() {
     tape.seed_direction(0, &second, &1.0).unwrap();
     tape.seed_direction(1, &first, &1.0).unwrap();
     tape.sweep().unwrap();
-    assert_eq!([0, 1].map(|direction| x.adjoint(&tape, direction).unwrap().concat()), [[0.0, 6.0], [32.0, 108.0]]);
-    assert_eq!(x.adjoint(&tape, 2).unwrap_err().kind(), ErrorKind::InvalidArgument);
-    assert_eq!(y.adjoint(&tape, 0).unwrap_err().kind(), ErrorKind::NotAnInput);
+    assert_eq!(
+        [0, 1].map(|direction| tape.field_adjoint_direction(direction, &x).unwrap().concat()),
+        [[0.0, 6.0], [32.0, 108.0]]
+    );
+    assert_eq!(tape.field_adjoint_direction(2, &x).unwrap_err().kind(), ErrorKind::InvalidArgument);
+    assert_eq!(tape.field_adjoint(&y).unwrap_err().kind(), ErrorKind::NotAnInput);
 }
 
 #[test]
 fn stale_and_paused_fields_are_constants() {
-    let finished = squared(&Field::input(&Tape::new(), &[[2.0]]));
+    let finished = squared(&Tape::new().field_input(&[[2.0]]));
     let tape = Tape::new();
-    let x = Field::input(&tape, &[[3.0]]);
+    let x = tape.field_input(&[[3.0]]);
     let before = tape.position();
     let rewound = squared(&x);
     tape.rewind(before).unwrap();
@@ -144,7 +147,7 @@ fn loops_run_inside_nested_recordings() {
 #[test]
 fn an_active_field_stays_in_its_recording() {
     let tape = Tape::new();
-    let x = Field::input(&tape, &[[1.0]]);
+    let x = tape.field_input(&[[1.0]]);
     let elsewhere = std::thread::scope(|scope| scope.spawn(|| Tape::new().gradient(sum_of_squares(&x))).join());
     assert_eq!(elsewhere.unwrap().unwrap_err().kind(), ErrorKind::ForeignValue);
     let error = tape.gradient(preaccumulate(|| sum_of_squares(&x))).unwrap_err();
@@ -155,7 +158,7 @@ fn an_active_field_stays_in_its_recording() {
 fn a_loop_is_one_entry_and_stores_only_what_its_sweep_reads() {
     const BYTES: usize = 80_000;
     let tape = Tape::new();
-    let x = Field::input(&tape, &vec![[1.5]; BYTES / 8]);
+    let x = tape.field_input(&vec![[1.5]; BYTES / 8]);
     let size = || (tape.statistics().entries, tape.statistics().bytes / BYTES);
     let mut y = Field::zeros(x.len());
     Sum.for_each((x.read(..), x.read(..)), y.increment(..)).unwrap();
@@ -192,7 +195,7 @@ fn a_kernel_may_borrow_a_table() {
         }
     }
     let tape = Tape::new();
-    let x = Field::input(&tape, &(0..1500).map(|k| [f64::from(k) + 0.5]).collect::<Vec<_>>());
+    let x = tape.field_input(&(0..1500).map(|k| [f64::from(k) + 0.5]).collect::<Vec<_>>());
     let (mut total, squares) = (Field::zeros(1), (0..=1500).map(|k| f64::from(k * k)).collect::<Vec<_>>());
     Table(&squares).for_each(x.read(..), total.increment(0)).unwrap();
     Table(&squares).par_for_each(x.read(..), total.increment(0)).unwrap();
@@ -203,12 +206,12 @@ fn a_kernel_may_borrow_a_table() {
 #[test]
 fn empty_loops_and_fields_do_nothing() {
     let tape = Tape::new();
-    let (empty, x) = (Field::input(&tape, &[]), Field::input(&tape, &[[3.0]]));
+    let (empty, x) = (tape.field_input(&[]), tape.field_input(&[[3.0]]));
     let mut y = x.clone();
     Square.for_each(empty.read(..), y.write(0)).unwrap();
     assert!(squared(&empty).to_vec().is_empty() && empty.to_vec().is_empty());
     assert_eq!(gradient(&tape, sum_of_squares(&y), &x), [6.0]);
-    assert!(empty.adjoint(&tape, 0).unwrap().is_empty());
+    assert!(tape.field_adjoint(&empty).unwrap().is_empty());
 }
 
 #[test]

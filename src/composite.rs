@@ -5,12 +5,11 @@ use std::rc::{Rc, Weak};
 
 use ampi_tape::{hook, is_paused, pause};
 
-use super::background::{self, Background};
-use super::many::{each, take_finished};
-use super::{Pending, Request, Role, Task};
 use crate::context::Caller;
-use crate::error::Result;
+use crate::error::{At, Result};
 use crate::ffi::{Call, Outcome};
+use crate::request::background::{self, Background};
+use crate::request::{Pending, Request, Role, Task, each, take_finished};
 use crate::wire::RecordingId;
 use crate::{Communicator, Status};
 
@@ -87,8 +86,9 @@ impl Communicator {
 
     /// Sets up an operation of one's own, which can be [started](Request::start) many times.
     #[track_caller]
-    pub fn persistent_composite<C: Composite>(&self, operation: C) -> Request<C> {
-        idle(self.caller("persistent_composite"), operation)
+    pub fn persistent_composite<C: Composite>(&self, operation: C) -> Result<Request<C>> {
+        let caller = self.caller("persistent_composite");
+        self.context.raw.raw().at(caller.site).map(|_| idle(caller, operation))
     }
 
     /// A request for work outside MPI. `poll` is called again and again, as a [`Composite`]'s step is, until it gives

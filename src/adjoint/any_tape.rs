@@ -1,0 +1,89 @@
+//! The tape, with its value type erased.
+
+use ampi_tape::hook::{self, TapeId};
+use ampi_tape::{Tape, Value};
+
+use crate::settings::Settings;
+
+/// A [`Tape`] of any value type.
+pub(crate) trait AnyTape {
+    fn id(&self) -> TapeId;
+    fn position(&self) -> ampi_tape::Position;
+    fn sweep_between(&self, start: ampi_tape::Position, end: ampi_tape::Position) -> ampi_tape::Result<()>;
+    fn rewind(&self, position: ampi_tape::Position) -> ampi_tape::Result<()>;
+    fn check(&self) -> ampi_tape::Result<()>;
+    fn poison(&self, message: String);
+    fn clear_adjoints(&self);
+    fn obey(&self, settings: Settings);
+    fn with_adjoints(&self, action: &mut dyn FnMut(&mut [f64]));
+    fn directions(&self) -> usize;
+    fn value_words(&self) -> usize;
+    /// A new tape in this one, for as many directions.
+    fn nested(&self) -> Box<dyn AnyTape>;
+
+    /// The `f64` words of one variable's adjoint.
+    fn width(&self) -> usize {
+        self.directions() * self.value_words()
+    }
+}
+
+impl<V: Value> AnyTape for Tape<V> {
+    fn id(&self) -> TapeId {
+        hook::id(self)
+    }
+
+    fn position(&self) -> ampi_tape::Position {
+        self.position()
+    }
+
+    fn sweep_between(&self, start: ampi_tape::Position, end: ampi_tape::Position) -> ampi_tape::Result<()> {
+        self.sweep_between(start, end)
+    }
+
+    fn rewind(&self, position: ampi_tape::Position) -> ampi_tape::Result<()> {
+        self.rewind(position)
+    }
+
+    fn check(&self) -> ampi_tape::Result<()> {
+        self.check()
+    }
+
+    fn poison(&self, message: String) {
+        hook::poison(self, message);
+    }
+
+    fn clear_adjoints(&self) {
+        self.clear_adjoints();
+    }
+
+    fn obey(&self, settings: Settings) {
+        if let Some(strict) = settings.strict {
+            self.set_strict(strict);
+        }
+        if let Some(is_on) = settings.finite_check {
+            self.set_finite_check(is_on);
+        }
+        if let Some(limit) = settings.tape_limit {
+            self.set_memory_limit((limit < usize::MAX).then_some(limit));
+        }
+    }
+
+    fn with_adjoints(&self, action: &mut dyn FnMut(&mut [f64])) {
+        hook::with_adjoints(self, action);
+    }
+
+    fn directions(&self) -> usize {
+        self.directions()
+    }
+
+    fn value_words(&self) -> usize {
+        size_of::<V>() / size_of::<f64>()
+    }
+
+    fn nested(&self) -> Box<dyn AnyTape> {
+        let nested = Self::new();
+        nested.set_memory_limit(None);
+        nested.set_directions(self.directions());
+        Box::new(nested)
+    }
+}
