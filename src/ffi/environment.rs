@@ -91,6 +91,7 @@ impl Attachment {
 
 impl Drop for Attachment {
     fn drop(&mut self) {
+        super::pieces::release_types();
         // SAFETY: the key is ours, and `checked` skips the call if MPI has been finalized.
         let _ = checked(|| unsafe {
             ffi::MPI_Comm_delete_attr(ffi::RSMPI_COMM_SELF, self.finalize_key);

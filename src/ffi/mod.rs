@@ -30,7 +30,7 @@ pub(crate) use datatype::{Combine, Native, RawOp, Unit, bytes_of, bytes_of_mut};
 pub(crate) use environment::{Attachment, abort, finalize, initialize};
 pub(crate) use flight::{Flight, Handle, Until, complete_many};
 pub(crate) use outbox::Outbox;
-pub(crate) use pieces::{Pieces, PiecesType};
+pub(crate) use pieces::Pieces;
 pub(crate) use sections::Sections;
 
 use crate::error::{Error, Result, error};

@@ -1,5 +1,7 @@
 //! A message that lies in many pieces of memory, which MPI reads or writes where they are.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::marker::PhantomData;
 
@@ -7,65 +9,94 @@ use mpi::ffi;
 
 use super::{Call, Unit, ampi_byte, c_count, checked, output};
 use crate::error::Result;
+use crate::pool::Pooled;
+
+/// Making a datatype costs a quarter of sending its rows, so those of so many structures are kept.
+const KEPT_TYPES: usize = 32;
+
+/// The address and the length of each piece.
+type Places = Vec<(usize, usize)>;
+
+thread_local! {
+    /// The last to be used is first.
+    static KEPT: RefCell<VecDeque<(Places, PiecesType)>> = const { RefCell::new(VecDeque::new()) };
+}
+
+/// Frees the datatypes that are kept.
+pub(super) fn release_types() {
+    KEPT.take();
+}
 
 /// The pieces, each borrowed as a `P`.
 pub(crate) struct Pieces<P> {
-    /// The first entry of each is for the call's own buffer.
-    addresses: Vec<ffi::MPI_Aint>,
-    lengths: Vec<usize>,
+    /// The first is for the call's own buffer.
+    places: Pooled<Places>,
     borrowed: PhantomData<P>,
 }
 
 impl<P> Default for Pieces<P> {
     fn default() -> Self {
-        Self { addresses: vec![0], lengths: vec![0], borrowed: PhantomData }
+        let mut places = Pooled::<Places>::default();
+        places.clear();
+        places.push((0, 0));
+        Self { places, borrowed: PhantomData }
     }
 }
 
-/// Keeps the datatype of a call in pieces.
-#[derive(Default)]
-pub(crate) struct PiecesType(Option<ffi::MPI_Datatype>);
+struct PiecesType(ffi::MPI_Datatype);
+
+impl PiecesType {
+    /// It starts at the first place.
+    fn new(places: &Places) -> Result<Self> {
+        let offsets: Vec<_> = places.iter().map(|place| place.0.wrapping_sub(places[0].0) as ffi::MPI_Aint).collect();
+        let lengths = places.iter().map(|place| c_count(place.1)).collect::<Result<Vec<c_int>>>()?;
+        let (count, lengths, offsets) = (c_count(places.len())?, lengths.as_ptr(), offsets.as_ptr());
+        // SAFETY: both lists have `count` entries.
+        let mut made =
+            Self(output(|raw| unsafe { ffi::MPI_Type_create_hindexed(count, lengths, offsets, ampi_byte(), raw) })?);
+        // SAFETY: the type has just been made.
+        checked(|| unsafe { ffi::MPI_Type_commit(&mut made.0) }).map(|()| made)
+    }
+}
 
 impl Drop for PiecesType {
     fn drop(&mut self) {
         // SAFETY: the type is ours, and MPI keeps it alive for a call that still uses it.
-        let _ = self.0.as_mut().map(|raw| checked(|| unsafe { ffi::MPI_Type_free(raw) }));
+        let _ = checked(|| unsafe { ffi::MPI_Type_free(&mut self.0) });
     }
 }
 
-impl<P> Pieces<P> {
-    fn add(&mut self, piece: *const [u8]) {
-        self.addresses.push(piece.expose_provenance() as ffi::MPI_Aint);
-        self.lengths.push(piece.len());
-    }
+fn place_of(piece: *const [u8]) -> (usize, usize) {
+    (piece.expose_provenance(), piece.len())
+}
 
-    /// A type of which `head` is one unit, and which goes on into the pieces.
-    fn unit_behind(mut self, head: *const [u8], keeper: &mut PiecesType) -> Result<Unit> {
+impl<P> Pieces<P> {
+    /// A type of which `head` is one unit, and which goes on into the pieces. It lasts until the call is made.
+    fn unit_behind(mut self, head: *const [u8]) -> Result<Unit> {
         assert!(!head.is_empty(), "a unit has a size");
-        (self.addresses[0], self.lengths[0]) = (head.expose_provenance() as ffi::MPI_Aint, head.len());
-        let origin = self.addresses[0];
-        self.addresses.iter_mut().for_each(|address| *address = address.wrapping_sub(origin));
-        let lengths = self.lengths.into_iter().map(c_count).collect::<Result<Vec<c_int>>>()?;
-        let (count, lengths, offsets) = (c_count(lengths.len())?, lengths.as_ptr(), self.addresses.as_ptr());
-        // SAFETY: both lists have `count` entries.
-        let mut raw =
-            output(|raw| unsafe { ffi::MPI_Type_create_hindexed(count, lengths, offsets, ampi_byte(), raw) })?;
-        // SAFETY: the type has just been made.
-        checked(|| unsafe { ffi::MPI_Type_commit(&mut raw) })?;
-        *keeper = PiecesType(Some(raw));
-        Ok(Unit { raw, size: head.len() })
+        self.places[0] = place_of(head);
+        KEPT.with_borrow_mut(|kept| {
+            let known =
+                kept.iter().position(|(places, _)| *places == *self.places).and_then(|index| kept.remove(index));
+            let entry = match known {
+                Some(known) => known,
+                None => (self.places.clone(), PiecesType::new(&self.places)?),
+            };
+            kept.truncate(KEPT_TYPES - 1);
+            Ok(Unit { raw: kept.push_front_mut(entry).1.0, size: head.len() })
+        })
     }
 }
 
 impl<'a> Pieces<&'a [u8]> {
     pub fn push(&mut self, piece: &'a [u8]) {
-        self.add(piece);
+        self.places.push(place_of(piece));
     }
 
     /// Has a send go on from its buffer into the pieces.
-    pub fn append_to(self, mut call: Call<'a>, keeper: &'a mut PiecesType) -> Result<Call<'a>> {
+    pub fn append_to(self, mut call: Call<'a>) -> Result<Call<'a>> {
         if let Call::Send { bytes, unit, .. } = &mut call {
-            *unit = self.unit_behind(*bytes, keeper)?;
+            *unit = self.unit_behind(*bytes)?;
         }
         Ok(call)
     }
@@ -73,13 +104,13 @@ impl<'a> Pieces<&'a [u8]> {
 
 impl<'a> Pieces<&'a mut [u8]> {
     pub fn push(&mut self, piece: &'a mut [u8]) {
-        self.add(&raw mut *piece);
+        self.places.push(place_of(&raw mut *piece));
     }
 
     /// Has a receive go on from its buffer into the pieces.
-    pub fn append_to(self, mut call: Call<'a>, keeper: &'a mut PiecesType) -> Result<Call<'a>> {
+    pub fn append_to(self, mut call: Call<'a>) -> Result<Call<'a>> {
         if let Call::Receive { bytes, unit, .. } = &mut call {
-            *unit = self.unit_behind(&raw mut **bytes, keeper)?;
+            *unit = self.unit_behind(&raw mut **bytes)?;
         }
         Ok(call)
     }

@@ -12,11 +12,11 @@ use super::parcel::has_reals;
 use super::requests;
 use crate::context::Caller;
 use crate::error::{Result, error};
-use crate::ffi::{Call, Outcome, PiecesType, Unit};
+use crate::ffi::{Call, Outcome, Unit};
 use crate::point_to_point::{Send, count_arrival, discard};
 use crate::pool::Bytes;
 use crate::request::{self, Operation, Role, Timing};
-use crate::wire::{Form, Measured, Origin, Stamp, Unpacker, mix, overwrite_content, pieces_of, pieces_of_mut};
+use crate::wire::{Form, Measured, Origin, Stamp, Tally, Unpacker, mix, overwrite_content, pieces_of, pieces_of_mut};
 use crate::{Communicator, SendMode, Source, Status, To};
 
 impl Communicator {
@@ -62,14 +62,14 @@ impl Communicator {
 }
 
 /// Room for the stamp, and for the content unless that stays where it is.
-fn stage(measured: &Measured, is_unpacked: bool) -> Result<Bytes> {
-    let size = message_bytes(measured);
+fn stage(tally: Tally, is_unpacked: bool) -> Result<Bytes> {
+    let size = message_bytes(tally);
     Unit::words().count(size)?;
     Ok(Bytes::new(if is_unpacked { Stamp::BYTES } else { size }))
 }
 
-fn message_bytes(measured: &Measured) -> usize {
-    Stamp::BYTES + measured.bytes.next_multiple_of(8)
+fn message_bytes(tally: Tally) -> usize {
+    Stamp::BYTES + tally.bytes.next_multiple_of(8)
 }
 
 fn stamp<S: Structure + ?Sized>(measured: &Measured, origin: Option<Origin>) -> Stamp {
@@ -80,13 +80,12 @@ fn stamp<S: Structure + ?Sized>(measured: &Measured, origin: Option<Origin>) -> 
 
 struct Sending<S: ?Sized> {
     message: Send,
-    pieces: PiecesType,
     structure: PhantomData<S>,
 }
 
 impl<S: ?Sized> Sending<S> {
     fn new(to: To) -> Self {
-        Self { message: Send::new(to), pieces: PiecesType::default(), structure: PhantomData }
+        Self { message: Send::new(to), structure: PhantomData }
     }
 }
 
@@ -106,12 +105,12 @@ impl<S: Structure + ?Sized, B: Borrow<S>> Operation<B> for Sending<S> {
         let To { rank: Some(rank), tag, mode } = self.message.to else { return Ok(Call::Nothing) };
         let structure: &S = (*structure).borrow();
         let mut measured = Measured::of(structure, usize::MAX)?;
-        let is_unpacked = measured.travels_unpacked() && mode != SendMode::Buffered;
-        let mut message = stage(&measured, is_unpacked)?;
+        let is_unpacked = measured.tally.travels_unpacked() && mode != SendMode::Buffered;
+        let mut message = stage(measured.tally, is_unpacked)?;
         if is_unpacked {
             let pieces = pieces_of(structure)?;
-            stamp::<S>(&measured, caller.record_send(rank, tag, &[])?).write(&mut message);
-            return pieces.append_to(self.message.begin_packed(caller, message)?, &mut self.pieces);
+            stamp::<S>(&measured, None).write(&mut message);
+            return pieces.append_to(self.message.begin_packed(caller, message)?);
         }
         let slots = measured.pack(structure, &mut message[Stamp::BYTES..])?;
         stamp::<S>(&measured, caller.record_send(rank, tag, &slots)?).write(&mut message);
@@ -125,14 +124,14 @@ impl<S: Structure + ?Sized, B: Borrow<S>> Operation<B> for Sending<S> {
 
 struct Receiving<S: ?Sized> {
     from: Source,
-    staged: Option<(Measured, Bytes)>,
-    pieces: PiecesType,
+    /// What is expected, and the room for it. That is worked out while the message is still on its way.
+    staged: Option<(Tally, Stamp, Bytes)>,
     structure: PhantomData<S>,
 }
 
 impl<S: ?Sized> Receiving<S> {
     fn new(from: Source) -> Self {
-        Self { from, staged: None, pieces: PiecesType::default(), structure: PhantomData }
+        Self { from, staged: None, structure: PhantomData }
     }
 }
 
@@ -151,21 +150,20 @@ impl<S: Structure + ?Sized, B: BorrowMut<S>> Operation<B> for Receiving<S> {
         let (comm, from) = (&caller.context.raw, self.from.peer(&caller.context)?);
         let structure: &mut S = (*structure).borrow_mut();
         let measured = Measured::of(structure, usize::MAX)?;
-        let (is_unpacked, room) = (measured.travels_unpacked(), stage(&measured, measured.travels_unpacked())?);
-        let (_, bytes) = self.staged.insert((measured, room));
+        let (tally, is_unpacked) = (measured.tally, measured.tally.travels_unpacked());
+        let (.., bytes) = self.staged.insert((tally, stamp::<S>(&measured, None), stage(tally, is_unpacked)?));
         // An earlier message's stamp must not be taken for this one's.
         bytes[..8].fill(0);
         let call = Call::Receive { comm, bytes, unit: Unit::words(), from };
-        if is_unpacked { pieces_of_mut(structure).append_to(call, &mut self.pieces) } else { Ok(call) }
+        if is_unpacked { pieces_of_mut(structure).append_to(call) } else { Ok(call) }
     }
 
     fn end(&mut self, caller: &Caller, structure: &mut B, outcome: Outcome) -> Result<Status> {
         count_arrival(outcome);
-        let (measured, message) = self.staged.take().expect("it has begun");
+        let (tally, wanted, message) = self.staged.take().expect("it has begun");
         let Some((source, tag)) = outcome.envelope else {
             return outcome.check().map(|()| if outcome.is_cancelled { Status::CANCELLED } else { Status::default() });
         };
-        let wanted = stamp::<S>(&measured, None);
         let changed =
             || error!(TypeMismatch, "the structure of rank {source} has another skeleton or type than this one");
         if outcome.is_truncated() {
@@ -173,12 +171,12 @@ impl<S: Structure + ?Sized, B: BorrowMut<S>> Operation<B> for Receiving<S> {
         }
         outcome.check()?;
         let stamp = wanted.read_like(&message, source)?;
-        if !stamp.has_types_of(&wanted) || outcome.bytes != message_bytes(&measured) {
+        if !stamp.has_types_of(&wanted) || outcome.bytes != message_bytes(tally) {
             return Err(changed());
         }
-        caller.record_receive(stamp.origin, measured.reals, |is_active| {
-            let (content, slots) = Unpacker::numbering(&message[Stamp::BYTES..], measured.reals, is_active);
-            if !measured.travels_unpacked() {
+        caller.record_receive(stamp.origin, tally.reals, |is_active| {
+            let (content, slots) = Unpacker::numbering(&message[Stamp::BYTES..], tally.reals, is_active);
+            if !tally.travels_unpacked() {
                 overwrite_content::<S>((*structure).borrow_mut(), content);
             }
             slots
@@ -187,6 +185,6 @@ impl<S: Structure + ?Sized, B: BorrowMut<S>> Operation<B> for Receiving<S> {
     }
 
     fn discard(&mut self, caller: &Caller, outcome: Outcome) {
-        discard(caller, &self.staged.take().expect("it has begun").1, outcome);
+        discard(caller, &self.staged.take().expect("it has begun").2, outcome);
     }
 }

@@ -144,14 +144,14 @@ pub(super) struct Parcel {
 impl Parcel {
     pub fn pack<S: Structure + ?Sized>(caller: &Caller, structure: &S) -> Result<Self> {
         let mut measured = Measured::of(structure, limit(caller))?;
-        let (content_bytes, outline_bytes) = (measured.bytes, measured.outline.len());
+        let (content_bytes, outline_bytes) = (measured.tally.bytes, measured.outline.len());
         let size = (content_bytes + outline_bytes).next_multiple_of(8);
         Unit::words().count(size)?;
         let mut body = Bytes::new(size);
         let slots = measured.pack(structure, &mut body)?;
         body[content_bytes..][..outline_bytes].copy_from_slice(&measured.outline);
         let (stamp, id) = (stamp::<S>(None), BodyId { sender: caller.context.membership.own(), number: 0 });
-        let header = Header { stamp, body: id, content_bytes, outline_bytes, reals: measured.reals };
+        let header = Header { stamp, body: id, content_bytes, outline_bytes, reals: measured.tally.reals };
         Ok(Self { header, body, slots })
     }
 

@@ -8,7 +8,7 @@ mod structure;
 pub(crate) use pack::{Items, ItemsMut, Packer, Unpacker, blank, check_writable, direct_bytes, direct_bytes_mut};
 pub(crate) use runs::{Run, add_to_slots, has_active, push_run, read_slots};
 pub(crate) use stamp::{Form, Origin, RecordingId, Stamp, scalar_name};
-pub(crate) use structure::{Measured, build_structure, overwrite_content, pieces_of, pieces_of_mut};
+pub(crate) use structure::{Measured, Tally, build_structure, overwrite_content, pieces_of, pieces_of_mut};
 
 /// Hashes a name, alike on every rank.
 pub(crate) fn mix_text(text: &str) -> u64 {

@@ -21,6 +21,11 @@ impl From<Flaw> for Error {
 /// A structure's outline, and the size of its content.
 pub(crate) struct Measured {
     pub outline: Pooled<Vec<u8>>,
+    pub tally: Tally,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
     pub bytes: usize,
     pub reals: usize,
     /// How many slices of memory the content lies in, and whether any of them needs packing.
@@ -28,12 +33,15 @@ pub(crate) struct Measured {
     needs_packing: bool,
 }
 
-#[derive(Default)]
-struct Tally {
-    bytes: usize,
-    reals: usize,
-    pieces: usize,
-    needs_packing: bool,
+impl Tally {
+    /// Whether the content is plain, and in pieces so long that a datatype over them costs less than a copy.
+    pub fn travels_unpacked(&self) -> bool {
+        const LEAST_BYTES: usize = 1 << 15;
+        const LEAST_BYTES_A_PIECE: usize = 512;
+        !self.needs_packing
+            && self.bytes.is_multiple_of(8)
+            && self.bytes >= LEAST_BYTES.max(LEAST_BYTES_A_PIECE * self.pieces)
+    }
 }
 
 /// Writes the outline, and hands the content to `C`.
@@ -73,7 +81,7 @@ impl<'a> VisitorMut<'a> for Pieces<&'a mut [u8]> {
     }
 }
 
-/// The content of a structure that [travels unpacked](Measured::travels_unpacked).
+/// The content of a structure that [travels unpacked](Tally::travels_unpacked).
 pub(crate) fn pieces_of<S: Structure + ?Sized>(structure: &S) -> Result<Pieces<&[u8]>> {
     let mut walk = Walk { outline: Outline::new(Vec::new(), usize::MAX), content: Pieces::<&[u8]>::default() };
     S::visit_parts(structure, &mut walk)?;
@@ -104,17 +112,7 @@ impl Measured {
         let mut walk = Walk { outline: Outline::new(std::mem::take(&mut outline), limit), content: Tally::default() };
         S::visit_parts(structure, &mut walk)?;
         *outline = walk.outline.into_bytes();
-        let Tally { bytes, reals, pieces, needs_packing } = walk.content;
-        Ok(Self { outline, bytes, reals, pieces, needs_packing })
-    }
-
-    /// Whether the content is plain, and in pieces so long that a datatype over them costs less than a copy.
-    pub fn travels_unpacked(&self) -> bool {
-        const LEAST_BYTES: usize = 1 << 15;
-        const LEAST_BYTES_A_PIECE: usize = 512;
-        !self.needs_packing
-            && self.bytes.is_multiple_of(8)
-            && self.bytes >= LEAST_BYTES.max(LEAST_BYTES_A_PIECE * self.pieces)
+        Ok(Self { outline, tally: walk.content })
     }
 
     /// Packs the content of the structure that was measured, and gives the slots of its `Real`s.

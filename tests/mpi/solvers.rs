@@ -69,6 +69,40 @@ fn a_c_routine_on_the_raw_communicator_amid_collectives_that_do_not_synchronise(
     });
 }
 
+#[test]
+fn ranks_relay_what_they_owe_before_an_adjoint_blocks() {
+    /// The identity, whose adjoint takes a while or, given ranks, waits for them.
+    struct Waits(Option<Communicator>);
+
+    impl External for Waits {
+        fn value(&mut self, x: &[f64]) -> Result<Vec<f64>, Failure> {
+            Ok(x.into())
+        }
+
+        fn adjoint(&mut self, of_outputs: &[f64], of_inputs: &mut [f64]) -> Result<(), Failure> {
+            of_inputs.copy_from_slice(of_outputs);
+            match &self.0 {
+                Some(ranks) => ranks.barrier()?,
+                None => std::thread::sleep(std::time::Duration::from_millis(200)),
+            }
+            Ok(())
+        }
+    }
+
+    Job::new([4]).run(|world| {
+        // Whichever rank is late, the one that passes its adjoint on to the root has nothing else to wait for.
+        for late in 1..4 {
+            let recording = world.record()?;
+            let x = recording.input(&1.0);
+            let mut spread = world.call_external(Waits(Some(world.clone())), &[x])?;
+            world.broadcast(&mut spread, 0)?;
+            let share = if world.rank() == late { Waits(None).call(&spread)?[0] } else { spread[0] };
+            assert_eq!(recording.gradient_of_sum(share)?.of(&x)?, if world.rank() == 0 { 4.0 } else { 0.0 });
+        }
+        Ok(())
+    });
+}
+
 /// The identity, which fails on the last rank in its value or in its adjoint.
 struct Fragile {
     is_last: bool,
