@@ -76,15 +76,13 @@ fn measure(world: &Communicator, work: Work, size: usize) -> Result<[f64; 2]> {
 /// Ten small runs take turns with one large one, so that both meet the same load for the same time. The best of many short
 /// runs would be a quiet moment, which no long run can have.
 fn compare(world: &Communicator, work: Work, size: usize) -> Result<[[f64; 2]; 2]> {
-    let mut turns = Vec::new();
-    for _ in 0..11 {
-        let mut small = [0.0; 2];
-        for _ in 0..10 {
-            let [seconds, bytes] = measure(world, work, size)?;
-            small = [small[0] + seconds / 10.0, bytes];
-        }
-        turns.push([small, measure(world, work, 10 * size)?]);
-    }
+    let mean = |size, runs| {
+        // The first run of a size replaces the memory that was kept for the other.
+        let [_, bytes] = measure(world, work, size)?;
+        let seconds = (0..runs).map(|_| Ok(measure(world, work, size)?[0])).sum::<Result<f64>>()?;
+        Result::<_>::Ok([seconds / f64::from(runs), bytes])
+    };
+    let mut turns = (0..11).map(|_| Ok([mean(size, 10)?, mean(10 * size, 1)?])).collect::<Result<Vec<_>>>()?;
     turns.sort_by(|a, b| (a[1][0] / a[0][0]).total_cmp(&(b[1][0] / b[0][0])));
     Ok(turns[turns.len() / 2])
 }
