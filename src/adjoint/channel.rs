@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::Membership;
+use super::line::Line;
 use super::scope::{Notice, Scope, SweepId};
-use super::{Backoff, Membership};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::ffi::{Call, Collective, Comm, Counts, Outbox, Peer, Routine, Unit};
+use crate::ffi::Comm;
 use crate::pool::Bytes;
 use crate::wire::RecordingId;
 
@@ -49,28 +50,17 @@ impl Inbox {
 }
 
 pub(super) struct Channel {
-    comm: Comm,
+    line: Line,
     pub rank: u32,
-    outbox: RefCell<Outbox>,
     inboxes: RefCell<FxHashMap<SweepId, Rc<RefCell<Inbox>>>>,
     scopes: RefCell<FxHashMap<u64, Scope>>,
-    /// Messages sent less messages received, which sums to zero over the ranks once none is under way.
-    balance: Cell<u64>,
     is_ending: Cell<bool>,
 }
 
 impl Channel {
     pub fn new(comm: Comm) -> Result<Self> {
-        let (rank, balance, is_ending) = (comm.rank()? as u32, Cell::new(0), Cell::new(false));
-        Ok(Self {
-            comm,
-            rank,
-            outbox: RefCell::default(),
-            inboxes: RefCell::default(),
-            scopes: RefCell::default(),
-            balance,
-            is_ending,
-        })
+        let (rank, is_ending) = (comm.rank()? as u32, Cell::new(false));
+        Ok(Self { line: Line::new(comm)?, rank, inboxes: RefCell::default(), scopes: RefCell::default(), is_ending })
     }
 
     pub fn with_scope<T>(&self, scope: u64, action: impl FnOnce(&mut Scope) -> T) -> T {
@@ -112,13 +102,8 @@ impl Channel {
                 .filter(|(number, _)| *number == sweep.recording.number)
                 .for_each(|(_, ended)| *ended += 1);
         });
-        // The last messages should leave before the program computes again; those of a failed sweep may never.
-        for _ in 0..100 {
-            if self.outbox.borrow_mut().release_oldest()? {
-                break;
-            }
-        }
-        Ok(())
+        // The last messages should leave before the program computes again.
+        self.line.flush()
     }
 
     /// It never blocks.
@@ -130,9 +115,7 @@ impl Channel {
         let numbers = u64::from(sweep.recording.number) << 32 | u64::from(sweep.number);
         let trailer: Trailer = [sweep.recording.scope, numbers, to.key, to.round.into()];
         bytes.append(bytemuck::bytes_of(&trailer));
-        self.outbox.borrow_mut().send(&self.comm, bytes, Unit::words(), Peer::new(Some(to.peer as usize), Some(0)))?;
-        self.balance.set(self.balance.get().wrapping_add(1));
-        Ok(())
+        self.line.send(bytes, to.peer)
     }
 
     pub fn notify(&self, sweep: SweepId, peer: u32, notice: &Notice) -> Result<()> {
@@ -141,11 +124,9 @@ impl Channel {
 
     /// Sorts one message into its table, and says whether there was one.
     pub fn poll(&self) -> Result<bool> {
-        let Some((peer, mut bytes)) = self.comm.receive_words(Peer::new(None, Some(0)), false)? else {
+        let Some((peer, mut bytes)) = self.line.receive()? else {
             return Ok(false);
         };
-        self.balance.set(self.balance.get().wrapping_sub(1));
-
         let payload = bytes.len() - size_of::<Trailer>();
         let [scope, numbers, key, round]: Trailer = bytemuck::pod_read_unaligned(&bytes[payload..]);
         bytes.truncate(payload);
@@ -199,29 +180,9 @@ impl Channel {
 
     pub fn shut_down(&self) -> Result<()> {
         self.is_ending.set(true);
-        let (sent, received) = (&mut Counts::default(), &Counts::default());
-        let barrier = Collective {
-            comm: &self.comm,
-            routine: Routine::Barrier,
-            unit: Unit::words(),
-            is_varying: false,
-            send: None,
-            sent,
-            receive: None,
-            received,
-        };
-        let mut backoff = Backoff::sleeping();
-        let [met] = Call::run_together([Call::Collective(barrier)], || {
-            if self.poll().is_ok_and(|has_found| !has_found) {
-                backoff.pause();
-            }
-        })?;
-        met.check()?;
+        self.line.meet(|| self.poll())?;
         self.is_ending.set(false);
-        while self.comm.total(self.balance.get())? != 0 {
-            while self.poll()? {}
-        }
-        self.outbox.borrow_mut().finish()
+        self.line.close(|| self.poll())
     }
 }
 

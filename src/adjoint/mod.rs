@@ -8,6 +8,7 @@ mod channel;
 mod diagnosis;
 mod event;
 mod journal;
+mod line;
 mod link;
 mod membership;
 mod patience;
