@@ -11,7 +11,7 @@ use super::{Private, Value, sealed};
 
 /// A number with `N` tangents: its derivatives in `N` directions, carried forward through every operation.
 ///
-/// Comparisons look at the value alone.
+/// Comparisons look at the value alone. In memory, the tangents follow the value.
 ///
 /// ```
 /// use ampi_tape::Dual;
