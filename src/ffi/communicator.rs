@@ -157,13 +157,18 @@ impl Comm {
         }
     }
 
+    /// The same ranks with no topology. Open MPI 5 would take a graph that is made from a grid for a grid.
+    fn bare(&self) -> Result<Self> {
+        Ok(self.split(Some(0), 0)?.expect("every rank has a colour"))
+    }
+
     /// Each dimension is its size and whether it is periodic.
     pub fn cartesian(&self, dimensions: &[(usize, bool)]) -> Result<Option<Self>> {
         let sizes = dimensions.iter().map(|&(size, _)| c_count(size)).collect::<Result<Vec<_>>>()?;
         let periodic: Vec<c_int> = dimensions.iter().map(|&(_, periodic)| periodic.into()).collect();
         let count = c_count(dimensions.len())?;
         // SAFETY: see `duplicate`; both lists have `count` entries.
-        self.make_some(|raw, new| unsafe {
+        self.bare()?.make_some(|raw, new| unsafe {
             ffi::MPI_Cart_create(raw, count, sizes.as_ptr(), periodic.as_ptr(), 0, new)
         })
     }
@@ -171,7 +176,7 @@ impl Comm {
     pub fn graph(&self, sources: &[c_int], destinations: &[c_int]) -> Result<Self> {
         let (inward, outward) = (c_count(sources.len())?, c_count(destinations.len())?);
         // SAFETY: see `duplicate`; each list goes with its length.
-        self.make(|raw, new| unsafe {
+        self.bare()?.make(|raw, new| unsafe {
             let (from, to, unweighted) = (sources.as_ptr(), destinations.as_ptr(), ffi::RSMPI_UNWEIGHTED());
             let info = ffi::RSMPI_INFO_NULL;
             ffi::MPI_Dist_graph_create_adjacent(raw, inward, from, unweighted, outward, to, unweighted, info, 0, new)

@@ -1,7 +1,7 @@
 //! Groups, and recordings on parts of the world.
 
 use ampi::testing::{Job, on_ranks};
-use ampi::{Dimension, ErrorKind, Real, Root, Sum};
+use ampi::{Blocks, Dimension, ErrorKind, Real, Root, Sum};
 
 use crate::refused;
 
@@ -73,6 +73,58 @@ fn an_empty_reduction_across_a_bridge_leaves_its_bystander_in_step() {
         let root = [Root::BYSTANDER, Root::THIS, 1.into()][world.rank()];
         let (_, total) = bridge.immediate_reduce(vec![7.0], vec![0.0], Sum, root)?.into_data()?;
         assert_eq!(total, [[0.0], [7.0], [0.0]][world.rank()]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_graph_made_from_a_grid_has_its_own_neighbours() {
+    on_ranks(3, |world| {
+        let grid = world.cartesian(&[ampi::Dimension::periodic(3)])?.unwrap();
+        let (sources, destinations): (&[usize], &[usize]) =
+            [(&[][..], &[1, 2][..]), (&[0], &[]), (&[0], &[])][world.rank()];
+        let star = grid.graph(sources, destinations)?;
+        let request = star.immediate_neighbor_all_to_all(destinations.to_vec(), vec![0; sources.len()])?;
+        assert_eq!(request.into_data()?.1, vec![world.rank(); sources.len()]);
+        let ring = star.cartesian(&[ampi::Dimension::periodic(3)])?.unwrap();
+        let uneven = ring.neighbor_all_gather_into(&[1, 2], &mut [0; 2]);
+        crate::refused(
+            uneven,
+            ampi::ErrorKind::InvalidArgument,
+            &["a sent block has 2 elements, but a received one 1"],
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn empty_neighbour_calls_and_a_rank_without_neighbours_keep_later_collectives_in_step() {
+    crate::unchecked(|world| {
+        let (sources, destinations): (&[usize], &[usize]) =
+            [(&[][..], &[1][..]), (&[0], &[]), (&[], &[])][world.rank()];
+        let pair = world.graph(sources, destinations)?;
+        for count in [0, 2] {
+            let (sent, room) = (vec![7; count * destinations.len()], vec![0; count * sources.len()]);
+            let (sent_blocks, blocks) =
+                (Blocks::new(vec![count; destinations.len()]), Blocks::new(vec![count; sources.len()]));
+            let mut arrived = [room.clone(), room.clone()];
+            pair.neighbor_all_to_all_into(&sent, &mut arrived[0])?;
+            pair.neighbor_all_gather_into(&sent, &mut arrived[1])?;
+            let later = [
+                pair.immediate_neighbor_all_to_all(sent.clone(), room.clone())?.into_data()?.1,
+                pair.immediate_neighbor_all_gather(sent.clone(), room.clone())?.into_data()?.1,
+                pair.immediate_neighbor_all_gather(sent.clone(), blocks.over(room.clone()))?
+                    .into_data()?
+                    .1
+                    .into_buffer(),
+                pair.immediate_neighbor_all_to_all(sent_blocks.over(sent), blocks.over(room))?
+                    .into_data()?
+                    .1
+                    .into_buffer(),
+            ];
+            assert!(arrived.iter().chain(&later).all(|block| *block == vec![7; count * sources.len()]));
+            assert_eq!(pair.immediate_all_reduce(1, 0, ampi::Sum)?.into_data()?.1, 3);
+        }
         Ok(())
     });
 }
