@@ -87,7 +87,7 @@ fn a_graph_made_from_a_grid_has_its_own_neighbours() {
         let request = star.immediate_neighbor_all_to_all(destinations.to_vec(), vec![0; sources.len()])?;
         assert_eq!(request.into_data()?.1, vec![world.rank(); sources.len()]);
         let ring = star.cartesian(&[ampi::Dimension::periodic(3)])?.unwrap();
-        let uneven = ring.neighbor_all_gather_into(&[1, 2], &mut [0; 2]);
+        let uneven = ring.neighbor_all_gather_into([1, 2], &mut [0; 2]);
         crate::refused(
             uneven,
             ampi::ErrorKind::InvalidArgument,
