@@ -63,8 +63,8 @@ impl Context {
         let membership = match membership {
             Some(known) => known,
             None => {
-                let remote = raw.remote_size()?.map(|_| raw.ranks_in(&job.mail.comm, true)).transpose()?;
-                Rc::new(Membership::new(raw.ranks_in(&job.mail.comm, false)?, remote, raw.rank()?))
+                let remote = raw.remote_size()?.map(|_| raw.ranks_in(job.mail.comm(), true)).transpose()?;
+                Rc::new(Membership::new(raw.ranks_in(job.mail.comm(), false)?, remote, raw.rank()?))
             }
         };
         job.communicators_made.set(job.communicators_made.get() + 1);

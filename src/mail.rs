@@ -1,12 +1,12 @@
 //! ampi's own messages in the forward run: the bodies of structures, and partitions.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use rustc_hash::FxHashMap;
 
 use crate::error::Result;
-use crate::ffi::{Comm, Outbox, Peer, Unit};
+use crate::ffi::{Comm, Courier, Peer};
 use crate::pool::Bytes;
 
 const BODY_TAG: i32 = Mail::MEETING_TAG + 1;
@@ -20,11 +20,7 @@ pub(crate) struct BodyId {
 }
 
 pub(crate) struct Mail {
-    /// A duplicate of the world.
-    pub comm: Comm,
-    outbox: RefCell<Outbox>,
-    /// Messages sent less messages received, which sums to zero over the ranks once none is under way.
-    balance: Cell<u64>,
+    courier: Courier,
     /// By world rank.
     bodies_sent: RefCell<FxHashMap<u32, u64>>,
     bodies_received: RefCell<FxHashMap<u32, u64>>,
@@ -32,10 +28,6 @@ pub(crate) struct Mail {
     early_bodies: RefCell<FxHashMap<BodyId, Bytes>>,
     /// By their sender's world rank and their last word.
     partitions: RefCell<FxHashMap<(u32, u64), Vec<Bytes>>>,
-}
-
-fn peer(world_rank: u32, tag: i32) -> Peer {
-    Peer::new(Some(world_rank as usize), Some(tag))
 }
 
 fn count_up(counts: &RefCell<FxHashMap<u32, u64>>, rank: u32) -> u64 {
@@ -48,14 +40,17 @@ impl Mail {
 
     pub fn new(comm: Comm) -> Self {
         Self {
-            comm,
-            outbox: RefCell::default(),
-            balance: Cell::new(0),
+            courier: Courier::new(comm),
             bodies_sent: RefCell::default(),
             bodies_received: RefCell::default(),
             early_bodies: RefCell::default(),
             partitions: RefCell::default(),
         }
+    }
+
+    /// A duplicate of the world.
+    pub fn comm(&self) -> &Comm {
+        &self.courier.comm
     }
 
     /// The first of so many tags that this process never gives out again, unless they would pass `bound`.
@@ -65,23 +60,9 @@ impl Mail {
         NEXT.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance).ok()
     }
 
-    /// Sends whole words, and never blocks.
-    fn post(&self, bytes: Bytes, to: Peer) -> Result<()> {
-        self.outbox.borrow_mut().send(&self.comm, bytes, Unit::words(), to)?;
-        self.balance.set(self.balance.get().wrapping_add(1));
-        Ok(())
-    }
-
-    /// A message with its sender. With `blocks`, there always is one.
-    fn receive(&self, from: Peer, blocks: bool) -> Result<Option<(u32, Bytes)>> {
-        let arrived = self.comm.receive_words(from, blocks)?;
-        self.balance.set(self.balance.get().wrapping_sub(arrived.is_some().into()));
-        Ok(arrived)
-    }
-
     /// Gives the body's [number](BodyId).
     pub fn post_body(&self, body: Bytes, world_rank: u32) -> Result<u64> {
-        self.post(body, peer(world_rank, BODY_TAG)).map(|()| count_up(&self.bodies_sent, world_rank))
+        self.courier.send(body, world_rank, BODY_TAG).map(|()| count_up(&self.bodies_sent, world_rank))
     }
 
     /// Puts the bodies before this one aside, and gives this one if it has been put aside itself.
@@ -95,25 +76,21 @@ impl Mail {
             if number == wanted.number {
                 return Ok(None);
             }
-            let body = self.next_body(sender)?;
+            let body = self.courier.receive(sender, BODY_TAG)?;
             self.early_bodies.borrow_mut().insert(BodyId { sender, number }, body);
         }
     }
 
-    fn next_body(&self, sender: u32) -> Result<Bytes> {
-        Ok(self.receive(peer(sender, BODY_TAG), true)?.expect("the call blocks").1)
-    }
-
     /// A body whose send has been started.
     pub fn take_body(&self, id: BodyId) -> Result<Bytes> {
-        self.skip_to(id)?.map_or_else(|| self.next_body(id.sender), Ok)
+        self.skip_to(id)?.map_or_else(|| self.courier.receive(id.sender, BODY_TAG), Ok)
     }
 
     /// Throws a body away without making room for it.
     pub fn refuse_body(&self, id: BodyId) -> Result<()> {
         if self.skip_to(id)?.is_none() {
-            self.comm.drop_message(peer(id.sender, BODY_TAG))?;
-            self.balance.set(self.balance.get().wrapping_sub(1));
+            self.comm().drop_message(Peer::new(Some(id.sender as usize), Some(BODY_TAG)))?;
+            self.courier.count_received();
         }
         Ok(())
     }
@@ -121,13 +98,13 @@ impl Mail {
     /// The message is filed under `key`, which is appended to it.
     pub fn post_partition(&self, mut message: Bytes, world_rank: u32, key: u64) -> Result<()> {
         message.append(&key.to_ne_bytes());
-        self.post(message, peer(world_rank, PARTITION_TAG))
+        self.courier.send(message, world_rank, PARTITION_TAG)
     }
 
     /// Takes those of the partitions from this rank with this key that have arrived and are `wanted`.
     pub fn take_partitions(&self, from: (u32, u64), mut wanted: impl FnMut(&[u8]) -> bool) -> Result<Vec<Bytes>> {
         let table = &mut *self.partitions.borrow_mut();
-        while let Some((sender, mut message)) = self.receive(Peer::new(None, Some(PARTITION_TAG)), false)? {
+        while let Some((sender, mut message)) = self.courier.poll(PARTITION_TAG)? {
             let key = bytemuck::pod_read_unaligned(&message[message.len() - 8..]);
             message.truncate(message.len() - 8);
             table.entry((sender, key)).or_default().push(message);
@@ -140,10 +117,6 @@ impl Mail {
 
     /// Receives what nobody has asked for. MPICH would hand it to a later communicator. It is collective.
     pub fn shut_down(&self) -> Result<()> {
-        while self.comm.total(self.balance.get())? != 0 {
-            while self.receive(Peer::new(None, Some(BODY_TAG)), false)?.is_some() {}
-            while self.receive(Peer::new(None, Some(PARTITION_TAG)), false)?.is_some() {}
-        }
-        self.outbox.borrow_mut().finish()
+        self.courier.drain(|| Ok(self.courier.poll(BODY_TAG)?.is_some() || self.courier.poll(PARTITION_TAG)?.is_some()))
     }
 }

@@ -3,12 +3,12 @@
 //! MPI delivers fastest into a receive that is waiting, so one always is. A message that is too long for it leaves an
 //! empty one there, and goes under another tag.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::Backoff;
 use crate::error::Result;
-use crate::ffi::{Call, Collective, Comm, Counts, Flight, Outbox, Peer, Routine, Unit};
+use crate::ffi::{Call, Collective, Comm, Counts, Courier, Flight, Peer, Routine, Unit};
 use crate::pool::Bytes;
 
 const LONGEST_SHORT: usize = 2048;
@@ -18,11 +18,8 @@ const LONG_TAG: i32 = 1;
 type Waiting = Flight<(Rc<Comm>, [u8; LONGEST_SHORT])>;
 
 pub(super) struct Line {
-    comm: Rc<Comm>,
+    courier: Courier,
     waiting: RefCell<Waiting>,
-    outbox: RefCell<Outbox>,
-    /// Messages sent less messages received, which sums to zero over the ranks once none is under way.
-    balance: Cell<u64>,
 }
 
 fn listen(waiting: &mut Waiting) -> Result<()> {
@@ -32,21 +29,18 @@ fn listen(waiting: &mut Waiting) -> Result<()> {
 
 impl Line {
     pub fn new(comm: Comm) -> Result<Self> {
-        let comm = Rc::new(comm);
-        let mut waiting = Flight::new(Box::new((comm.clone(), [0; _])));
+        let courier = Courier::new(comm);
+        let mut waiting = Flight::new(Box::new((courier.comm.clone(), [0; _])));
         listen(&mut waiting)?;
-        Ok(Self { comm, waiting: waiting.into(), outbox: RefCell::default(), balance: Cell::new(0) })
+        Ok(Self { courier, waiting: waiting.into() })
     }
 
     /// Sends one word or more, and never blocks.
     pub fn send(&self, mut bytes: Bytes, rank: u32) -> Result<()> {
-        let (outbox, to) = (&mut *self.outbox.borrow_mut(), |tag| Peer::new(Some(rank as usize), Some(tag)));
         if bytes.len() > LONGEST_SHORT {
-            outbox.send(&self.comm, std::mem::take(&mut bytes), Unit::words(), to(LONG_TAG))?;
+            self.courier.send(std::mem::take(&mut bytes), rank, LONG_TAG)?;
         }
-        outbox.send(&self.comm, bytes, Unit::words(), to(SHORT_TAG))?;
-        self.balance.set(self.balance.get().wrapping_add(1));
-        Ok(())
+        self.courier.send(bytes, rank, SHORT_TAG)
     }
 
     /// The next message with its sender, if one has come.
@@ -56,17 +50,15 @@ impl Line {
         let Some((sender, _)) = outcome.envelope.filter(|_| has_landed) else { return Ok(None) };
         let short = Bytes::copy_of(&waiting.state().expect("it has landed").1[..outcome.bytes]);
         listen(waiting)?;
-        self.balance.set(self.balance.get().wrapping_sub(1));
-        match short.is_empty() {
-            true => self.comm.receive_words(Peer::new(Some(sender), Some(LONG_TAG)), true),
-            false => Ok(Some((sender as u32, short))),
-        }
+        self.courier.count_received();
+        let bytes = if short.is_empty() { self.courier.receive(sender as u32, LONG_TAG)? } else { short };
+        Ok(Some((sender as u32, bytes)))
     }
 
     /// Gives the sends a moment to leave. Those of a failed sweep may never.
     pub fn flush(&self) -> Result<()> {
         for _ in 0..100 {
-            if self.outbox.borrow_mut().release_oldest()? {
+            if self.courier.release_sends()? {
                 break;
             }
         }
@@ -76,7 +68,7 @@ impl Line {
     /// Waits for all ranks. `poll` takes a message, and says whether there was one.
     pub fn meet(&self, poll: impl Fn() -> Result<bool>) -> Result<()> {
         let (sent, received) = (&mut Counts::default(), &Counts::default());
-        let (comm, routine, unit) = (&*self.comm, Routine::Barrier, Unit::words());
+        let (comm, routine, unit) = (&*self.courier.comm, Routine::Barrier, Unit::words());
         let barrier = Collective { comm, routine, unit, is_varying: false, send: None, sent, receive: None, received };
         let mut backoff = Backoff::sleeping();
         let [met] = Call::run_together([Call::Collective(barrier)], || {
@@ -89,11 +81,8 @@ impl Line {
 
     /// Has `poll` take all that is under way, and stops listening. It is collective.
     pub fn close(&self, poll: impl Fn() -> Result<bool>) -> Result<()> {
-        while self.comm.total(self.balance.get())? != 0 {
-            while poll()? {}
-        }
+        self.courier.drain(poll)?;
         let waiting = &mut *self.waiting.borrow_mut();
-        waiting.handle().cancel().and_then(|()| waiting.handle().wait())?;
-        self.outbox.borrow_mut().finish()
+        waiting.handle().cancel().and_then(|()| waiting.handle().wait())
     }
 }

@@ -31,7 +31,7 @@ impl Communicator {
                 InvalidArgument,
                 "the remote leader, rank {remote_leader}, is in this group"
             );
-            self.adopt(context.raw.bridge(leader as i32, &context.job.mail.comm, remote as i32, Mail::MEETING_TAG)?)
+            self.adopt(context.raw.bridge(leader as i32, context.job.mail.comm(), remote as i32, Mail::MEETING_TAG)?)
                 .map(Self::new)
         })
     }

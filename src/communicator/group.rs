@@ -48,7 +48,7 @@ impl Communicator {
             let is_inside = group.members.iter().all(|&member| context.membership.contains(member));
             ensure!(is_inside, InvalidArgument, "the group has processes that are not in the communicator");
             let ranks: Vec<i32> = group.members.iter().map(|&member| member as i32).collect();
-            let make = |_| self.adopt(context.job.mail.comm.of_ranks(&ranks, Mail::MEETING_TAG)?).map(Self::new);
+            let make = |_| self.adopt(context.job.mail.comm().of_ranks(&ranks, Mail::MEETING_TAG)?).map(Self::new);
             group.rank().map(make).transpose()
         })
     }

@@ -7,7 +7,6 @@ use mpi::ffi;
 
 use super::{Collective, Comm, Handle, Unit, abort, ampi_byte, ampi_is_open_mpi, checked, code_of, mpi_error, output};
 use crate::error::{Error, Result};
-use crate::pool::Bytes;
 
 /// A partner and a tag, as MPI takes them.
 #[derive(Clone, Copy)]
@@ -340,15 +339,6 @@ pub(super) fn blank_status() -> ffi::MPI_Status {
 }
 
 impl Comm {
-    /// A message of whole words, with its sender. With `blocks`, there always is one.
-    #[inline]
-    pub(crate) fn receive_words(&self, from: Peer, blocks: bool) -> Result<Option<(u32, Bytes)>> {
-        let Some((message, found)) = self.matched_probe(from, blocks)? else { return Ok(None) };
-        let mut bytes = Bytes::new(found.bytes);
-        Call::ReceiveMatched { message, bytes: &mut bytes, unit: Unit::words() }.run()?.check()?;
-        Ok(Some((found.envelope.map_or(0, |(sender, _)| sender as u32), bytes)))
-    }
-
     /// Takes a message of any length out of MPI, with no room for it. It is an error to MPI, and so a last resort.
     pub(crate) fn drop_message(&self, from: Peer) -> Result<()> {
         let (comm, mut room) = (self.raw()?, [0_u8; 3]);

@@ -39,12 +39,6 @@ impl Outbox {
         Ok(true)
     }
 
-    /// Completes the sends, all of which have been received.
-    pub fn finish(&mut self) -> Result<()> {
-        while !self.release_oldest()? {}
-        Ok(())
-    }
-
     pub fn release_all(&mut self) -> Result<()> {
         super::complete_many(self.sends.make_contiguous(), |(handle, _)| handle, super::Until::Now)?;
         let checked = self.sends.iter().try_for_each(|(handle, _)| handle.outcome().check());

@@ -63,12 +63,12 @@ impl Direct {
     }
 
     pub fn send<E: Element>(&self, job: &Job, data: &mut Sections<E>, partition: usize) -> Result<()> {
-        data.start(partition, true, &job.mail.comm, self.peer(partition))
+        data.start(partition, true, job.mail.comm(), self.peer(partition))
     }
 
     pub fn start_receiving<E: Element>(&mut self, job: &Job, data: &mut Sections<E>) -> Result<()> {
         for partition in 0..self.route.partitions {
-            let (comm, from) = (&job.mail.comm, self.peer(partition));
+            let (comm, from) = (job.mail.comm(), self.peer(partition));
             match &mut self.staged {
                 Some(staged) => staged.start(partition, false, comm, from)?,
                 None => data.start(partition, false, comm, from)?,
