@@ -162,3 +162,13 @@ fn the_sweep_grows_with_the_ranks_as_the_forward_call_does() {
         Ok(())
     });
 }
+
+#[test]
+fn released_memory_includes_the_buffers_of_messages() {
+    on_ranks(2, |world| {
+        shift(world, [vec![Real::ZERO; 100_000], vec![Real::ZERO; 100_000]])?;
+        let ((), _, kept) = heap(ampi::release_memory);
+        assert!(kept <= -2 * 800_000, "{kept} bytes");
+        Ok(())
+    });
+}

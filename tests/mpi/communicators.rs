@@ -128,3 +128,15 @@ fn empty_neighbour_calls_and_a_rank_without_neighbours_keep_later_collectives_in
         Ok(())
     });
 }
+
+#[test]
+fn a_key_that_does_not_fit_leaves_only_its_own_rank_out_of_a_split() {
+    on_ranks(3, |world| {
+        let part = world.split(0, [1, usize::MAX, 0][world.rank()]);
+        match world.rank() {
+            1 => drop(crate::refused(part, ampi::ErrorKind::InvalidArgument, &["key"])),
+            _ => assert_eq!(part?.unwrap().all_gather(&world.rank())?, [2, 0]),
+        }
+        Ok(())
+    });
+}

@@ -177,3 +177,21 @@ fn strided_views_of_other_crates_are_sent_and_received() {
         Ok(())
     });
 }
+
+#[cfg(all(feature = "nalgebra", feature = "ndarray"))]
+#[test]
+fn a_layout_picks_from_a_strided_view_in_the_order_of_its_crate() {
+    on_ranks(3, |world| {
+        let ((left, right), layout) = (ring(world), Layout::indexed([4, 1, 2]));
+        let array = ndarray::array![[1, 2, 3], [4, 5, 6]];
+        let mut matrix = nalgebra::Matrix3::<i32>::zeros();
+        // The transposed array reads 1, 4, 2, 5, 3, 6.
+        world.send_receive_into(&layout.over(array.t())?, right, &mut layout.over(matrix.rows_mut(0, 2))?, left)?;
+        assert_eq!(matrix, nalgebra::Matrix3::new(0, 2, 3, 4, 0, 0, 0, 0, 0));
+        let mut back = ndarray::Array2::<i32>::zeros((2, 3));
+        let mut room = layout.over(back.view_mut().reversed_axes())?;
+        world.send_receive_into(&layout.over(matrix.rows(0, 2))?, left, &mut room, right)?;
+        assert_eq!(back, ndarray::array![[0, 2, 3], [4, 0, 0]]);
+        Ok(())
+    });
+}

@@ -75,6 +75,11 @@ fn the_tape_limit_of_one_rank_is_an_error_on_all() {
             Tape,
             &["rank 1: the tape is full", "100000 bytes"],
         );
+        let cause = recording
+            .input_adjoints()
+            .err()
+            .map(|error| std::error::Error::source(&error).and_then(|it| it.downcast_ref()).map(ampi::TapeError::kind));
+        assert_eq!(cause, (world.rank() == 1).then_some(Some(ampi::TapeErrorKind::Full)));
         Ok(())
     });
 }
