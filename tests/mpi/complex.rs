@@ -1,0 +1,1 @@
+//! Complex numbers in messages and reductions.

@@ -1,0 +1,1 @@
+//! Memory and time in long runs.

@@ -1,0 +1,1 @@
+//! Safe code cannot corrupt memory.
