@@ -18,43 +18,30 @@
 //! ```
 
 #[doc(hidden)]
-#[path = "derive_support.rs"]
+#[path = "hook/derive.rs"]
 pub mod __derive;
-mod data;
+mod containers;
 mod ecosystem;
 mod engine;
-mod error;
 pub mod external;
-mod gradient;
 #[doc(hidden)]
 pub mod hook;
 mod kernel;
 pub mod loops;
 pub mod parallel;
-mod pause;
-mod position;
-mod preaccumulate;
-mod region;
 mod scalar;
-mod shape;
-mod statistics;
-mod structure;
 mod tape;
-mod variables;
 
 pub use ampi_derive::{Element, Shape, Structure};
-pub use data::{Data, DataMut, Element, Number};
-pub use error::{Error, ErrorKind, Result};
-pub use gradient::Gradient;
-pub use kernel::{Kernel, Numbers};
+pub use engine::{Error, ErrorKind, Position, Result};
+pub use kernel::Kernel;
 pub use loops::{Field, Map};
 pub use num_traits::{Float, FloatConst};
-pub use pause::{Paused, is_paused, pause};
-pub use position::Position;
-pub use preaccumulate::preaccumulate;
-pub use region::{Region, region};
-pub use scalar::{Arithmetic, Dual, Elementary, Real, Scalar, Value};
-pub use shape::{Shape, constants, values};
-pub use statistics::{RegionStatistics, Statistics};
-pub use structure::Structure;
-pub use tape::{Tape, release_memory};
+pub use scalar::shape::{constants, values};
+pub use scalar::{
+    Arithmetic, Data, DataMut, Dual, Element, Elementary, Number, Numbers, Real, Scalar, Shape, Structure, Value,
+};
+pub use tape::{
+    Gradient, Paused, Region, RegionStatistics, Statistics, Tape, is_paused, pause, preaccumulate, region,
+    release_memory,
+};

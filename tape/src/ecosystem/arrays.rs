@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array, ArrayBase, ArrayRef, Dimension, ScalarOperand};
 
-use crate::{Data, DataMut, Dual, Element, Real, Scalar, Shape, Value};
+use crate::scalar::{Data, DataMut, Dual, Element, Real, Scalar, Shape, Value};
 
 impl<V: Value, const N: usize> ScalarOperand for Dual<V, N> {}
 impl<V: Value> ScalarOperand for Real<V> {}

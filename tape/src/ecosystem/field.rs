@@ -4,7 +4,7 @@ use num_traits::{Float, FloatConst, One, ToPrimitive, Zero};
 use simba::scalar::{ComplexField, Field, RealField, SubsetOf};
 use simba::simd::{PrimitiveSimdValue, SimdValue};
 
-use crate::{Dual, Real, Value};
+use crate::scalar::{Dual, Real, Value};
 
 /// Methods that are `Float`'s or `FloatConst`'s, under the names on the left.
 macro_rules! forward {

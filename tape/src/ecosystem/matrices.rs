@@ -5,8 +5,9 @@ use std::ops::Range;
 use nalgebra::allocator::Allocator;
 use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, RawStorage, RawStorageMut, SMatrix};
 
-use crate::data::{Reader, Signature, Writer};
-use crate::{__lone_structure, Data, DataMut, Element, Scalar, Shape};
+use crate::__lone_structure;
+use crate::scalar::data::{Reader, Signature, Writer};
+use crate::scalar::{Data, DataMut, Element, Scalar, Shape};
 
 impl<E: Scalar, R: Dim, C: Dim, S: RawStorage<E, R, C>> Shape for Matrix<E, R, C, S>
 where

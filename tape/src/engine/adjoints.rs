@@ -1,7 +1,6 @@
 //! The memory of a recording's adjoints.
 
-use super::memory;
-use crate::Result;
+use super::{Result, memory};
 
 /// `f64` words that are zero until written. Clearing is put off until they are next used.
 #[derive(Default)]

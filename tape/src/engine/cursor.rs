@@ -1,7 +1,7 @@
 //! The few words that an operator needs of the innermost recording.
 //!
 //! They sit in a thread-local without a destructor, which costs no more to reach than a global. Whoever touches the
-//! recording itself first [`park`](Cursor::park)s the cursor and then [`aim`](Cursor::aim)s it again.
+//! recording itself first [`flush`](Cursor::flush)s the cursor and then [`load`](Cursor::load)s it again.
 
 #![allow(unsafe_code)]
 
@@ -14,12 +14,12 @@ use super::{Id, SLOT_LIMIT, Slot};
 
 /// The identifiers of a recording's current run, which turn into slots by a subtraction.
 #[derive(Clone, Copy)]
-pub struct Window {
+pub struct CurrentRun {
     start: Id,
     first_slot: Slot,
 }
 
-impl Window {
+impl CurrentRun {
     /// No identifier lies this high.
     const EMPTY: Self = Self { start: Id::MAX - SLOT_LIMIT, first_slot: 0 };
 
@@ -39,11 +39,11 @@ impl Window {
 
 const RECENT: usize = 64;
 
-/// An identifier's slot, valid while the window has this start. No other run ever has the same.
+/// An identifier's slot, valid while the current run has this start. No other run ever has the same.
 #[derive(Clone, Copy)]
 struct Recent {
     id: Id,
-    window_start: Id,
+    run_start: Id,
     slot: Slot,
 }
 
@@ -53,10 +53,10 @@ pub struct Cursor {
     /// How far entries may be written without asking the recording.
     end: Cell<*mut u64>,
     next: Cell<Id>,
-    surplus: Cell<u32>,
-    window: Cell<Window>,
+    extra_outputs: Cell<u32>,
+    current_run: Cell<CurrentRun>,
     is_paused: Cell<bool>,
-    /// Operands from outside the window that were looked up lately.
+    /// Operands from outside the current run that were looked up lately.
     recent: [Cell<Recent>; RECENT],
 }
 
@@ -66,10 +66,10 @@ thread_local! {
             origin: Cell::new(null_mut()),
             end: Cell::new(null_mut()),
             next: Cell::new(0),
-            surplus: Cell::new(0),
-            window: Cell::new(Window::EMPTY),
+            extra_outputs: Cell::new(0),
+            current_run: Cell::new(CurrentRun::EMPTY),
             is_paused: Cell::new(false),
-            recent: [const { Cell::new(Recent { id: 0, window_start: 0, slot: 0 }) }; RECENT],
+            recent: [const { Cell::new(Recent { id: 0, run_start: 0, slot: 0 }) }; RECENT],
         }
     };
 }
@@ -85,8 +85,8 @@ pub fn with<R>(action: impl FnOnce(&Cursor) -> R) -> R {
 
 impl Cursor {
     #[inline(always)]
-    pub fn window(&self) -> Window {
-        self.window.get()
+    pub fn current_run(&self) -> CurrentRun {
+        self.current_run.get()
     }
 
     #[inline(always)]
@@ -94,20 +94,20 @@ impl Cursor {
         &self.recent[(id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (Id::BITS - RECENT.ilog2())) as usize]
     }
 
-    /// The slot of `id`, if it is in the window or was [remembered](Self::remember).
+    /// The slot of `id`, if it is in the current run or was [remembered](Self::remember).
     #[inline(always)]
     pub fn known_slot(&self, id: Id) -> Option<Slot> {
-        let window = self.window();
-        window.slot(id).or_else(|| {
+        let current_run = self.current_run();
+        current_run.slot(id).or_else(|| {
             let recent = self.recent(id).get();
-            (recent.id == id && recent.window_start == window.start).then_some(recent.slot)
+            (recent.id == id && recent.run_start == current_run.start).then_some(recent.slot)
         })
     }
 
-    /// Speeds up the next use of `id`, which has `slot` in the recording that the window is of.
+    /// Speeds up the next use of `id`, which has `slot` in the recording that the current run is of.
     #[inline]
     pub fn remember(&self, id: Id, slot: Slot) {
-        self.recent(id).set(Recent { id, window_start: self.window().start, slot });
+        self.recent(id).set(Recent { id, run_start: self.current_run().start, slot });
     }
 
     /// Whether there is a recording, but it takes no entries.
@@ -135,12 +135,12 @@ impl Cursor {
         unsafe { free.add(data).cast::<Header>().write(entry.encode()) };
         self.move_to(free.wrapping_add(data + 1), id + outputs as Id);
         if outputs > 1 {
-            self.surplus.set(self.surplus.get() + outputs as u32 - 1);
+            self.extra_outputs.set(self.extra_outputs.get() + outputs as u32 - 1);
         }
         id
     }
 
-    /// Appends an entry of one output if there is room and the window holds `a` and `b`, and else calls `otherwise`.
+    /// Appends an entry of one output if there is room and the current run holds `a` and `b`, and else calls `otherwise`.
     ///
     /// # Safety
     /// `entry` and `partials` must make a whole entry for a recording in which `a` has a slot.
@@ -156,7 +156,7 @@ impl Cursor {
         let (origin, next) = (self.origin.get().wrapping_byte_add(size_of::<P>()), self.next.get());
         let header = origin.wrapping_add(next as usize);
         if header < self.end.get()
-            && let Some((a, b)) = self.window().slots(a, b)
+            && let Some((a, b)) = self.current_run().slots(a, b)
         {
             // SAFETY: the header's word, and so those before it, lie inside the room.
             unsafe {
@@ -185,9 +185,9 @@ impl Cursor {
         self.next.set(next);
     }
 
-    /// Tells the recording that the cursor was aimed at what has been written since, and lets go of it.
+    /// Tells the recording that the cursor was loaded from what has been written since, and lets go of it.
     #[inline]
-    pub fn park(&self, recording: Option<&mut Recording>) {
+    pub fn flush(&self, recording: Option<&mut Recording>) {
         let (free, next) = (self.free(), self.next.get());
         self.move_to(null_mut(), 0);
         self.end.set(null_mut());
@@ -196,23 +196,23 @@ impl Cursor {
         {
             recording.stream.use_up_to(free);
             recording.ids.current.end = next;
-            recording.status.surplus = self.surplus.get();
+            recording.status.extra_outputs = self.extra_outputs.get();
         }
     }
 
-    /// Points the parked cursor at the end of `recording`.
+    /// Points the flushed cursor at the end of `recording`.
     ///
     /// # Safety
-    /// The cursor must be parked again before the recording is touched or dropped.
+    /// The cursor must be flushed again before the recording is touched or dropped.
     #[inline]
-    pub unsafe fn aim(&self, recording: Option<&mut Recording>) {
+    pub unsafe fn load(&self, recording: Option<&mut Recording>) {
         self.is_paused.set(recording.as_ref().is_some_and(|recording| !recording.is_recording()));
         let Some(recording) = recording.filter(|recording| recording.is_recording()) else {
-            return self.window.set(Window::EMPTY);
+            return self.current_run.set(CurrentRun::EMPTY);
         };
         let run = recording.ids.current;
-        self.window.set(Window { start: run.start, first_slot: run.first_slot });
-        self.surplus.set(recording.status.surplus);
+        self.current_run.set(CurrentRun { start: run.start, first_slot: run.first_slot });
+        self.extra_outputs.set(recording.status.extra_outputs);
         let unchecked = recording.unchecked_words();
         let spare = recording.stream.spare();
         let (room, free) = (spare.len().min(unchecked), spare.as_mut_ptr());

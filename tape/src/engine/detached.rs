@@ -6,15 +6,15 @@ use std::sync::Arc;
 use super::opaque::{Handle, Opaque};
 use super::recording::{Recording, ValueType};
 use super::regions::Marks;
-use super::reverse::{Halt, Pass};
-use super::stream::{Place, Stream};
-use crate::{Error, ErrorKind, Result};
+use super::reverse::{Halt, SweepMode};
+use super::stream::{Boundary, Stream};
+use super::{Error, ErrorKind, Result};
 
 /// The entries of a recording, without its identifiers and adjoints.
 pub struct Detached {
     value_type: &'static ValueType,
     stream: Stream,
-    end: Place,
+    end: Boundary,
     opaques: Vec<Arc<dyn Opaque + Send + Sync>>,
     marks: Marks,
 }
@@ -48,11 +48,11 @@ impl Detached {
 
     /// Sweeps all entries. A finding comes back with what is known here of its place.
     #[allow(unsafe_code)]
-    pub fn sweep(&self, adjoints: &mut [f64], directions: usize, is_watching: bool) -> Result<(), Halt> {
-        let (pass, mut place) = (Pass { value_type: self.value_type, directions, is_watching }, self.end);
+    pub fn sweep(&self, adjoints: &mut [f64], directions: usize, checks_finite: bool) -> Result<(), Halt> {
+        let (pass, mut place) = (SweepMode { value_type: self.value_type, directions, checks_finite }, self.end);
         let mut sweep = || {
             // SAFETY: the value type is the stream's, and the range is all of it.
-            while let Some(stop) = unsafe { pass.advance(&self.stream, Place::START, &mut place, adjoints) }? {
+            while let Some(stop) = unsafe { pass.advance(&self.stream, Boundary::START, &mut place, adjoints) }? {
                 pass.reverse(&*self.opaques[stop.index], adjoints, stop.outputs)?;
             }
             Ok(())

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytemuck::Pod;
 
-use crate::{Error, ErrorKind, Result};
+use super::{Error, ErrorKind, Result};
 
 /// `count` zeros. The system supplies their pages only when they are touched.
 pub fn zeroed<T: Pod>(count: usize) -> Result<Box<[T]>> {

@@ -9,13 +9,18 @@
 //! [`record`] and [`reverse`], which the public calls use.
 
 pub mod adjoints;
+pub mod buffer;
 pub mod cursor;
 pub mod detached;
 pub mod entry;
+mod error;
+pub mod finite_check;
 pub mod ids;
 pub mod memory;
 pub mod opaque;
+pub mod partial;
 pub mod pool;
+mod position;
 pub mod record;
 pub mod recording;
 pub mod regions;
@@ -24,7 +29,9 @@ pub mod stack;
 pub mod stream;
 pub mod sweep;
 pub mod swept;
-pub mod watch;
+
+pub use error::{Error, ErrorKind, Failure, Result};
+pub use position::Position;
 
 /// A variable's name in the process.
 pub type Id = u64;

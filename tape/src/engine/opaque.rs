@@ -3,26 +3,25 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::Slot;
-use super::watch::Finding;
-use crate::Result;
+use super::finite_check::NonFinite;
+use super::{Result, Slot};
 
 /// An entry that the sweep cannot read: an external function, a parallel map, a whole loop.
 pub trait Opaque {
     /// Adds to the adjoints of the inputs. No recording is borrowed meanwhile, so this may open tapes and run users' code.
-    fn reverse(&self, reversal: Reversal<'_>) -> Result<()>;
+    fn reverse(&self, reversal: OpaqueAdjoints<'_>) -> Result<()>;
 
     /// As [`reverse`](Self::reverse), but reports an adjoint that it made NaN or infinite. A slot has `stride` words.
     ///
     /// An entry that knows its inputs can look at fewer, and one that has items can name the item.
-    fn reverse_watching(&self, reversal: Reversal<'_>, stride: usize) -> Result<Option<Finding>> {
-        self.reverse(Reversal { earlier: &mut *reversal.earlier, ..reversal })?;
-        Ok(Finding::among(&reversal.earlier[stride..]))
+    fn reverse_checked(&self, reversal: OpaqueAdjoints<'_>, stride: usize) -> Result<Option<NonFinite>> {
+        self.reverse(OpaqueAdjoints { earlier: &mut *reversal.earlier, ..reversal })?;
+        Ok(NonFinite::among(&reversal.earlier[stride..]))
     }
 }
 
 /// What an opaque entry is reversed with. Adjoints are `f64` words, by slot and then by direction.
-pub struct Reversal<'a> {
+pub struct OpaqueAdjoints<'a> {
     /// The adjoints of all slots before the entry's outputs.
     pub earlier: &'a mut [f64],
     /// The adjoints of the entry's outputs.

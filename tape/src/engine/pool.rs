@@ -3,8 +3,7 @@
 use std::mem::take;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::memory;
-use crate::Result;
+use super::{Result, memory};
 
 /// The words of the largest chunk that is kept. It bounds what a stream wastes at its end.
 pub const LARGEST: usize = 1 << 13;

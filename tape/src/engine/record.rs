@@ -12,54 +12,53 @@ use super::entry::{Entry, MAX_BLOCK_OUTPUTS, block_words, fits_header};
 use super::ids::Run;
 use super::memory::{AHEAD, LINE, prefetch};
 use super::opaque::Handle;
+use super::partial::{Partial, as_plain, plain, words};
 use super::{CONSTANT, Id, Slot, stack};
-use crate::Value;
-use crate::scalar::words;
 
 /// Appends an entry of one output.
 ///
 /// # Safety
 /// As [`Cursor::append`]. An operand with a slot proves that the recording's value type is `V`.
 #[inline(always)]
-unsafe fn append<V: Value, const N: usize>(cursor: &Cursor, entry: Entry, partials: [V; N]) -> Id {
+unsafe fn append<V: Partial, const N: usize>(cursor: &Cursor, entry: Entry, partials: [V; N]) -> Id {
     // SAFETY: passed on to the caller. A `V` is made of 8-byte words.
     unsafe { cursor.append(entry, 1, N * words::<V>(), |data| data.cast::<[V; N]>().write(partials)) }
 }
 
 /// An operation with one partial, a plain number.
 #[inline(always)]
-pub fn scaled<V: Value>(a: Id, factor: f64) -> Id {
+pub fn scaled<V: Partial>(a: Id, factor: f64) -> Id {
     if !fits_header(factor) {
-        return unary(a, V::constant(factor));
+        return unary(a, plain::<V>(factor));
     }
     operation(
         a,
         a,
         |a, _| Entry::Scaled(a, factor),
         [] as [V; 0],
-        || general(a, CONSTANT, V::constant(factor), V::zero()),
+        || general(a, CONSTANT, plain::<V>(factor), V::zeroed()),
     )
 }
 
 #[inline(always)]
-pub fn unary<V: Value>(a: Id, partial: V) -> Id {
-    operation(a, a, |a, _| Entry::Unary(a), [partial], || general(a, CONSTANT, partial, V::zero()))
+pub fn unary<V: Partial>(a: Id, partial: V) -> Id {
+    operation(a, a, |a, _| Entry::Unary(a), [partial], || general(a, CONSTANT, partial, V::zeroed()))
 }
 
 #[inline(always)]
-pub fn binary<V: Value>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
+pub fn binary<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
     operation(a, b, Entry::Binary, [by_a, by_b], || general(a, b, by_a, by_b))
 }
 
 /// `a + b`, or `a - b` if `NEGATE`.
 #[inline(always)]
-pub fn sum<V: Value, const NEGATE: bool>(a: Id, b: Id) -> Id {
+pub fn sum<V: Partial, const NEGATE: bool>(a: Id, b: Id) -> Id {
     let entry = |a, b| if NEGATE { Entry::Difference(a, b) } else { Entry::Sum(a, b) };
-    operation(a, b, entry, [] as [V; 0], || general(a, b, V::one(), V::constant(if NEGATE { -1.0 } else { 1.0 })))
+    operation(a, b, entry, [] as [V; 0], || general(a, b, plain::<V>(1.0), plain::<V>(if NEGATE { -1.0 } else { 1.0 })))
 }
 
 #[inline(always)]
-fn operation<V: Value, const N: usize>(
+fn operation<V: Partial, const N: usize>(
     a: Id,
     b: Id,
     entry: impl FnOnce(Slot, Slot) -> Entry,
@@ -81,7 +80,7 @@ fn operation<V: Value, const N: usize>(
 #[cold]
 #[inline(never)]
 #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
-extern "win64-unwind" fn general<V: Value>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
+extern "win64-unwind" fn general<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
     any_operation(a, b, by_a, by_b)
 }
 
@@ -90,23 +89,19 @@ use any_operation as general;
 
 /// Any operation of up to two operands, in the shortest entry that holds it.
 #[cold]
-fn any_operation<V: Value>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
+fn any_operation<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
     let mut slots = [0; 2];
     if !prepare(&[a, b], &mut slots, 2 * words::<V>(), 1) {
         return CONSTANT;
     }
-    let plain = |partial: V| {
-        let tangents = &bytemuck::cast_slice::<V, f64>(std::slice::from_ref(&partial))[1..];
-        tangents.iter().all(|&tangent| tangent == 0.0).then(|| partial.value())
-    };
     // SAFETY: `prepare` has made room for the longest of these, and has found an operand with a slot.
     cursor::with(|cursor| unsafe {
         match (slots, [by_a, by_b]) {
-            ([a, 0], [partial, _]) | ([0, a], [_, partial]) => match plain(partial) {
+            ([a, 0], [partial, _]) | ([0, a], [_, partial]) => match as_plain(partial) {
                 Some(factor) if fits_header(factor) => append::<V, 0>(cursor, Entry::Scaled(a, factor), []),
                 _ => append(cursor, Entry::Unary(a), [partial]),
             },
-            ([a, b], partials) => match partials.map(plain) {
+            ([a, b], partials) => match partials.map(as_plain) {
                 [Some(1.0), Some(1.0)] => append::<V, 0>(cursor, Entry::Sum(a, b), []),
                 [Some(1.0), Some(-1.0)] => append::<V, 0>(cursor, Entry::Difference(a, b), []),
                 _ => append(cursor, Entry::Binary(a, b), partials),
@@ -148,7 +143,7 @@ fn prepare_on_stack(operands: &[Id], slots: &mut [Slot], data: usize, outputs: u
 /// # Panics
 /// If there are no outputs or more than [`MAX_BLOCK_OUTPUTS`], or the Jacobian has another size.
 #[inline]
-pub fn block<V: Value>(inputs: &[Id], outputs: usize, jacobian: &[V]) -> Option<Id> {
+pub fn block<V: Partial>(inputs: &[Id], outputs: usize, jacobian: &[V]) -> Option<Id> {
     block_in_place(inputs.len(), |input| inputs[input], outputs, |partials| partials.copy_from_slice(jacobian))
 }
 
@@ -156,7 +151,7 @@ pub fn block<V: Value>(inputs: &[Id], outputs: usize, jacobian: &[V]) -> Option<
 ///
 /// All of it is inlined, so that a kernel's sizes are known. Neither function may record.
 #[inline(always)]
-pub fn block_in_place<V: Value>(
+pub fn block_in_place<V: Partial>(
     inputs: usize,
     id: impl Fn(usize) -> Id + Copy,
     outputs: usize,
@@ -170,7 +165,7 @@ pub fn block_in_place<V: Value>(
         // SAFETY: either way there is room, the slots are in place, and one is a variable's. Any bits make a `V`.
         |cursor| unsafe {
             let is_ready = cursor.has_room(data)
-                && write_slots(cursor.window(), inputs, id, cursor.free().add(slots_start).cast());
+                && write_slots(cursor.current_run(), inputs, id, cursor.free().add(slots_start).cast());
             (is_ready || prepare_block(inputs, id, slots_start, data, outputs)).then_some(())?;
             (0..data).step_by(LINE).for_each(|word| prefetch(cursor.free().wrapping_add(AHEAD + word)));
             fill(std::slice::from_raw_parts_mut(cursor.free().cast(), partials));
@@ -179,16 +174,21 @@ pub fn block_in_place<V: Value>(
     )
 }
 
-/// False if all inputs are constants, or if a variable lies outside the window.
+/// False if all inputs are constants, or if a variable lies outside the current run.
 ///
 /// # Safety
 /// `slots` must have room for the `inputs`.
 #[inline(always)]
-unsafe fn write_slots(window: cursor::Window, inputs: usize, id: impl Fn(usize) -> Id, slots: *mut Slot) -> bool {
+unsafe fn write_slots(
+    current_run: cursor::CurrentRun,
+    inputs: usize,
+    id: impl Fn(usize) -> Id,
+    slots: *mut Slot,
+) -> bool {
     let mut constants = 0;
     for input in 0..inputs {
         let id = id(input);
-        let slot = match window.slot(id) {
+        let slot = match current_run.slot(id) {
             Some(slot) => slot,
             None if id == CONSTANT => {
                 std::hint::cold_path();
@@ -220,16 +220,16 @@ fn prepare_block(inputs: usize, id: impl Fn(usize) -> Id, start: usize, data: us
 
 /// The slot of an operand in the innermost recording, or 0 if it counts as a constant.
 #[inline]
-pub fn operand(window: cursor::Window, id: Id) -> Slot {
+pub fn operand(current_run: cursor::CurrentRun, id: Id) -> Slot {
     #[cold]
-    fn outside_window(id: Id) -> Slot {
+    fn outside_current_run(id: Id) -> Slot {
         stack::try_with(|stack| stack.operand(id)).unwrap_or(0)
     }
-    window.slot(id).unwrap_or_else(|| if id == CONSTANT { 0 } else { outside_window(id) })
+    current_run.slot(id).unwrap_or_else(|| if id == CONSTANT { 0 } else { outside_current_run(id) })
 }
 
 /// An entry that holds `bytes` and makes `outputs` variables of `Real<V>`. Its inputs' slots come from [`operand`].
-pub fn opaque<V: Value>(handle: &Handle, outputs: usize, bytes: usize) -> Option<Run> {
+pub fn opaque<V: Partial>(handle: &Handle, outputs: usize, bytes: usize) -> Option<Run> {
     stack::with_innermost(|recording| {
         recording.is_recording_of::<V>().then(|| recording.opaque(handle, outputs, bytes))?
     })?

@@ -10,13 +10,12 @@ use super::entry::Entry;
 use super::ids::{Ids, Run};
 use super::memory::Meter;
 use super::opaque::{Handle, Stored};
+use super::partial::{Partial, words};
 use super::regions::{Extent, Label, Marks};
-use super::stream::{Place, Stream};
-use super::sweep::{Sweep, sweep};
+use super::stream::{Boundary, Stream};
+use super::sweep::{SweepFn, sweep};
 use super::swept::Swept;
-use super::{Id, SLOT_LIMIT, Slot};
-use crate::scalar::words;
-use crate::{Error, ErrorKind, Position, Result, Value};
+use super::{Error, ErrorKind, Id, Position, Result, SLOT_LIMIT, Slot};
 
 const WORD: usize = size_of::<u64>();
 /// Keeps the size of the adjoints far from overflowing.
@@ -31,12 +30,12 @@ pub struct ValueType {
     pub id: TypeId,
     pub name: fn() -> &'static str,
     pub words: usize,
-    pub sweep: Sweep,
+    pub sweep: SweepFn,
 }
 
 impl ValueType {
     #[inline(always)]
-    pub fn of<V: Value>() -> &'static Self {
+    pub fn of<V: Partial>() -> &'static Self {
         const { &Self { id: TypeId::of::<V>(), name: type_name::<V>, words: words::<V>(), sweep: sweep::<V> } }
     }
 }
@@ -46,7 +45,7 @@ impl ValueType {
 pub struct Settings {
     pub strict: bool,
     /// Whether sweeps stop at an adjoint that is not finite.
-    pub is_watching: bool,
+    pub checks_finite: bool,
     pub memory_limit: Option<usize>,
 }
 
@@ -56,11 +55,11 @@ pub struct Status {
     pub pauses: usize,
     pub is_full: bool,
     /// Whether an opaque entry is being reversed, and has the adjoints.
-    pub is_lent: bool,
+    pub adjoints_are_borrowed: bool,
     pub poison: Option<Error>,
     pub stale_uses: usize,
     /// Variables minus entries.
-    pub surplus: u32,
+    pub extra_outputs: u32,
     /// Bytes held outside the stream and the adjoints.
     pub charged: usize,
     /// Bytes that sweeps hold for a while: the adjoints of fields.
@@ -83,8 +82,8 @@ pub struct Recording {
     pub swept: Swept,
     pub inputs: Vec<Run>,
     /// The variables of enclosing recordings that this one has used, by ascending slot.
-    pub imports: Vec<(Id, Slot)>,
-    pub imported: FxHashMap<Id, Slot>,
+    pub captures: Vec<(Id, Slot)>,
+    pub captured: FxHashMap<Id, Slot>,
 }
 
 impl Recording {
@@ -103,13 +102,13 @@ impl Recording {
             adjoints: Adjoints::default(),
             swept: Swept::default(),
             inputs: Vec::new(),
-            imports: Vec::new(),
-            imported: FxHashMap::default(),
+            captures: Vec::new(),
+            captured: FxHashMap::default(),
         }
     }
 
     pub fn open(&mut self, value_type: &'static ValueType, settings: Settings) {
-        self.ids.start_run(Place::START.slot);
+        self.ids.start_run(Boundary::START.slot);
         self.name = TapeId(self.ids.current.start);
         (self.value_type, self.settings, self.status, self.directions) = (value_type, settings, Status::default(), 1);
     }
@@ -118,11 +117,11 @@ impl Recording {
     pub fn close(&mut self) -> Vec<Stored> {
         self.ids.close();
         // Clearing takes time in proportion to the capacity, which an earlier recording may have left huge.
-        if self.imported.capacity() <= 32 * self.imports.len() {
-            self.imported.clear();
-            self.imports.clear();
+        if self.captured.capacity() <= 32 * self.captures.len() {
+            self.captured.clear();
+            self.captures.clear();
         }
-        self.truncate(Place::START)
+        self.truncate(Boundary::START)
     }
 
     pub fn rewind(&mut self, position: Position) -> Result<Vec<Stored>> {
@@ -131,18 +130,18 @@ impl Recording {
         if position.mark != self.ids.mark() {
             self.ids.rewind(position.mark);
         }
-        self.status.surplus = position.surplus;
+        self.status.extra_outputs = position.extra_outputs;
         Ok(self.truncate(position.place))
     }
 
-    fn truncate(&mut self, place: Place) -> Vec<Stored> {
+    fn truncate(&mut self, place: Boundary) -> Vec<Stored> {
         self.stream.truncate(place);
         self.adjoints.truncate(place.slot as usize * self.stride());
         self.swept.remove(place.slot..Slot::MAX);
         self.marks.truncate(place.slot as usize - 1);
         while self.inputs.pop_if(|run| run.first_slot >= place.slot).is_some() {}
-        while let Some((id, _)) = self.imports.pop_if(|(_, slot)| *slot >= place.slot) {
-            self.imported.remove(&id);
+        while let Some((id, _)) = self.captures.pop_if(|(_, slot)| *slot >= place.slot) {
+            self.captured.remove(&id);
         }
         let dropped = self.opaques.split_off(self.opaques.partition_point(|entry| entry.first_slot < place.slot));
         self.status.charged = self.status.charged.saturating_sub(dropped.iter().map(|entry| entry.bytes).sum());
@@ -151,7 +150,11 @@ impl Recording {
 
     #[inline]
     pub fn position(&self) -> Position {
-        Position { mark: self.ids.mark(), place: self.stream.end(self.ids.next_slot()), surplus: self.status.surplus }
+        Position {
+            mark: self.ids.mark(),
+            place: self.stream.end(self.ids.next_slot()),
+            extra_outputs: self.status.extra_outputs,
+        }
     }
 
     #[inline]
@@ -187,7 +190,7 @@ impl Recording {
 
     #[inline]
     pub fn check_idle(&self) -> Result<()> {
-        if self.status.is_lent {
+        if self.status.adjoints_are_borrowed {
             return Err(Error::new(ErrorKind::Unsupported, "a tape cannot be used from inside its own sweep"));
         }
         Ok(())
@@ -224,7 +227,7 @@ impl Recording {
 
     /// Whether it is taking entries for `Real<V>`.
     #[inline]
-    pub fn is_recording_of<V: Value>(&self) -> bool {
+    pub fn is_recording_of<V: Partial>(&self) -> bool {
         self.is_recording() && self.value_type.id == TypeId::of::<V>()
     }
 
@@ -241,12 +244,12 @@ impl Recording {
 
     pub fn extent(&self) -> Extent {
         let (variables, held) = (self.variables(), self.stream.words() * WORD + self.status.charged);
-        Extent { variables, entries: variables - self.status.surplus as usize, held }
+        Extent { variables, entries: variables - self.status.extra_outputs as usize, held }
     }
 
     /// Notes the region of the entries to come. Items are many, and only the watch needs them.
     pub fn mark(&mut self, label: Label) {
-        let item = label.item.filter(|_| self.settings.is_watching);
+        let item = label.item.filter(|_| self.settings.checks_finite);
         self.marks.change(Label { item, ..label }, self.extent());
     }
 
@@ -317,7 +320,7 @@ impl Recording {
         words.iter().for_each(|&word| self.stream.push(word));
         let (start, first_slot) = (self.ids.current.end, self.ids.next_slot());
         self.ids.current.end += count as Id;
-        self.status.surplus += count.saturating_sub(1) as u32;
+        self.status.extra_outputs += count.saturating_sub(1) as u32;
         Run { start, end: self.ids.current.end, first_slot }
     }
 
@@ -341,10 +344,10 @@ impl Recording {
 
     /// Gives a variable of an enclosing recording a slot in this one.
     #[inline]
-    pub fn import(&mut self, id: Id) -> Slot {
+    pub fn capture(&mut self, id: Id) -> Slot {
         let Some(run) = self.fresh(1) else { return 0 };
-        self.imports.push((id, run.first_slot));
-        self.imported.insert(id, run.first_slot);
+        self.captures.push((id, run.first_slot));
+        self.captured.insert(id, run.first_slot);
         run.first_slot
     }
 
@@ -386,7 +389,7 @@ impl Recording {
         if !(1..=MAX_DIRECTIONS).contains(&directions) {
             let message = format!("a sweep has 1 to {MAX_DIRECTIONS} directions, not {directions}");
             self.poison(Error::new(ErrorKind::InvalidArgument, message));
-        } else if !self.status.is_lent {
+        } else if !self.status.adjoints_are_borrowed {
             self.directions = directions;
             self.reserve(0, 0);
         }

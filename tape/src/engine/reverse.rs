@@ -6,19 +6,18 @@ use std::mem::take;
 use std::ops::Range;
 
 use super::adjoints::Adjoints;
-use super::opaque::{Opaque, Reversal};
+use super::finite_check::{DecodedEntry, NonFinite};
+use super::opaque::{Opaque, OpaqueAdjoints};
 use super::recording::{Recording, TapeId, ValueType};
-use super::stream::{Place, Stream};
+use super::stream::{Boundary, Stream};
 use super::sweep::Interruption;
-use super::watch::{Finding, Step};
-use super::{Slot, stack};
-use crate::{Error, ErrorKind, Position, Result};
+use super::{Error, ErrorKind, Position, Result, Slot, stack};
 
 /// Why a sweep ends early.
 pub enum Halt {
     Failed(Error),
     /// The watch has found something at the entry that made this slot.
-    NotFinite(Finding, Slot),
+    NotFinite(NonFinite, Slot),
 }
 
 impl From<Error> for Halt {
@@ -29,19 +28,19 @@ impl From<Error> for Halt {
 
 /// How a stream is swept.
 #[derive(Clone, Copy)]
-pub struct Pass {
+pub struct SweepMode {
     pub value_type: &'static ValueType,
     pub directions: usize,
-    pub is_watching: bool,
+    pub checks_finite: bool,
 }
 
-impl Pass {
+impl SweepMode {
     #[inline]
     fn of(recording: &Recording) -> Self {
         Self {
             value_type: recording.value_type,
             directions: recording.directions,
-            is_watching: recording.settings.is_watching,
+            checks_finite: recording.settings.checks_finite,
         }
     }
 
@@ -59,21 +58,21 @@ impl Pass {
     pub unsafe fn advance(
         self,
         stream: &Stream,
-        start: Place,
-        place: &mut Place,
+        start: Boundary,
+        place: &mut Boundary,
         adjoints: &mut [f64],
     ) -> Result<Option<Interruption>, Halt> {
-        let sweep = |start, place: &mut Place, adjoints: &mut [f64]| {
+        let sweep = |start, place: &mut Boundary, adjoints: &mut [f64]| {
             // SAFETY: the range is the caller's, or one entry of it.
             unsafe { (self.value_type.sweep)(stream, start, place, adjoints, self.directions) }
         };
-        if !self.is_watching {
+        if !self.checks_finite {
             return Ok(sweep(start, place, adjoints));
         }
         while place.slot > start.slot {
-            let step = Step::before(stream, *place, self.value_type.words);
+            let step = DecodedEntry::before(stream, *place, self.value_type.words);
             let report =
-                |finding: Option<Finding>| finding.map_or(Ok(()), |it| Err(Halt::NotFinite(it, step.start.slot)));
+                |finding: Option<NonFinite>| finding.map_or(Ok(()), |it| Err(Halt::NotFinite(it, step.start.slot)));
             report(step.check_outputs(adjoints, self.stride()))?;
             if let Some(interruption) = sweep(step.start, place, adjoints) {
                 return Ok(Some(interruption));
@@ -87,11 +86,11 @@ impl Pass {
     pub fn reverse(self, entry: &dyn Opaque, adjoints: &mut [f64], outputs: Range<usize>) -> Result<(), Halt> {
         let (earlier, later) = adjoints.split_at_mut(outputs.start * self.stride());
         let reversal =
-            Reversal { earlier, outputs: &later[..outputs.len() * self.stride()], directions: self.directions };
-        if !self.is_watching {
+            OpaqueAdjoints { earlier, outputs: &later[..outputs.len() * self.stride()], directions: self.directions };
+        if !self.checks_finite {
             return Ok(entry.reverse(reversal)?);
         }
-        let finding = entry.reverse_watching(reversal, self.stride())?;
+        let finding = entry.reverse_checked(reversal, self.stride())?;
         finding.map_or(Ok(()), |finding| Err(Halt::NotFinite(finding, outputs.start as Slot)))
     }
 }
@@ -117,30 +116,30 @@ fn sweep_or_halt(name: TapeId, start: Position, end: Position) -> Result<(), Hal
                 let message = "these entries have been swept already; clear the adjoints before seeding another sweep";
                 return Err(Halt::Failed(Error::new(ErrorKind::SweptTwice, message)));
             }
-            let pass = Pass::of(recording);
+            let pass = SweepMode::of(recording);
             let adjoints = recording.adjoints.first(place.slot as usize * pass.stride())?;
             // SAFETY: the pass is the recording's own, and both ends of the range have been checked.
             let stop = unsafe { pass.advance(&recording.stream, start.place, &mut place, adjoints) }?;
             Ok(stop.map(|stop| (pass, recording.opaques[stop.index].handle.clone(), stop.outputs)))
         })?;
         let Some((pass, handle, outputs)) = interrupted else { return Ok(()) };
-        pass.reverse(handle.get(), Loan::new(name)?.words(), outputs)?;
+        pass.reverse(handle.get(), BorrowedAdjoints::new(name)?.words(), outputs)?;
     }
 }
 
 /// A recording's adjoints, taken out of it so that users' code can run meanwhile. It is paused until they are back.
-pub struct Loan {
+pub struct BorrowedAdjoints {
     name: TapeId,
     adjoints: Adjoints,
 }
 
-impl Loan {
+impl BorrowedAdjoints {
     #[inline]
     pub fn new(name: TapeId) -> Result<Self> {
         stack::with_open(name, |recording| {
             recording.check_idle()?;
             recording.all_adjoints()?;
-            recording.status.is_lent = true;
+            recording.status.adjoints_are_borrowed = true;
             recording.status.pauses += 1;
             Ok(Self { name, adjoints: take(&mut recording.adjoints) })
         })
@@ -153,12 +152,12 @@ impl Loan {
     }
 }
 
-impl Drop for Loan {
+impl Drop for BorrowedAdjoints {
     #[inline]
     fn drop(&mut self) {
         stack::with_open(self.name, |recording| {
             recording.adjoints = take(&mut self.adjoints);
-            recording.status.is_lent = false;
+            recording.status.adjoints_are_borrowed = false;
             recording.status.pauses -= 1;
         });
     }

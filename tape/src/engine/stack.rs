@@ -5,10 +5,10 @@ use std::cell::RefCell;
 
 use super::ids::{self, Run};
 use super::opaque::Stored;
+use super::partial::Partial;
 use super::recording::{Recording, Settings, TapeId, ValueType};
 use super::regions::{Label, OpenRegions};
-use super::{CONSTANT, Id, Slot, cursor};
-use crate::{Error, ErrorKind, Result, Value};
+use super::{CONSTANT, Error, ErrorKind, Id, Result, Slot, cursor};
 
 thread_local! {
     static STACK: RefCell<Stack> = const { RefCell::new(Stack { recordings: Vec::new(), depth: 0, regions: OpenRegions::NONE }) };
@@ -26,9 +26,9 @@ pub struct Stack {
 pub fn try_with<R>(action: impl FnOnce(&mut Stack) -> R) -> Option<R> {
     let lend = |stack: &RefCell<Stack>| {
         let stack = &mut *stack.borrow_mut();
-        stack.park_cursor();
+        stack.flush_cursor();
         let result = action(stack);
-        stack.aim_cursor();
+        stack.load_cursor();
         result
     };
     STACK.try_with(lend).ok()
@@ -75,7 +75,7 @@ pub fn current_region() -> Option<std::sync::Arc<str>> {
 
 /// Whether `id` is a variable of an open recording of any thread.
 pub fn is_live(id: Id) -> bool {
-    id != CONSTANT && (cursor::with(|cursor| cursor.window().slot(id).is_some()) || ids::is_live_anywhere(id))
+    id != CONSTANT && (cursor::with(|cursor| cursor.current_run().slot(id).is_some()) || ids::is_live_anywhere(id))
 }
 
 /// In strict mode, reports that a cast drops the derivative of the variable `id`.
@@ -101,15 +101,15 @@ enum Origin {
 
 impl Stack {
     #[inline]
-    fn park_cursor(&mut self) {
-        cursor::with(|cursor| cursor.park(self.innermost()));
+    fn flush_cursor(&mut self) {
+        cursor::with(|cursor| cursor.flush(self.innermost()));
     }
 
     #[inline]
     #[allow(unsafe_code)]
-    fn aim_cursor(&mut self) {
-        // SAFETY: the streams are reached only through `try_with` and `drop`, which both park the cursor first.
-        cursor::with(|cursor| unsafe { cursor.aim(self.innermost()) });
+    fn load_cursor(&mut self) {
+        // SAFETY: the streams are reached only through `try_with` and `drop`, which both flush the cursor first.
+        cursor::with(|cursor| unsafe { cursor.load(self.innermost()) });
     }
 
     #[inline]
@@ -176,8 +176,8 @@ impl Stack {
         self.recordings[..=level].iter().rposition(|recording| recording.status.caller.is_some()).unwrap_or(0)
     }
 
-    /// The variables that the recording at `level` can import, if its value type is `value_type`. They ascend.
-    fn importable(&self, level: usize, value_type: TypeId, with_own: bool) -> Vec<Run> {
+    /// The variables that the recording at `level` can capture, if its value type is `value_type`. They ascend.
+    fn capturable(&self, level: usize, value_type: TypeId, with_own: bool) -> Vec<Run> {
         let mut runs = Vec::new();
         for (at, recording) in self.recordings.iter().enumerate().take(level + 1).skip(self.floor(level)) {
             if recording.value_type.id == value_type {
@@ -191,12 +191,12 @@ impl Stack {
 
     /// The variables of the recordings around the one at `level`.
     pub fn enclosing(&self, level: usize) -> Vec<Run> {
-        self.importable(level, self.recordings[level].value_type.id, false)
+        self.capturable(level, self.recordings[level].value_type.id, false)
     }
 
     /// The variables that a recording of `Real<V>` could use if it were started here.
-    pub fn visible<V: Value>(&self) -> Vec<Run> {
-        self.depth.checked_sub(1).map_or(Vec::new(), |level| self.importable(level, TypeId::of::<V>(), true))
+    pub fn visible<V: Partial>(&self) -> Vec<Run> {
+        self.depth.checked_sub(1).map_or(Vec::new(), |level| self.capturable(level, TypeId::of::<V>(), true))
     }
 
     #[inline]
@@ -205,7 +205,7 @@ impl Stack {
         if id == CONSTANT {
             return Origin::Known(0);
         }
-        match recording.ids.slot(id).or_else(|| recording.imported.get(&id).copied()) {
+        match recording.ids.slot(id).or_else(|| recording.captured.get(&id).copied()) {
             Some(slot) => Origin::Known(slot),
             None => self.outside_origin(level, id),
         }
@@ -243,12 +243,12 @@ impl Stack {
         }
     }
 
-    /// The slot of `id` in the recording at `level`, or 0 if it has none. Enclosing variables get one if `import`.
+    /// The slot of `id` in the recording at `level`, or 0 if it has none. Enclosing variables get one if `capture`.
     #[inline]
-    pub fn slot(&mut self, level: usize, id: Id, import: bool) -> Result<Slot> {
+    pub fn slot(&mut self, level: usize, id: Id, capture: bool) -> Result<Slot> {
         match self.origin(level, id) {
             Origin::Known(slot) => Ok(slot),
-            Origin::Enclosing => Ok(if import { self.at(level).import(id) } else { 0 }),
+            Origin::Enclosing => Ok(if capture { self.at(level).capture(id) } else { 0 }),
             Origin::Stale => self.at(level).note_stale(1).map(|()| 0),
             Origin::Foreign(error) => Err(error),
         }
@@ -279,8 +279,8 @@ const ANOTHER_THREAD: &str =
 
 impl Drop for Stack {
     fn drop(&mut self) {
-        self.park_cursor();
+        self.flush_cursor();
         self.depth = 0;
-        self.aim_cursor();
+        self.load_cursor();
     }
 }

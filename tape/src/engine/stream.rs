@@ -1,21 +1,20 @@
 //! The words of a recording's entries, in chunks that never move and are kept for reuse.
 
-use super::{Slot, memory, pool};
-use crate::Result;
+use super::{Result, Slot, memory, pool};
 
 const SMALLEST_CHUNK: usize = 1 << 9;
 const LARGEST_CHUNK: usize = 1 << 23;
 
 /// A boundary between entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Boundary {
     pub chunk: u32,
     pub offset: u32,
     /// The slot of the first variable after the boundary.
     pub slot: Slot,
 }
 
-impl Place {
+impl Boundary {
     pub const START: Self = Self { chunk: 0, offset: 0, slot: 1 };
 }
 
@@ -69,8 +68,8 @@ impl Stream {
 
     /// The end, given the next slot.
     #[inline]
-    pub fn end(&self, slot: Slot) -> Place {
-        Place { chunk: self.current as u32, offset: self.chunks[self.current].used as u32, slot }
+    pub fn end(&self, slot: Slot) -> Boundary {
+        Boundary { chunk: self.current as u32, offset: self.chunks[self.current].used as u32, slot }
     }
 
     /// The words in use in one chunk.
@@ -125,7 +124,7 @@ impl Stream {
         chunk.used += 1;
     }
 
-    pub fn truncate(&mut self, place: Place) {
+    pub fn truncate(&mut self, place: Boundary) {
         self.current = place.chunk as usize;
         self.chunks[self.current].used = place.offset as usize;
     }

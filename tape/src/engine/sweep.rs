@@ -7,9 +7,8 @@ use std::ops::Range;
 use super::Slot;
 use super::entry::{Entry, Header, block_words};
 use super::memory::{AHEAD, LINE, prefetch};
-use super::stream::{Place, Stream};
-use crate::Value;
-use crate::scalar::{Private, words};
+use super::partial::{Partial, Private, as_plain, words};
+use super::stream::{Boundary, Stream};
 
 /// An opaque entry that the sweep has just passed, and that the caller must reverse before it goes on.
 pub struct Interruption {
@@ -18,16 +17,16 @@ pub struct Interruption {
 }
 
 /// [`sweep`] for one value type.
-pub type Sweep = unsafe fn(&Stream, Place, &mut Place, &mut [f64], usize) -> Option<Interruption>;
+pub type SweepFn = unsafe fn(&Stream, Boundary, &mut Boundary, &mut [f64], usize) -> Option<Interruption>;
 
 /// Moves `place` back to `start`, or to before the next opaque entry, propagating `adjoints` on the way.
 ///
 /// # Safety
 /// `stream` must hold entries for `V`, and `start` and `place` must be boundaries in it, in that order.
-pub unsafe fn sweep<V: Value>(
+pub unsafe fn sweep<V: Partial>(
     stream: &Stream,
-    start: Place,
-    place: &mut Place,
+    start: Boundary,
+    place: &mut Boundary,
     adjoints: &mut [f64],
     directions: usize,
 ) -> Option<Interruption> {
@@ -57,7 +56,7 @@ pub unsafe fn sweep<V: Value>(
 }
 
 /// A way to reach the adjoints.
-trait Directions<V: Value>: Copy {
+trait Directions<V: Partial>: Copy {
     fn count(self) -> usize;
 
     /// The adjoint of `slot` in direction `k`.
@@ -95,7 +94,7 @@ struct Narrow<V>(*mut V);
 #[derive(Clone, Copy)]
 struct Wide<V>(*mut V, usize);
 
-impl<V: Value> Directions<V> for Narrow<V> {
+impl<V: Partial> Directions<V> for Narrow<V> {
     #[inline(always)]
     fn count(self) -> usize {
         1
@@ -138,7 +137,7 @@ impl<V: Value> Directions<V> for Narrow<V> {
     }
 }
 
-impl<V: Value> Directions<V> for Wide<V> {
+impl<V: Partial> Directions<V> for Wide<V> {
     #[inline(always)]
     fn count(self) -> usize {
         self.1
@@ -154,7 +153,7 @@ impl<V: Value> Directions<V> for Wide<V> {
 ///
 /// # Safety
 /// `entries` must be whole entries for `V` that end before `next_slot`, and `adjoints` must hold all slots before it.
-unsafe fn sweep_chunk<V: Value, D: Directions<V>>(
+unsafe fn sweep_chunk<V: Partial, D: Directions<V>>(
     entries: &[u64],
     next_slot: &mut Slot,
     adjoints: D,
@@ -210,7 +209,7 @@ unsafe fn sweep_chunk<V: Value, D: Directions<V>>(
 /// # Safety
 /// `partials` must point to the data of a block of this size, and `adjoints` must hold all slots up to its outputs.
 #[inline(never)]
-unsafe fn sweep_block<V: Value>(
+unsafe fn sweep_block<V: Partial>(
     partials: *const V,
     inputs: usize,
     outputs: Range<usize>,
@@ -237,7 +236,7 @@ unsafe fn sweep_block<V: Value>(
 /// # Safety
 /// `rows` must point to their partials by the inputs `slots`, and `adjoints` must hold all of these slots.
 #[inline(always)]
-unsafe fn sweep_rows<V: Value, const ROWS: usize>(
+unsafe fn sweep_rows<V: Partial, const ROWS: usize>(
     rows: *const V,
     slots: &[Slot],
     first: usize,
@@ -251,7 +250,7 @@ unsafe fn sweep_rows<V: Value, const ROWS: usize>(
                 let partial = |row: usize| *rows.add(row * slots.len() + input);
                 let mut sum = (1..ROWS).fold(partial(0) * seeds[0], |sum, row| sum + partial(row) * seeds[row]);
                 // Only a NaN can have come from zero times infinity, so one test serves all the products.
-                if words::<V>() > 1 || sum.is_nan() {
+                if words::<V>() > 1 || as_plain(sum).is_none_or(f64::is_nan) {
                     std::hint::cold_path();
                     sum = (0..ROWS).map(|row| partial(row).chain_product(seeds[row], Private)).sum();
                 }

@@ -4,8 +4,8 @@ use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
 use super::entry::{Registration, attach, untaped};
 use super::{External, Failure, GenericExternal};
-use crate::scalar::{Private, words};
-use crate::{Error, ErrorKind, Result, Scalar, Value};
+use crate::engine::{Error, ErrorKind, Result};
+use crate::scalar::{Private, Scalar, Value, words};
 
 /// [`External::call`]. If `always`, the adjoint is called even where no input is active, or the tape is paused.
 pub fn call<F: External, T: Scalar>(mut function: F, name: &'static str, inputs: &[T], always: bool) -> Result<Vec<T>> {

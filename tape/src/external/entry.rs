@@ -8,13 +8,12 @@ use std::rc::Rc;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::Failure;
-use crate::engine::opaque::{Handle, Opaque, Reversal};
+use crate::engine::finite_check::NonFinite;
+use crate::engine::opaque::{Handle, Opaque, OpaqueAdjoints};
 use crate::engine::recording::Recording;
-use crate::engine::watch::Finding;
-use crate::engine::{CONSTANT, Slot, cursor, record, stack};
-use crate::scalar::Private;
-use crate::variables::Variables;
-use crate::{Error, ErrorKind, Result, Scalar, Value};
+use crate::engine::{CONSTANT, Error, ErrorKind, Result, Slot, cursor, record, stack};
+use crate::scalar::{Private, Scalar, Value};
+use crate::tape::Variables;
 
 /// How an adjoint function goes onto the tape.
 pub struct Registration {
@@ -75,10 +74,11 @@ struct Stretch {
 }
 
 fn active_stretches<T: Scalar>(inputs: &[T]) -> Box<[Stretch]> {
-    let window = cursor::with(|cursor| cursor.window());
+    let current_run = cursor::with(|cursor| cursor.current_run());
     let mut stretches: Vec<Stretch> = Vec::new();
     let ids = inputs.iter().map(|x| x.split(Private).1).enumerate().filter(|&(_, id)| id != CONSTANT);
-    for (input, slot) in ids.map(|(input, id)| (input, record::operand(window, id))).filter(|&(_, slot)| slot != 0) {
+    for (input, slot) in ids.map(|(input, id)| (input, record::operand(current_run, id))).filter(|&(_, slot)| slot != 0)
+    {
         match stretches.last_mut() {
             Some(last) if last.first_input + last.count as usize == input && last.first_slot + last.count == slot => {
                 last.count += 1
@@ -106,7 +106,7 @@ impl<V, F> Entry<V, F> {
 }
 
 impl<V: Value, F: FnMut(&[V], &mut [V]) -> Result<(), Failure>> Opaque for Entry<V, F> {
-    fn reverse(&self, Reversal { earlier, outputs, directions }: Reversal<'_>) -> Result<()> {
+    fn reverse(&self, OpaqueAdjoints { earlier, outputs, directions }: OpaqueAdjoints<'_>) -> Result<()> {
         let (earlier, outputs): (&mut [V], &[V]) = (cast_slice_mut(earlier), cast_slice(outputs));
         for direction in 0..directions {
             let seeds: Vec<V> = outputs.chunks(directions).take(self.outputs).map(|all| all[direction]).collect();
@@ -119,8 +119,8 @@ impl<V: Value, F: FnMut(&[V], &mut [V]) -> Result<(), Failure>> Opaque for Entry
         Ok(())
     }
 
-    fn reverse_watching(&self, reversal: Reversal<'_>, stride: usize) -> Result<Option<Finding>> {
-        self.reverse(Reversal { earlier: &mut *reversal.earlier, ..reversal })?;
-        Ok(self.active_inputs().find_map(|(_, slot)| Finding::among(&reversal.earlier[slot * stride..][..stride])))
+    fn reverse_checked(&self, reversal: OpaqueAdjoints<'_>, stride: usize) -> Result<Option<NonFinite>> {
+        self.reverse(OpaqueAdjoints { earlier: &mut *reversal.earlier, ..reversal })?;
+        Ok(self.active_inputs().find_map(|(_, slot)| NonFinite::among(&reversal.earlier[slot * stride..][..stride])))
     }
 }

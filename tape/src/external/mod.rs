@@ -38,8 +38,9 @@ mod entry;
 use std::any::type_name;
 
 use self::call::{call, call_generic};
-pub use crate::error::Failure;
-use crate::{Result, Scalar, Value};
+pub use crate::engine::Failure;
+use crate::engine::Result;
+use crate::scalar::{Scalar, Value};
 
 /// A function on `f64` that brings its own first derivatives.
 ///

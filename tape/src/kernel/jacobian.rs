@@ -6,10 +6,9 @@ use multiversion::multiversion;
 
 use super::Kernel;
 use super::lanes::{GROUP, Lanes, UNITS};
-use super::numbers::{Sealed, build, convert, visit};
 use crate::engine::{CONSTANT, Id, cursor, record};
-use crate::scalar::{Parts, Private, words};
-use crate::{Dual, Scalar};
+use crate::scalar::numbers::{Sealed, build, convert, visit};
+use crate::scalar::{Dual, Parts, Private, Scalar, words};
 
 /// The inputs that one pass of the general way differentiates by.
 const PASS: usize = 8;

@@ -2,10 +2,9 @@
 
 use std::ops::Neg;
 
-use super::operator;
+use crate::scalar::operator;
 use crate::scalar::rules::{self, with_binary_functions, with_step_functions, with_unary_functions};
-use crate::scalar::{Private, sealed};
-use crate::{Arithmetic, Elementary};
+use crate::scalar::{Arithmetic, Elementary, Private, sealed};
 
 /// The lanes that are worked on, or skipped, together.
 pub const GROUP: usize = 4;

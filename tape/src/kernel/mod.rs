@@ -2,15 +2,9 @@
 
 mod jacobian;
 mod lanes;
-pub(crate) mod numbers;
-mod operators;
-
-pub use numbers::Numbers;
-pub(crate) use operators::operator;
-
-use crate::loops::{self, Arguments, Targets};
-use crate::scalar::Private;
-use crate::{Arithmetic, Result, Scalar};
+use crate::engine::Result;
+use crate::loops::{self, Arguments, LoopBody, Targets};
+use crate::scalar::{Arithmetic, Numbers, Private, Scalar};
 
 /// A branch-free function of a fixed size, such as a flux, which the tape records as a whole.
 ///
@@ -98,5 +92,15 @@ pub trait Kernel {
         Self: Sync,
     {
         loops::run_in_parallel(self, arguments, targets)
+    }
+}
+
+impl<K: Kernel + ?Sized> LoopBody for K {
+    type Input<A: Arithmetic> = K::Input<A>;
+    type Output<A: Arithmetic> = K::Output<A>;
+
+    #[inline(always)]
+    fn compute<A: Arithmetic>(&self, input: K::Input<A>) -> K::Output<A> {
+        self.evaluate(input)
     }
 }

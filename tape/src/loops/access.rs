@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::place::{Index, Place, Rows};
 use super::variable::{Values, Variable};
-use crate::kernel::numbers::for_tuples;
-use crate::scalar::Private;
-use crate::{Error, ErrorKind, Result, Scalar};
+use crate::engine::{Error, ErrorKind, Result};
+use crate::scalar::numbers::for_tuples;
+use crate::scalar::{Private, Scalar};
 
 /// What a loop reads: a [`Read`], or a tuple of up to six `Arguments`, in the order of the kernel's input.
 pub trait Arguments<T: Scalar>: Fetch<T> {}

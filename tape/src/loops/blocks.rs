@@ -10,7 +10,7 @@ use super::access::Layout;
 use super::place::Rows;
 use super::program::machine::{self, Lanes};
 use super::program::{LANES, Program};
-use crate::Value;
+use crate::scalar::Value;
 
 /// The blocks of one task of a parallel sweep, and the tasks whose results wait to be scattered.
 const TASK: usize = 1 << 4;

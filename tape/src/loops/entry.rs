@@ -5,17 +5,16 @@ use std::sync::atomic::Ordering;
 
 use super::access::{Argument, Layout, Target};
 use super::blocks::{Blocks, Port, Sweep};
-use super::buffer::Buffer;
 use super::place::Rows;
 use super::program::{Program, Source, Trace};
 use super::transfer::add;
 use super::variable::{Adjoints, Holder, Operand, Values, Variable};
+use crate::engine::buffer::Buffer;
+use crate::engine::finite_check::NonFinite;
 use crate::engine::ids::Run;
-use crate::engine::opaque::{Handle, Opaque, Reversal};
-use crate::engine::record;
-use crate::engine::watch::Finding;
-use crate::scalar::words;
-use crate::{Result, Value};
+use crate::engine::opaque::{Handle, Opaque, OpaqueAdjoints};
+use crate::engine::{Result, record};
+use crate::scalar::{Value, words};
 
 /// A field that the loop has changed.
 struct Output {
@@ -159,7 +158,7 @@ impl Entry {
     }
 
     /// Adds the kernel's share to the operands' adjoints.
-    fn reverse_kernel(&self, seeds: &[Adjoints], reversal: &mut Reversal<'_>) -> Result<()> {
+    fn reverse_kernel(&self, seeds: &[Adjoints], reversal: &mut OpaqueAdjoints<'_>) -> Result<()> {
         let adjoints = self.operands.iter().map(|operand| operand.take_or_zeros(reversal, self.value_words));
         let mut adjoints = adjoints.collect::<Result<Vec<_>>>()?;
         let directions = reversal.directions;
@@ -180,7 +179,7 @@ impl Entry {
     }
 
     /// Hands the adjoints of a changed field to the field as it was before.
-    fn pass_on(&self, output: &Output, mut seed: Adjoints, reversal: &mut Reversal<'_>) {
+    fn pass_on(&self, output: &Output, mut seed: Adjoints, reversal: &mut OpaqueAdjoints<'_>) {
         let Some(before) = &output.before else { return };
         if output.overwrites {
             let row = output.layout.width * self.value_words;
@@ -196,7 +195,7 @@ impl Entry {
 }
 
 impl Opaque for Entry {
-    fn reverse(&self, mut reversal: Reversal<'_>) -> Result<()> {
+    fn reverse(&self, mut reversal: OpaqueAdjoints<'_>) -> Result<()> {
         let marks = reversal.outputs.chunks(reversal.directions * self.value_words);
         let seeds: Vec<_> = self.outputs.iter().zip(marks).map(|(output, marks)| output.after.take(marks)).collect();
         if seeds.iter().all(Option::is_none) {
@@ -212,8 +211,8 @@ impl Opaque for Entry {
         Ok(())
     }
 
-    fn reverse_watching(&self, reversal: Reversal<'_>, _: usize) -> Result<Option<Finding>> {
-        self.reverse(Reversal { earlier: &mut *reversal.earlier, ..reversal })?;
+    fn reverse_checked(&self, reversal: OpaqueAdjoints<'_>, _: usize) -> Result<Option<NonFinite>> {
+        self.reverse(OpaqueAdjoints { earlier: &mut *reversal.earlier, ..reversal })?;
         Ok(self.operands.iter().find_map(|operand| operand.watch(&reversal, self.value_words)))
     }
 }

@@ -8,14 +8,13 @@ use std::sync::Arc;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::access::{Argument, Layout, Read, Update};
-use super::buffer::Buffer;
 use super::place::Place;
 use super::transfer;
 use super::variable::{Holder, Values, Variable};
-use crate::engine::CONSTANT;
-use crate::gradient::check_direction;
-use crate::scalar::{Private, words};
-use crate::{Error, ErrorKind, Real, Result, Scalar, Tape, Value};
+use crate::engine::buffer::Buffer;
+use crate::engine::{CONSTANT, Error, ErrorKind, Result};
+use crate::scalar::{Private, Real, Scalar, Value, words};
+use crate::tape::{Tape, check_direction};
 
 /// Rows of `W` scalars that [loops](super) read and change, such as the state at each point of a mesh.
 ///

@@ -2,12 +2,13 @@
 
 use rayon::prelude::*;
 
+use super::LoopBody;
 use super::access::{Arguments, Targets, count_items};
 use super::entry::Plan;
 use super::{probe, program};
-use crate::kernel::numbers::{self, Sealed};
-use crate::scalar::Private;
-use crate::{Kernel, Result, Scalar};
+use crate::engine::Result;
+use crate::scalar::numbers::{self, Sealed};
+use crate::scalar::{Private, Scalar};
 
 /// The items of one task of a parallel loop, and the tasks whose results wait to be stored.
 const TASK: usize = 1 << 9;
@@ -15,7 +16,7 @@ const TASKS: usize = 1 << 6;
 
 pub fn run<K, T, I, O>(kernel: &K, arguments: I, targets: O) -> Result<()>
 where
-    K: Kernel + ?Sized,
+    K: LoopBody + ?Sized,
     T: Scalar,
     I: Arguments<T, Item = K::Input<T::Untaped>>,
     O: Targets<T, Item = K::Output<T::Untaped>>,
@@ -34,20 +35,20 @@ where
 #[inline(never)]
 fn plain_loop<K, T, I, O>(kernel: &K, arguments: &I, targets: &mut O, items: usize)
 where
-    K: Kernel + ?Sized,
+    K: LoopBody + ?Sized,
     T: Scalar,
     I: Arguments<T, Item = K::Input<T::Untaped>>,
     O: Targets<T, Item = K::Output<T::Untaped>>,
 {
     for item in 0..items {
-        targets.store(item, kernel.evaluate(arguments.fetch(item, Private)), Private);
+        targets.store(item, kernel.compute(arguments.fetch(item, Private)), Private);
     }
 }
 
 /// The threads compute the items' results, and this one stores them in order.
 pub fn run_in_parallel<K, T, I, O>(kernel: &K, arguments: I, targets: O) -> Result<()>
 where
-    K: Kernel + Sync + ?Sized,
+    K: LoopBody + Sync + ?Sized,
     T: Scalar,
     I: Arguments<T, Item = K::Input<T::Untaped>>,
     O: Targets<T, Item = K::Output<T::Untaped>>,
@@ -66,7 +67,7 @@ where
                     let output = if T::mode(Private).is_taped && logged > 0 {
                         probe::evaluate(kernel, input, &mut log[i * logged..][..logged])
                     } else {
-                        kernel.evaluate(input)
+                        kernel.compute(input)
                     };
                     numbers::visit(&output, |k, number| result[k] = number);
                 }
@@ -79,7 +80,7 @@ where
 }
 
 /// Calls `compute` with the targets, the number of items and the log that it must fill, which is mostly empty.
-fn around<K: Kernel + ?Sized, T: Scalar, O: Targets<T>>(
+fn around<K: LoopBody + ?Sized, T: Scalar, O: Targets<T>>(
     kernel: &K,
     arguments: &impl Arguments<T>,
     mut targets: O,

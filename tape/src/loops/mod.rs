@@ -35,7 +35,7 @@
 
 mod access;
 mod blocks;
-mod buffer;
+
 mod entry;
 mod field;
 mod forward;
@@ -47,8 +47,18 @@ mod transfer;
 mod variable;
 
 pub use access::{Arguments, Read, Targets, Update};
-pub(crate) use buffer::release_spares;
+
 pub use field::Field;
 pub(crate) use forward::{run, run_in_parallel};
 pub use map::Map;
 pub use place::Place;
+
+use crate::scalar::{Arithmetic, Numbers};
+
+/// What a loop runs for each item. Every [`Kernel`](crate::Kernel) is one, which keeps this layer below that one.
+pub(crate) trait LoopBody {
+    type Input<A: Arithmetic>: Numbers<A>;
+    type Output<A: Arithmetic>: Numbers<A>;
+
+    fn compute<A: Arithmetic>(&self, input: Self::Input<A>) -> Self::Output<A>;
+}

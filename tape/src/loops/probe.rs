@@ -7,10 +7,9 @@ use std::array::from_fn;
 use std::cell::RefCell;
 use std::ops::Neg;
 
-use crate::kernel::{numbers, operator};
+use super::LoopBody;
 use crate::scalar::rules::{with_binary_functions, with_step_functions, with_unary_functions};
-use crate::scalar::{Private, sealed};
-use crate::{Arithmetic, Elementary, Kernel, Value};
+use crate::scalar::{Arithmetic, Elementary, Private, Value, numbers, operator, sealed};
 
 thread_local! {
     /// Each evaluation takes its own words off the end, so a user's function may run loops itself.
@@ -18,9 +17,9 @@ thread_local! {
 }
 
 /// Evaluates `kernel`, and fills `log`.
-pub fn evaluate<K: Kernel + ?Sized, V: Value>(kernel: &K, input: K::Input<V>, log: &mut [f64]) -> K::Output<V> {
+pub fn evaluate<K: LoopBody + ?Sized, V: Value>(kernel: &K, input: K::Input<V>, log: &mut [f64]) -> K::Output<V> {
     let start = LOG.with_borrow(Vec::len);
-    let output = kernel.evaluate::<Probe<V>>(numbers::convert(&input, Probe));
+    let output = kernel.compute::<Probe<V>>(numbers::convert(&input, Probe));
     LOG.with_borrow_mut(|words| {
         assert!(words.len() == start + log.len(), "a kernel must do the same each time it is called");
         log.copy_from_slice(&words[start..]);

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use super::variable::{Holder, Operand, Variable};
 use crate::engine::ids::Run;
-use crate::engine::opaque::{Handle, Opaque, Reversal};
-use crate::engine::{Id, Slot, cursor, record};
-use crate::scalar::words;
-use crate::{Result, Value};
+use crate::engine::opaque::{Handle, Opaque, OpaqueAdjoints};
+use crate::engine::{Id, Result, Slot, cursor, record};
+use crate::scalar::{Value, words};
 
 /// Numbers of a field, from the one at `first` on, that came from consecutive slots.
 struct Span {
@@ -24,10 +23,10 @@ struct Packing {
 
 /// Records that a field was made of the numbers `ids`. None if all count as constants.
 pub fn pack<V: Value>(ids: impl ExactSizeIterator<Item = Id>) -> Option<Variable> {
-    let (window, count) = (cursor::with(|cursor| cursor.window()), ids.len());
+    let (current_run, count) = (cursor::with(|cursor| cursor.current_run()), ids.len());
     let mut spans: Vec<Span> = Vec::new();
     for (first, id) in ids.enumerate() {
-        match (record::operand(window, id), spans.last_mut()) {
+        match (record::operand(current_run, id), spans.last_mut()) {
             (0, _) => {}
             (slot, Some(last)) if slot == last.slot + last.len && first == last.first + last.len as usize => {
                 last.len += 1;
@@ -45,7 +44,7 @@ pub fn pack<V: Value>(ids: impl ExactSizeIterator<Item = Id>) -> Option<Variable
 }
 
 impl Opaque for Packing {
-    fn reverse(&self, reversal: Reversal<'_>) -> Result<()> {
+    fn reverse(&self, reversal: OpaqueAdjoints<'_>) -> Result<()> {
         let Some(adjoints) = self.field.take(reversal.outputs) else { return Ok(()) };
         let (words, stride) = (self.value_words, self.value_words * reversal.directions);
         for (direction, field) in adjoints.buffer.chunks_exact(self.field.words).enumerate() {
@@ -77,7 +76,7 @@ pub fn unpack<V: Value>(field: &Variable) -> Option<Run> {
 }
 
 impl Opaque for Unpacking {
-    fn reverse(&self, mut reversal: Reversal<'_>) -> Result<()> {
+    fn reverse(&self, mut reversal: OpaqueAdjoints<'_>) -> Result<()> {
         let (words, stride) = (self.value_words, self.value_words * reversal.directions);
         let mut adjoints = self.field.take_or_zeros(&reversal, words)?;
         let fields = adjoints.buffer.chunks_exact_mut(reversal.outputs.len() / reversal.directions);

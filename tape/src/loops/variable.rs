@@ -7,13 +7,12 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::buffer::Buffer;
+use crate::engine::buffer::Buffer;
+use crate::engine::finite_check::NonFinite;
 use crate::engine::memory::{Meter, Metered};
-use crate::engine::opaque::Reversal;
+use crate::engine::opaque::OpaqueAdjoints;
 use crate::engine::recording::{Recording, TapeId};
-use crate::engine::watch::Finding;
-use crate::engine::{CONSTANT, Id, Slot, stack};
-use crate::{Error, ErrorKind, Result};
+use crate::engine::{CONSTANT, Error, ErrorKind, Id, Result, Slot, stack};
 
 /// The numbers of a field, shared by its clones and by the loops that need them in the sweep.
 pub struct Values {
@@ -118,26 +117,26 @@ pub struct Operand {
 
 impl Operand {
     /// Takes the adjoints away, to add to them and [`put`](Self::put) them back. None means all zero.
-    pub fn take(&self, reversal: &Reversal<'_>, value_words: usize) -> Option<Adjoints> {
+    pub fn take(&self, reversal: &OpaqueAdjoints<'_>, value_words: usize) -> Option<Adjoints> {
         self.holder.take(&reversal.earlier[self.mark(reversal, value_words)..])
     }
 
-    pub fn take_or_zeros(&self, reversal: &Reversal<'_>, value_words: usize) -> Result<Adjoints> {
+    pub fn take_or_zeros(&self, reversal: &OpaqueAdjoints<'_>, value_words: usize) -> Result<Adjoints> {
         self.take(reversal, value_words).map_or_else(|| self.holder.zeros(reversal.directions), Ok)
     }
 
-    pub fn put(&self, adjoints: Adjoints, reversal: &mut Reversal<'_>, value_words: usize) {
+    pub fn put(&self, adjoints: Adjoints, reversal: &mut OpaqueAdjoints<'_>, value_words: usize) {
         reversal.earlier[self.mark(reversal, value_words)] = 1.0;
         *self.holder.lock() = Some(adjoints);
     }
 
     /// The first adjoint that is not finite.
-    pub fn watch(&self, reversal: &Reversal<'_>, value_words: usize) -> Option<Finding> {
+    pub fn watch(&self, reversal: &OpaqueAdjoints<'_>, value_words: usize) -> Option<NonFinite> {
         let is_valid = reversal.earlier[self.mark(reversal, value_words)] != 0.0;
-        Finding::among(&self.holder.lock().as_ref().filter(|_| is_valid)?.buffer)
+        NonFinite::among(&self.holder.lock().as_ref().filter(|_| is_valid)?.buffer)
     }
 
-    fn mark(&self, reversal: &Reversal<'_>, value_words: usize) -> usize {
+    fn mark(&self, reversal: &OpaqueAdjoints<'_>, value_words: usize) -> usize {
         self.slot as usize * reversal.directions * value_words
     }
 }

@@ -8,9 +8,9 @@ use crate::engine::detached::Detached;
 use crate::engine::ids::{Run, find};
 use crate::engine::recording::{Recording, Settings};
 use crate::engine::regions::Label;
-use crate::engine::{Id, Slot, stack};
-use crate::scalar::Private;
-use crate::{Region, Result, Scalar, Shape, Tape, Value};
+use crate::engine::{Id, Result, Slot, stack};
+use crate::scalar::{Private, Scalar, Shape, Value};
+use crate::tape::{Region, Tape};
 
 /// The indices of a chunk's items. If the tape wants to know, each is announced as it is handed out.
 pub struct Items<'a> {
@@ -52,7 +52,7 @@ pub struct Caller {
 pub struct Chunk {
     pub entries: Detached,
     /// The caller's variables that it used.
-    pub imports: Vec<(Id, Slot)>,
+    pub captures: Vec<(Id, Slot)>,
     /// The slots of those scalars of its results that it made.
     pub outputs: Vec<Slot>,
     pub bytes: usize,
@@ -104,17 +104,17 @@ impl Caller {
             self.adopt(recording);
             Detached::prepare(recording)
         });
-        let results = work(Items::new(range, self.settings.is_watching.then_some(&region)));
+        let results = work(Items::new(range, self.settings.checks_finite.then_some(&region)));
         let own: Vec<Run> = tape.with(|recording| recording.ids.runs().collect());
-        let mut outputs = Vec::with_capacity(crate::shape::count(&results));
+        let mut outputs = Vec::with_capacity(crate::scalar::shape::count(&results));
         Vec::<S>::for_each_scalar(&results, &mut |y| outputs.extend(find(&own, y.split(Private).1)));
         let chunk = tape.with(|recording| {
             recording.check_poison()?;
-            let (imports, stale_uses) = (recording.imports.clone(), recording.status.stale_uses);
-            let lists = size_of::<Chunk>() + size_of_val(&*outputs) + imports.len() * size_of::<[Slot; 2]>();
+            let (captures, stale_uses) = (recording.captures.clone(), recording.status.stale_uses);
+            let lists = size_of::<Chunk>() + size_of_val(&*outputs) + captures.len() * size_of::<[Slot; 2]>();
             let bytes = recording.extent().held + recording.marks.bytes() + lists;
             self.bytes.fetch_add(bytes, Ordering::Relaxed);
-            Ok(Chunk { entries: Detached::new(recording, own_stream)?, imports, outputs, bytes, stale_uses })
+            Ok(Chunk { entries: Detached::new(recording, own_stream)?, captures, outputs, bytes, stale_uses })
         });
         (Results { results, own }, chunk)
     }

@@ -8,13 +8,12 @@ use rayon::prelude::*;
 use super::chunk::Chunk;
 use crate::engine::adjoints::Adjoints;
 use crate::engine::detached::Detached;
-use crate::engine::opaque::{Handle, Opaque, Reversal};
+use crate::engine::finite_check::NonFinite;
+use crate::engine::opaque::{Handle, Opaque, OpaqueAdjoints};
 use crate::engine::reverse::Halt;
-use crate::engine::watch::Finding;
-use crate::engine::{Slot, cursor, record, stack};
-use crate::scalar::words;
-use crate::variables::Variables;
-use crate::{Result, Value};
+use crate::engine::{Result, Slot, cursor, record, stack};
+use crate::scalar::{Value, words};
+use crate::tape::Variables;
 
 /// Puts the chunks on the innermost tape, and gives the variables for their outputs.
 ///
@@ -27,10 +26,10 @@ pub fn append<V: Value>(chunks: Vec<Result<Chunk>>) -> Variables {
     if stack::with_innermost(|caller| caller.absorb(stale_uses, outcome.clone())).is_none() {
         outcome.unwrap_or_else(|error| panic!("{error}"));
     }
-    let window = cursor::with(|cursor| cursor.window());
+    let current_run = cursor::with(|cursor| cursor.current_run());
     let (mut outputs, mut bytes, mut parts) = (0, 0, Vec::new());
     for chunk in chunks.into_iter().flatten().filter(|chunk| !chunk.outputs.is_empty()) {
-        let inputs = chunk.imports.iter().map(|&(id, slot)| (record::operand(window, id), slot)).collect();
+        let inputs = chunk.captures.iter().map(|&(id, slot)| (record::operand(current_run, id), slot)).collect();
         let share = outputs..outputs + chunk.outputs.len();
         (outputs, bytes) = (share.end, bytes + chunk.bytes);
         parts.push(Part { entries: chunk.entries, inputs, outputs: chunk.outputs, share });
@@ -64,8 +63,8 @@ impl Entry {
     fn sweep_part(
         &self,
         part: &Part,
-        reversal: &Reversal<'_>,
-        is_watching: bool,
+        reversal: &OpaqueAdjoints<'_>,
+        checks_finite: bool,
         scratch: &mut Adjoints,
     ) -> Result<Vec<f64>, Halt> {
         let stride = reversal.directions * self.value_words;
@@ -73,7 +72,7 @@ impl Entry {
         let adjoints = scratch.first(part.entries.slots() * stride)?;
         let seeds = reversal.outputs[part.share.start * stride..part.share.end * stride].chunks(stride);
         part.outputs.iter().zip(seeds).for_each(|(&slot, seed)| add(adjoints, slot, seed));
-        part.entries.sweep(adjoints, reversal.directions, is_watching)?;
+        part.entries.sweep(adjoints, reversal.directions, checks_finite)?;
         let mut of_inputs = Vec::with_capacity(part.inputs.len() * stride);
         for &(_, slot) in &part.inputs {
             of_inputs.extend(adjoints[slot as usize * stride..][..stride].iter().copied());
@@ -81,8 +80,8 @@ impl Entry {
         Ok(of_inputs)
     }
 
-    fn sweep(&self, reversal: Reversal<'_>, is_watching: bool) -> Result<Option<Finding>> {
-        let sweep = |scratch: &mut Adjoints, part| self.sweep_part(part, &reversal, is_watching, scratch);
+    fn sweep(&self, reversal: OpaqueAdjoints<'_>, checks_finite: bool) -> Result<Option<NonFinite>> {
+        let sweep = |scratch: &mut Adjoints, part| self.sweep_part(part, &reversal, checks_finite, scratch);
         let swept: Vec<_> = self.parts.par_iter().map_init(Adjoints::default, sweep).collect();
         let stride = reversal.directions * self.value_words;
         for (part, adjoints) in self.parts.iter().zip(swept).rev() {
@@ -100,11 +99,11 @@ impl Entry {
 }
 
 impl Opaque for Entry {
-    fn reverse(&self, reversal: Reversal<'_>) -> Result<()> {
+    fn reverse(&self, reversal: OpaqueAdjoints<'_>) -> Result<()> {
         self.sweep(reversal, false).map(drop)
     }
 
-    fn reverse_watching(&self, reversal: Reversal<'_>, _: usize) -> Result<Option<Finding>> {
+    fn reverse_checked(&self, reversal: OpaqueAdjoints<'_>, _: usize) -> Result<Option<NonFinite>> {
         self.sweep(reversal, true)
     }
 }

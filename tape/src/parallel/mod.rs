@@ -23,8 +23,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use self::chunk::{Caller, Items, Results};
-use crate::scalar::Private;
-use crate::{Scalar, Shape};
+use crate::scalar::{Private, Scalar, Shape};
 
 /// So many chunks keep many threads busy.
 const CHUNKS: usize = 128;

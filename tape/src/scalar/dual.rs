@@ -7,7 +7,8 @@ use std::array::from_fn;
 use bytemuck::{Pod, Zeroable};
 
 use super::chain::Chain;
-use super::{Private, Value, sealed};
+use super::{Private, Value};
+use crate::engine::partial::Partial;
 
 /// A number with `N` tangents: its derivatives in `N` directions, carried forward through every operation.
 ///
@@ -112,7 +113,7 @@ impl<V: Value, const N: usize> Chain<V> for Dual<V, N> {
 
 impl<V: Value, const N: usize> Value for Dual<V, N> {}
 
-impl<V: Value, const N: usize> sealed::Value for Dual<V, N> {
+impl<V: Value, const N: usize> Partial for Dual<V, N> {
     #[inline(always)]
     fn chain_product(self, other: Self, _: Private) -> Self {
         self.binary(other, self.primal.chain_product(other.primal, Private), [other.primal, self.primal])

@@ -1,14 +1,22 @@
 //! The number types, and the bounds that code generic over them uses.
+//!
+//! Every [`Scalar`] is also a [`Shape`], [`Data`] and a [`Structure`], and those traits speak of scalars in turn. So they
+//! are all defined here. Their implementations for containers are one layer up, in `containers/`.
 
 mod arithmetic;
 mod chain;
+pub(crate) mod data;
 mod dual;
 mod elementary;
 mod float;
+pub(crate) mod numbers;
+mod operator_macro;
 mod operators;
 mod parts;
 mod real;
 pub(crate) mod rules;
+pub(crate) mod shape;
+pub(crate) mod structure;
 
 use std::fmt::{Debug, Display, LowerExp, UpperExp};
 use std::iter::{Product, Sum};
@@ -23,29 +31,20 @@ pub use elementary::Elementary;
 pub(crate) use parts::Parts;
 pub use real::Real;
 
-use crate::{Data, Number, Shape};
-pub(crate) use sealed::Private;
+pub use data::{Data, DataMut, Element, Number};
+pub use numbers::Numbers;
+pub(crate) use operator_macro::operator;
+pub use shape::Shape;
+pub use structure::Structure;
+
+use crate::engine::partial::Partial;
+pub(crate) use crate::engine::partial::{Private, words};
 
 pub(crate) mod sealed {
-    use super::Elementary;
-
-    /// An argument that users cannot name, which keeps them from calling a private supertrait's methods.
-    #[derive(Clone, Copy)]
-    pub struct Private;
+    use super::{Elementary, Private};
 
     pub trait Scalar: Sized {
         fn apply_elementary<const N: usize>(function: &impl Elementary<N>, x: [Self; N], _: Private) -> Self;
-    }
-
-    pub trait Value: Copy {
-        /// The product in the chain rule, where zero times anything is zero.
-        fn chain_product(self, other: Self, _: Private) -> Self;
-
-        /// The chain products with several others.
-        #[inline(always)]
-        fn chain_products<const N: usize>(self, others: [Self; N], _: Private) -> [Self; N] {
-            std::array::from_fn(|k| others[k].chain_product(self, Private))
-        }
     }
 
     pub trait Arithmetic {}
@@ -104,12 +103,7 @@ pub trait Scalar:
 }
 
 /// A scalar that needs no tape: `f64` or a [`Dual`]. It is what a [`Real`] or a [`Dual`] computes with.
-pub trait Value: sealed::Value + Scalar + Shape<With<Real<Self>> = Real<Self>> + Pod {}
-
-/// The number of `f64` words in a `V`. The first is the plain value.
-pub(crate) const fn words<V: Value>() -> usize {
-    size_of::<V>() / size_of::<f64>()
-}
+pub trait Value: Partial + Scalar + Shape<With<Real<Self>> = Real<Self>> + Pod {}
 
 impl Scalar for f64 {
     #[inline]
@@ -131,34 +125,3 @@ impl sealed::Scalar for f64 {
 }
 
 impl Value for f64 {}
-
-impl sealed::Value for f64 {
-    #[inline(always)]
-    fn chain_product(self, other: Self, _: Private) -> Self {
-        let product = self * other;
-        if product.is_nan() {
-            std::hint::cold_path();
-            if self == 0.0 || other == 0.0 {
-                return 0.0;
-            }
-        }
-        product
-    }
-
-    /// One comparison looks for a NaN in both.
-    #[inline(always)]
-    fn chain_products<const N: usize>(self, others: [Self; N], _: Private) -> [Self; N] {
-        let (mut products, mut has_nan) = (others, false);
-        for product in &mut products {
-            *product *= self;
-            has_nan |= product.is_nan();
-        }
-        if has_nan {
-            std::hint::cold_path();
-            for (product, other) in products.iter_mut().zip(others) {
-                *product = if self == 0.0 || other == 0.0 { 0.0 } else { *product };
-            }
-        }
-        products
-    }
-}

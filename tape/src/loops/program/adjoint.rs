@@ -5,7 +5,7 @@ use std::ops::Neg;
 use super::graph::{Binary, Graph, Name, Node, Operation, Source, Unary};
 use super::schedule::Program;
 use super::traced::{Mask, Trace, Traced, extend, with_graph};
-use crate::Arithmetic;
+use crate::scalar::Arithmetic;
 use crate::scalar::rules::{self, with_binary_functions, with_unary_functions};
 
 impl Trace {

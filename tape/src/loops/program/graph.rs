@@ -4,8 +4,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use crate::scalar::rules::{self, with_binary_functions, with_step_functions, with_unary_functions};
-use crate::scalar::{Private, words};
-use crate::{Arithmetic, Value};
+use crate::scalar::{Arithmetic, Private, Value, words};
 
 /// A node's place in its graph. Operands come before their results.
 pub type Name = u32;

@@ -3,7 +3,7 @@
 use super::LANES;
 use super::graph::{Operation, Unary};
 use super::schedule::{Instruction, Program};
-use crate::{Scalar, Value};
+use crate::scalar::{Scalar, Value};
 
 /// One number of each item of a block.
 #[derive(Clone, Copy)]

@@ -5,10 +5,9 @@ use std::cell::RefCell;
 use std::ops::{BitAnd, BitOr, Neg, Not};
 
 use super::graph::{Binary, Graph, Name, Node, Operation, Source, Step, Unary};
-use crate::kernel::{numbers, operator};
+use crate::loops::LoopBody;
 use crate::scalar::rules::{with_binary_functions, with_step_functions, with_unary_functions};
-use crate::scalar::{Private, sealed};
-use crate::{Arithmetic, Elementary, Kernel};
+use crate::scalar::{Arithmetic, Elementary, Private, numbers, operator, sealed};
 
 thread_local! {
     static GRAPH: RefCell<Graph> = RefCell::default();
@@ -32,10 +31,10 @@ pub struct Trace {
     pub(super) outputs: Vec<Traced>,
 }
 
-pub fn trace<K: Kernel + ?Sized>(kernel: &K) -> Trace {
+pub fn trace<K: LoopBody + ?Sized>(kernel: &K) -> Trace {
     let mut outputs = Vec::new();
     let (graph, ()) = extend(Graph::default(), || {
-        let output = kernel.evaluate(numbers::build(|position| Traced::load(Source::Input(position))));
+        let output = kernel.compute(numbers::build(|position| Traced::load(Source::Input(position))));
         numbers::visit(&output, |_, number| outputs.push(number));
     });
     Trace { graph, outputs }

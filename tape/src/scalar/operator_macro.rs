@@ -6,8 +6,8 @@ macro_rules! operator {
         [$($generics:tt)*] $number:ty, $trait:ident $method:ident $assigning:ident $assign:ident,
         |$a:ident, $b:ident| $body:expr, $against_constant:expr
     ) => {
-        $crate::kernel::operator!(@one [$($generics)*] $number, $number, $trait $method $assigning $assign, |$a, $b| $body);
-        $crate::kernel::operator!(@one [$($generics)*] $number, f64, $trait $method $assigning $assign, |$a, $b| $against_constant);
+        $crate::scalar::operator!(@one [$($generics)*] $number, $number, $trait $method $assigning $assign, |$a, $b| $body);
+        $crate::scalar::operator!(@one [$($generics)*] $number, f64, $trait $method $assigning $assign, |$a, $b| $against_constant);
     };
     (
         @one [$($generics:tt)*] $number:ty, $right:ty, $trait:ident $method:ident $assigning:ident $assign:ident,

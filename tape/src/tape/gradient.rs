@@ -4,15 +4,15 @@ use rustc_hash::FxHashMap;
 
 use crate::engine::ids::{Run, find};
 use crate::engine::stack::Stack;
-use crate::engine::{CONSTANT, Id, Slot};
-use crate::{Error, ErrorKind, Real, Result, Shape, Value};
+use crate::engine::{CONSTANT, Error, ErrorKind, Id, Result, Slot};
+use crate::scalar::{Real, Shape, Value};
 
 /// The derivatives with respect to a recording's inputs. It stays valid after the tape has changed or ended.
 #[derive(Clone, Debug)]
 pub struct Gradient<V: Value = f64> {
-    /// Here and in `imports`, a slot is a row of `adjoints`.
+    /// Here and in `captures`, a slot is a row of `adjoints`.
     inputs: Vec<Run>,
-    imports: FxHashMap<Id, Slot>,
+    captures: FxHashMap<Id, Slot>,
     /// Variables of enclosing recordings are inputs even if they were never used.
     enclosing: Vec<Run>,
     adjoints: Vec<V>,
@@ -24,7 +24,7 @@ impl<V: Value> Gradient<V> {
         let enclosing = stack.enclosing(level);
         let recording = stack.at(level);
         let (all, directions) = (bytemuck::cast_slice::<f64, V>(recording.adjoints.used()), recording.directions);
-        let rows = recording.inputs.iter().map(|run| run.slots().len()).sum::<usize>() + recording.imports.len();
+        let rows = recording.inputs.iter().map(|run| run.slots().len()).sum::<usize>() + recording.captures.len();
         let mut adjoints = Vec::with_capacity(rows * directions);
         let mut keep = |first: usize, count: usize| {
             let (row, wanted) = (adjoints.len() / directions, count * directions);
@@ -36,8 +36,8 @@ impl<V: Value> Gradient<V> {
         let inputs =
             recording.inputs.iter().map(|run| Run { first_slot: keep(run.slots().start, run.slots().len()), ..*run });
         let inputs = inputs.collect();
-        let imports = recording.imports.iter().map(|&(id, slot)| (id, keep(slot as usize, 1))).collect();
-        Self { inputs, imports, enclosing, adjoints, directions }
+        let captures = recording.captures.iter().map(|&(id, slot)| (id, keep(slot as usize, 1))).collect();
+        Self { inputs, captures, enclosing, adjoints, directions }
     }
 
     /// The number of directions that were swept at once.
@@ -62,7 +62,7 @@ impl<V: Value> Gradient<V> {
         check_direction(direction, self.directions)?;
         let (mut index, mut stranger) = (0, None);
         let derivatives = S::map_scalars(inputs, &mut |x| {
-            let row = find(&self.inputs, x.id).or_else(|| self.imports.get(&x.id).copied());
+            let row = find(&self.inputs, x.id).or_else(|| self.captures.get(&x.id).copied());
             if row.is_none() && x.id != CONSTANT && find(&self.enclosing, x.id).is_none() {
                 stranger.get_or_insert((index, x.value()));
             }

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash};
 use std::marker::PhantomData;
 
-use super::Shape;
-use crate::Scalar;
+use crate::scalar::{Scalar, Shape};
 
 /// Holds items of one type, in an order that equal containers share.
 pub trait Container {

@@ -7,7 +7,8 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 
 use super::{Basic, DataMut, Signature};
-use crate::{__lone_data, Dual, Real, Structure, Value};
+use crate::__lone_data;
+use crate::scalar::{Dual, Real, Structure, Value};
 
 /// A value of fixed size that can be sent: a number, a `bool`, a scalar, an array or tuple of elements, or a struct
 /// with [`#[derive(Element)]`](derive@crate::Element).

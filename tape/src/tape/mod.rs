@@ -1,14 +1,28 @@
 //! A recording, and everything that is done with it.
 
+mod gradient;
+mod pause;
+mod preaccumulate;
+mod region;
+mod statistics;
+mod variables;
+
 use std::marker::PhantomData;
+
+pub use gradient::Gradient;
+pub(crate) use gradient::check_direction;
+pub use pause::{Paused, is_paused, pause};
+pub use preaccumulate::preaccumulate;
+pub use region::{Region, region};
+pub use statistics::{RegionStatistics, Statistics};
+pub(crate) use variables::Variables;
 
 use crate::engine::recording::{Recording, TapeId, ValueType};
 use crate::engine::stack::{self, Stack};
-use crate::engine::{Id, Slot, pool, reverse};
-use crate::gradient::check_direction;
-use crate::shape::{count, flatten, refill};
-use crate::variables::Variables;
-use crate::{Error, ErrorKind, Gradient, Position, Real, Result, Shape, Statistics, Value};
+use crate::engine::{Error, ErrorKind, Id, Position, Result, Slot, buffer, pool, reverse};
+
+use crate::scalar::shape::{count, flatten, refill};
+use crate::scalar::{Real, Shape, Value};
 
 /// A recording of the operations on [`Real`]s that this thread carries out, until it is dropped.
 ///
@@ -217,7 +231,7 @@ impl<V: Value> Tape<V> {
     ///
     /// Tapes that nest in this one start with its setting.
     pub fn set_finite_check(&self, check: bool) {
-        self.with(|recording| recording.settings.is_watching = check);
+        self.with(|recording| recording.settings.checks_finite = check);
     }
 
     /// Limits [`Statistics::bytes`]. A recording that would pass the limit stops, and is poisoned.
@@ -238,12 +252,12 @@ impl<V: Value> Drop for Tape<V> {
 }
 
 /// The slots of `ids`, for access to their adjoints in `direction`.
-fn slots(stack: &mut Stack, level: usize, direction: usize, ids: &[Id], import: bool) -> Result<Vec<Slot>> {
+fn slots(stack: &mut Stack, level: usize, direction: usize, ids: &[Id], capture: bool) -> Result<Vec<Slot>> {
     stack.at(level).check()?;
     check_direction(direction, stack.at(level).directions)?;
     let mut slots = Vec::with_capacity(ids.len());
     for &id in ids {
-        slots.push(stack.slot(level, id, import)?);
+        slots.push(stack.slot(level, id, capture)?);
     }
     stack.at(level).check_poison().map(|()| slots)
 }
@@ -251,6 +265,6 @@ fn slots(stack: &mut Stack, level: usize, direction: usize, ids: &[Id], import: 
 /// Frees the memory that is kept from this thread's finished recordings, and from parallel maps.
 pub fn release_memory() {
     stack::with(Stack::release_memory);
-    crate::loops::release_spares();
+    buffer::release_spares();
     pool::release_memory();
 }

@@ -5,23 +5,15 @@
 
 mod cursor;
 mod description;
-mod keyed;
 mod limits;
 mod outline;
-mod sequences;
-#[cfg(feature = "serde")]
-mod through_serde;
-mod wrappers;
-
 pub use cursor::Cursor;
 pub use description::Description;
 pub use limits::{Flaw, Walked};
 pub use outline::Outline;
-#[cfg(feature = "serde")]
-pub use through_serde::{SerdeField, ThroughSerde};
 
-use crate::Element;
-use crate::data::Reader;
+use crate::scalar::Element;
+use crate::scalar::data::Reader;
 
 /// Data whose size may vary, and which is sent by the calls that end in `_structure`.
 ///

@@ -2,11 +2,11 @@
 
 use std::mem::take;
 
+use super::Tape;
 use crate::engine::recording::Recording;
-use crate::engine::{CONSTANT, Id, Slot, record, stack};
-use crate::scalar::Private;
-use crate::shape::flatten;
-use crate::{Result, Scalar, Shape, Tape, Value};
+use crate::engine::{CONSTANT, Id, Result, Slot, record, stack};
+use crate::scalar::shape::flatten;
+use crate::scalar::{Private, Scalar, Shape, Value};
 
 /// So many outputs share one local sweep, and one block on the tape.
 const OUTPUTS_AT_ONCE: usize = 16;
@@ -46,9 +46,9 @@ pub fn preaccumulate<T: Scalar, S: Shape<Scalar = T, With<T> = S>>(body: impl Fn
 fn replace_by_jacobian<V: Value>(local: Tape<V>, ids: &mut [Id]) {
     let (outputs, inputs, stale_uses) = local.with(|recording| {
         // A seed of 1 may meet an infinite partial that the true adjoint, being zero, would not.
-        recording.settings.is_watching = false;
+        recording.settings.checks_finite = false;
         let outputs = ids.iter().enumerate().filter_map(|(index, &id)| Some((index, recording.ids.slot(id)?)));
-        let inputs = recording.imports.iter().map(|&(id, _)| id);
+        let inputs = recording.captures.iter().map(|&(id, _)| id);
         (outputs.collect::<Vec<_>>(), inputs.collect::<Vec<_>>(), take(&mut recording.status.stale_uses))
     });
     let mut jacobian = Vec::with_capacity(outputs.len() * inputs.len());
@@ -83,7 +83,7 @@ fn append_rows<V: Value>(local: &Tape<V>, outputs: &[(usize, Slot)], jacobian: &
         let adjoints: &[V] = bytemuck::cast_slice(recording.adjoints.used());
         for direction in 0..directions {
             jacobian
-                .extend(recording.imports.iter().map(|&(_, slot)| adjoints[slot as usize * directions + direction]));
+                .extend(recording.captures.iter().map(|&(_, slot)| adjoints[slot as usize * directions + direction]));
         }
     });
     Ok(())

@@ -2,15 +2,14 @@
 
 use std::ops::Range;
 
-use super::Slot;
 use super::entry::{Entry, Header, block_words};
 use super::regions::{Label, Marks};
-use super::stream::{Place, Stream};
-use crate::{Error, ErrorKind};
+use super::stream::{Boundary, Stream};
+use super::{Error, ErrorKind, Slot};
 
 /// An adjoint that is not finite.
 #[derive(Clone)]
-pub struct Finding {
+pub struct NonFinite {
     pub adjoint: f64,
     /// Whether it was there before the entry was swept.
     pub is_incoming: bool,
@@ -18,7 +17,7 @@ pub struct Finding {
     pub label: Label,
 }
 
-impl Finding {
+impl NonFinite {
     /// The first word of `adjoints` that is not finite.
     pub fn among(adjoints: &[f64]) -> Option<Self> {
         let adjoint = *adjoints.iter().find(|word| !word.is_finite())?;
@@ -46,15 +45,15 @@ impl Finding {
 }
 
 /// The entry that ends at a place.
-pub struct Step {
-    pub start: Place,
+pub struct DecodedEntry {
+    pub start: Boundary,
     pub outputs: Range<usize>,
     /// The slots of its operands, unless it is opaque.
     pub operands: Vec<Slot>,
 }
 
-impl Step {
-    pub fn before(stream: &Stream, mut end: Place, value_words: usize) -> Self {
+impl DecodedEntry {
+    pub fn before(stream: &Stream, mut end: Boundary, value_words: usize) -> Self {
         while end.offset == 0 {
             end.chunk -= 1;
             end.offset = stream.chunk(end.chunk).len() as u32;
@@ -73,19 +72,19 @@ impl Step {
                 (block_words(inputs, outputs as usize, value_words), outputs, slots[..inputs].to_vec())
             }
         };
-        let start = Place { offset: (data.len() - words) as u32, slot: end.slot - outputs, ..end };
+        let start = Boundary { offset: (data.len() - words) as u32, slot: end.slot - outputs, ..end };
         Self { start, outputs: start.slot as usize..end.slot as usize, operands }
     }
 
     /// Looks at the outputs' adjoints, with `stride` words a slot.
-    pub fn check_outputs(&self, adjoints: &[f64], stride: usize) -> Option<Finding> {
-        let finding = Finding::among(&adjoints[self.outputs.start * stride..self.outputs.end * stride])?;
-        Some(Finding { is_incoming: true, ..finding })
+    pub fn check_outputs(&self, adjoints: &[f64], stride: usize) -> Option<NonFinite> {
+        let finding = NonFinite::among(&adjoints[self.outputs.start * stride..self.outputs.end * stride])?;
+        Some(NonFinite { is_incoming: true, ..finding })
     }
 
     /// Looks at the operands' adjoints, with `stride` words a slot.
-    pub fn check_operands(&self, adjoints: &[f64], stride: usize) -> Option<Finding> {
+    pub fn check_operands(&self, adjoints: &[f64], stride: usize) -> Option<NonFinite> {
         let mut variables = self.operands.iter().filter(|&&slot| slot != 0);
-        variables.find_map(|&slot| Finding::among(&adjoints[slot as usize * stride..][..stride]))
+        variables.find_map(|&slot| NonFinite::among(&adjoints[slot as usize * stride..][..stride]))
     }
 }

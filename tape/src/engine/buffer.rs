@@ -5,8 +5,7 @@ use std::mem::take;
 use std::ops::{Deref, DerefMut};
 use std::thread::{self, ThreadId};
 
-use crate::Result;
-use crate::engine::memory;
+use super::{Result, memory};
 
 /// The allocator serves fewer words than this well enough.
 const SMALLEST_KEPT: usize = 1 << 12;

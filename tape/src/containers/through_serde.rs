@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Description, Flaw, Source, Visitor, Walked};
+use crate::scalar::structure::{Description, Flaw, Source, Visitor, Walked};
 
 /// What a field marked `#[ampi(serde)]` must be.
 pub trait SerdeField: Serialize + DeserializeOwned {}

@@ -4,8 +4,8 @@ use bytemuck::Pod;
 
 use super::limits::Budget;
 use super::{Flaw, Source, Structure, Walked};
-use crate::data::Reader;
-use crate::{Element, Real, Value};
+use crate::scalar::data::Reader;
+use crate::scalar::{Element, Real, Value};
 
 /// What is left to read of an [`Outline`](super::Outline).
 pub struct Cursor<'a> {
@@ -27,7 +27,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
-    pub(super) fn number(&mut self) -> Walked<usize> {
+    pub(crate) fn number(&mut self) -> Walked<usize> {
         let mut number = 0;
         for shift in (0..usize::BITS).step_by(7) {
             let &byte = self.bytes.split_off_first().ok_or(CUT_OFF)?;
@@ -47,7 +47,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
-    pub(super) fn boxed<S>(&mut self) -> Walked {
+    pub(crate) fn boxed<S>(&mut self) -> Walked {
         self.budget.spend::<S>(1)
     }
 
@@ -57,7 +57,7 @@ impl<'a> Cursor<'a> {
         self.bytes.split_off(..length).ok_or(CUT_OFF)
     }
 
-    pub(super) fn key<K: Structure>(&mut self) -> Walked<K> {
+    pub(crate) fn key<K: Structure>(&mut self) -> Walked<K> {
         K::read_parts(self)
     }
 

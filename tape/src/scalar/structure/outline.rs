@@ -4,8 +4,8 @@ use bytemuck::Pod;
 
 use super::limits::Budget;
 use super::{Flaw, Structure, Visitor, Walked};
-use crate::data::Writer;
-use crate::{Element, Real, Value};
+use crate::scalar::data::Writer;
+use crate::scalar::{Element, Real, Value};
 
 /// A structure's outline, as it is written. [`Cursor`](super::Cursor) mirrors it.
 pub struct Outline {
@@ -28,7 +28,7 @@ impl Outline {
 
     /// Seven bits to a byte, lowest first. The top bit says that more follow.
     #[inline]
-    pub(super) fn number(&mut self, mut number: usize) {
+    pub(crate) fn number(&mut self, mut number: usize) {
         while number >= 0x80 {
             self.bytes.push(number as u8 | 0x80);
             number >>= 7;
@@ -44,7 +44,7 @@ impl Outline {
     }
 
     #[inline]
-    pub(super) fn boxed<S>(&mut self) -> Walked {
+    pub(crate) fn boxed<S>(&mut self) -> Walked {
         self.budget.spend::<S>(1)
     }
 
@@ -56,7 +56,7 @@ impl Outline {
     }
 
     /// A key belongs to the outline whole, with its numbers.
-    pub(super) fn key<K: Structure>(&mut self, key: &K) -> Walked {
+    pub(crate) fn key<K: Structure>(&mut self, key: &K) -> Walked {
         K::visit_parts(key, self)?;
         if self.has_active_key { Err(Flaw::ACTIVE_KEY) } else { Ok(()) }
     }
@@ -78,7 +78,7 @@ impl Outline {
 }
 
 impl Flaw {
-    pub(super) const ACTIVE_KEY: Self = Self::Malformed("a key holds a `Real` or a `Dual`, but keys must be plain");
+    pub(crate) const ACTIVE_KEY: Self = Self::Malformed("a key holds a `Real` or a `Dual`, but keys must be plain");
 }
 
 impl<'a> Visitor<'a> for Outline {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Description, Flaw, Source, Structure, Visitor, VisitorMut, Walked};
+use crate::scalar::structure::{Description, Flaw, Source, Structure, Visitor, VisitorMut, Walked};
 
 impl<S: Structure> Structure for [S] {
     fn describe_type(description: &mut Description) {

@@ -1,11 +1,6 @@
 //! Structures of scalars, whose scalar can be swapped for another.
 
-mod containers;
-
-pub use containers::Container;
-pub(crate) use containers::sorted;
-
-use crate::{Dual, Real, Scalar, Value};
+use super::{Dual, Real, Scalar, Value};
 
 /// A structure of scalars of one type: a scalar; a slice, `Vec`, array, tuple, `Option`, `Box` or map of shapes; or a
 /// type that is generic over its scalar and derives [`Shape`](derive@crate::Shape), `Element` or `Structure`.

@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use crate::engine::ids::Run;
 use crate::engine::{CONSTANT, Id};
-use crate::scalar::Private;
-use crate::{Real, Scalar, Value};
+use crate::scalar::{Private, Real, Scalar, Value};
 
 /// Identifiers that a recording has made and that no value has yet. Without any, values become constants.
 pub(crate) struct Variables(Option<Range<Id>>);

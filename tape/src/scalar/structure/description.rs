@@ -6,8 +6,8 @@ use std::cell::RefCell;
 use rustc_hash::FxHashMap;
 
 use super::Structure;
-use crate::Element;
-use crate::data::{Sequence, Signature};
+use crate::scalar::Element;
+use crate::scalar::data::{Sequence, Signature};
 
 /// Collects the containers and the flattened elements of a type. Names are no part of it.
 pub struct Description {
@@ -42,7 +42,7 @@ impl Description {
     }
 
     /// What is `inside`, so many times in a row.
-    pub(super) fn repeated(&mut self, times: usize, inside: impl FnOnce(&mut Self)) {
+    pub(crate) fn repeated(&mut self, times: usize, inside: impl FnOnce(&mut Self)) {
         let before = std::mem::replace(&mut self.signature.sequence, Sequence::EMPTY);
         inside(self);
         self.signature.sequence = before.then(self.signature.sequence.repeated(times));

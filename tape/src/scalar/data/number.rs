@@ -3,7 +3,8 @@
 use std::ops::{Add, Mul};
 
 use super::Element;
-use crate::{Dual, Float, Real, Value};
+use crate::scalar::{Dual, Real, Value};
+use num_traits::Float;
 
 /// What can be summed, multiplied and compared across ranks: integers, `f32`, scalars, and arrays of these, by entry.
 pub trait Number: Element + Sealed {

@@ -3,18 +3,17 @@
 use std::any::TypeId;
 use std::sync::Arc;
 
-pub use crate::data::{Basic, Fold, Reader, Sequence, Signature, Writer};
-use crate::engine::cursor::{self, Window};
+use crate::engine::cursor::{self, CurrentRun};
 use crate::engine::recording::Recording;
 pub use crate::engine::recording::TapeId;
-use crate::engine::reverse::Loan;
-use crate::engine::{record, stack};
+use crate::engine::reverse::BorrowedAdjoints;
+use crate::engine::{Error, ErrorKind, Result, record, stack};
 pub use crate::external::call::{call as call_external, call_generic as call_generic_external};
-use crate::scalar::Private;
-pub use crate::shape::flatten;
-pub use crate::structure::{Cursor, Description, Flaw, Outline, Source, Visitor, VisitorMut, Walked};
-use crate::variables::Variables;
-use crate::{Error, ErrorKind, Real, Result, Scalar, Tape, Value};
+pub use crate::scalar::data::{Basic, Fold, Reader, Sequence, Signature, Writer};
+pub use crate::scalar::shape::flatten;
+pub use crate::scalar::structure::{Cursor, Description, Flaw, Outline, Source, Visitor, VisitorMut, Walked};
+use crate::scalar::{Private, Real, Scalar, Value};
+use crate::tape::{Tape, Variables};
 
 /// The name of a tape's recording.
 #[inline]
@@ -29,14 +28,14 @@ pub fn innermost() -> Option<TapeId> {
 }
 
 /// Finds slots on the innermost tape. It is valid until a tape starts, ends, pauses, resumes or rewinds.
-pub struct Lookup(Window);
+pub struct Lookup(CurrentRun);
 
 impl Lookup {
     /// Takes a snapshot of the innermost tape.
     #[inline]
     #[allow(clippy::new_without_default, reason = "it depends on the thread's state")]
     pub fn new() -> Self {
-        Self(cursor::with(|cursor| cursor.window()))
+        Self(cursor::with(|cursor| cursor.current_run()))
     }
 
     /// The slot of `x`: 0 for a constant, a stale value and while paused. A foreign value poisons the recording.
@@ -101,7 +100,7 @@ fn refuse_value_type(name: &str) {
 /// reports as an error.
 #[inline]
 pub fn with_adjoints<V: Value, R>(tape: &Tape<V>, action: impl FnOnce(&mut [f64]) -> R) -> R {
-    action(Loan::new(tape.name).unwrap_or_else(|error| panic!("{error}")).words())
+    action(BorrowedAdjoints::new(tape.name).unwrap_or_else(|error| panic!("{error}")).words())
 }
 
 /// Makes every later fallible call on `tape` fail with `message`, unless it is poisoned already.
@@ -122,7 +121,9 @@ pub fn charge(bytes: isize) {
 
 /// Runs `action` with the innermost tape's pauses lifted, unless that tape is in the middle of a sweep.
 pub fn unpaused(action: impl FnOnce()) {
-    let lift = |it: &mut Recording| (!it.status.is_lent).then(|| (it.name, std::mem::take(&mut it.status.pauses)));
+    let lift = |it: &mut Recording| {
+        (!it.status.adjoints_are_borrowed).then(|| (it.name, std::mem::take(&mut it.status.pauses)))
+    };
     let Some((name, pauses)) = stack::with_innermost(lift).flatten() else { return };
     action();
     stack::with(|stack| stack.level(name).map(|level| stack.at(level).status.pauses += pauses));

@@ -1,6 +1,6 @@
 //! [`Structure`] for `Option`, `Box`, tuples and `char`.
 
-use super::{Description, Flaw, Source, Structure, Visitor, VisitorMut, Walked};
+use crate::scalar::structure::{Description, Flaw, Source, Structure, Visitor, VisitorMut, Walked};
 
 impl<S: Structure> Structure for Option<S> {
     fn describe_type(description: &mut Description) {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 
-use super::{Description, Source, Structure, Visitor, VisitorMut, Walked};
-use crate::shape::sorted;
+use super::shapes::sorted;
+use crate::scalar::structure::{Description, Source, Structure, Visitor, VisitorMut, Walked};
 
 macro_rules! keyed {
     ([$($generics:tt)*] $keyed:ty, $value:ty, |$this:pat_param| $entries:expr, $values_mut:expr, $item:expr) => {

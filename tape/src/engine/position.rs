@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use crate::engine::Id;
-use crate::engine::stream::Place;
+use super::Id;
+use super::stream::Boundary;
 
 /// A place between two entries of a [`Tape`](crate::Tape), to sweep from, sweep to or rewind to.
 ///
@@ -11,8 +11,8 @@ use crate::engine::stream::Place;
 #[derive(Clone, Copy, Debug)]
 pub struct Position {
     pub(crate) mark: Id,
-    pub(crate) place: Place,
-    pub(crate) surplus: u32,
+    pub(crate) place: Boundary,
+    pub(crate) extra_outputs: u32,
 }
 
 impl PartialEq for Position {

@@ -1,7 +1,6 @@
 //! The fixed-size structures that kernels take and give.
 
-use crate::Arithmetic;
-use crate::scalar::Private;
+use super::{Arithmetic, Private};
 
 /// A fixed number of `A`s: one, or an array or a tuple of such structures.
 pub trait Numbers<A>: Sealed<A> {}
