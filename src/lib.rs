@@ -17,36 +17,38 @@
 //!
 //! A program starts in [`run`], communicates through a [`Communicator`], and is differentiated by a [`Recording`].
 
+// The layers, from the bottom up. None uses a group that comes after its own: see docs/architecture.md.
+
+// Errors, options and memory.
+mod error;
+mod support;
+
+// MPI, and what travels through it.
+mod ffi;
+mod transport;
+mod wire;
+
+// The journal of communication, and the reverse sweep.
 mod adjoint;
+
+// What all calls are made of.
+mod context;
+mod op;
+mod request;
+
+// The public calls.
 mod collective;
 mod communicator;
 mod composite;
-mod context;
-mod drivers;
-mod error;
-mod ffi;
-mod hints;
-mod layout;
-mod mail;
-#[cfg(doctest)]
-mod manual;
-mod op;
+mod one_sided;
 mod point_to_point;
-mod pool;
-mod profile;
 mod recording;
-mod request;
-mod run;
-mod settings;
-mod spans;
-mod status;
 mod structure;
+
+// What is built on the public calls.
+mod drivers;
+mod reports;
 pub mod testing;
-mod trace;
-mod traffic;
-mod voices;
-mod window;
-mod wire;
 
 pub use adjoint::Position;
 #[doc(hidden)]
@@ -58,23 +60,21 @@ pub use ampi_tape::{
 };
 pub use ampi_tape::{Error as TapeError, ErrorKind as TapeErrorKind, Position as TapePosition};
 pub use collective::{Blocked, Blocks, InPlace, ReceiveBuffer, Root, SendBuffer};
-pub use communicator::{Cartesian, Communicator, Dimension, Group};
+pub use communicator::{Cartesian, Communicator, Dimension, Group, attach, run};
 pub use composite::Composite;
 pub use drivers::{Distributed, check, checkpoint, fixed_point, function, linear};
 pub use error::{Error, ErrorKind, Result};
-pub use hints::Hints;
-pub use layout::{Laid, Layout};
 /// The `mpi` crate (rsmpi), in the version that [`attach`] and [`Communicator::import_rsmpi`] take.
 pub use mpi;
+pub use one_sided::{Epoch, Window};
 pub use op::{
     BitAnd, BitOr, BitXor, Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc, Op, Product, Sum,
 };
 pub use point_to_point::{Message, PartitionedReceive, PartitionedSend, SendMode, Source, To};
-pub use pool::release_memory;
-pub use profile::{Profile, RegionProfile, Spread};
 pub use recording::Recording;
+pub use reports::{Profile, RegionProfile, Spread, Trace};
 pub use request::{Pending, Request, start_all, test_all, test_any, test_some, wait_all, wait_any, wait_some};
-pub use run::{attach, run};
-pub use status::Status;
-pub use trace::Trace;
-pub use window::{Epoch, Window};
+pub use support::hints::Hints;
+pub use support::pool::release_memory;
+pub use support::status::Status;
+pub use wire::{Laid, Layout};

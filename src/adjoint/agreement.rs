@@ -5,7 +5,7 @@ use super::event::Event;
 use super::link::Link;
 use super::{Position, Record};
 use crate::error::{Error, Result, error};
-use crate::pool::Bytes;
+use crate::support::pool::Bytes;
 use crate::wire::mix;
 
 /// Replicated objectives may differ by this much, relatively, since MPI may sum in another order on each rank.
@@ -64,7 +64,7 @@ pub(super) async fn agree(mut link: Link<'_>, proposal: Proposal<'_>) -> Result<
     let Proposal { record, events, objectives, .. } = proposal;
     let shape =
         mix([record.tape.directions() as u64, record.tape.value_words() as u64, record.replicated.borrow().digest()]);
-    let shares = events.iter().filter_map(|event| event.step.checksum(record.membership.own()));
+    let shares = events.iter().filter_map(|event| event.action.checksum(record.membership.own()));
     let checksum = shares.fold(record.membership.ring_share(shape), |sum, (_, share)| sum.wrapping_add(share));
 
     let mut summary = Bytes::copy_of(bytemuck::bytes_of(&[checksum, proposal.fault.is_some().into()]));

@@ -3,7 +3,7 @@
 use ampi_tape::hook::{self, TapeId};
 use ampi_tape::{Tape, Value};
 
-use crate::settings::Settings;
+use crate::support::settings::Settings;
 
 /// A [`Tape`] of any value type.
 pub(crate) trait AnyTape {
@@ -14,7 +14,7 @@ pub(crate) trait AnyTape {
     fn check(&self) -> ampi_tape::Result<()>;
     fn poison(&self, message: String);
     fn clear_adjoints(&self);
-    fn obey(&self, settings: Settings);
+    fn apply_settings(&self, settings: Settings);
     fn with_adjoints(&self, action: &mut dyn FnMut(&mut [f64]));
     fn directions(&self) -> usize;
     fn value_words(&self) -> usize;
@@ -56,7 +56,7 @@ impl<V: Value> AnyTape for Tape<V> {
         self.clear_adjoints();
     }
 
-    fn obey(&self, settings: Settings) {
+    fn apply_settings(&self, settings: Settings) {
         if let Some(strict) = settings.strict {
             self.set_strict(strict);
         }

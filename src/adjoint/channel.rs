@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::Membership;
+use super::comm_state::{CommSweepState, Notice, SweepId};
 use super::line::Line;
-use super::scope::{Notice, Scope, SweepId};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::ffi::Comm;
-use crate::pool::Bytes;
+use crate::support::pool::Bytes;
+use crate::transport::Membership;
 use crate::wire::RecordingId;
 
 /// What an adjoint message answers, within its sweep.
@@ -53,7 +53,7 @@ pub(super) struct Channel {
     line: Line,
     pub rank: u32,
     inboxes: RefCell<FxHashMap<SweepId, Rc<RefCell<Inbox>>>>,
-    scopes: RefCell<FxHashMap<u64, Scope>>,
+    scopes: RefCell<FxHashMap<u64, CommSweepState>>,
     is_ending: Cell<bool>,
 }
 
@@ -63,12 +63,12 @@ impl Channel {
         Ok(Self { line: Line::new(comm)?, rank, inboxes: RefCell::default(), scopes: RefCell::default(), is_ending })
     }
 
-    pub fn with_scope<T>(&self, scope: u64, action: impl FnOnce(&mut Scope) -> T) -> T {
+    pub fn with_state<T>(&self, scope: u64, action: impl FnOnce(&mut CommSweepState) -> T) -> T {
         action(self.scopes.borrow_mut().entry(scope).or_default())
     }
 
     pub fn open_recording(&self, scope: u64) -> RecordingId {
-        self.with_scope(scope, |known| {
+        self.with_state(scope, |known| {
             known.recordings_made += 1;
             known.open.push((known.recordings_made, 0));
             RecordingId { scope, number: known.recordings_made }
@@ -77,7 +77,7 @@ impl Channel {
 
     /// Tells the neighbours at once, so that they find out even if this rank then blocks in a call of MPI's own.
     pub fn close_recording(&self, recording: RecordingId, sweeps: u32, membership: &Membership) -> Result<()> {
-        self.with_scope(recording.scope, |known| {
+        self.with_state(recording.scope, |known| {
             known.open.retain(|&(number, _)| number != recording.number);
             known.closed.retain(|(sweep, _)| sweep.recording != recording);
         });
@@ -95,7 +95,7 @@ impl Channel {
 
     pub fn end_sweep(&self, sweep: SweepId) -> Result<()> {
         self.inboxes.borrow_mut().remove(&sweep);
-        self.with_scope(sweep.recording.scope, |known| {
+        self.with_state(sweep.recording.scope, |known| {
             known
                 .open
                 .iter_mut()
@@ -145,14 +145,14 @@ impl Channel {
         if let Some(inbox) = self.inboxes.borrow().get(&sweep) {
             return action(&mut inbox.borrow_mut());
         }
-        if !self.with_scope(sweep.recording.scope, |known| known.is_past(sweep)) {
+        if !self.with_state(sweep.recording.scope, |known| known.is_past(sweep)) {
             action(&mut self.inbox(sweep).borrow_mut());
         }
     }
 
     fn take_notice(&self, sweep: SweepId, peer: u32, notice: Notice) -> Result<()> {
         match notice {
-            Notice::Closed => self.with_scope(sweep.recording.scope, |known| {
+            Notice::Closed => self.with_state(sweep.recording.scope, |known| {
                 if !known.is_closed(sweep.recording.number) {
                     known.closed.push((sweep, peer));
                 }
@@ -169,7 +169,7 @@ impl Channel {
                 )?;
             }
             Notice::Waiting { opened } => {
-                self.with_scope(sweep.recording.scope, |known| known.waiting = Some((sweep, opened, peer)))
+                self.with_state(sweep.recording.scope, |known| known.waiting = Some((sweep, opened, peer)))
             }
             Notice::Abort { kind, reason } => self.with_live_inbox(sweep, |inbox| {
                 inbox.abort.get_or_insert_with(|| Error::new(kind, reason));

@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::agreement::{Proposal, objectives_agree};
 use super::channel::{decode, encode};
-use super::event::Step;
+use super::event::Action;
 use super::link::Link;
-use crate::error::{Error, ErrorKind, Result, list_ranks};
-use crate::voices::Voices;
+use crate::error::{Error, ErrorKind, RankReports, Result, list_ranks};
 
 /// So many unmatched calls are spelled out.
 const MOST_SHOWN: usize = 4;
@@ -18,7 +17,7 @@ const MOST_SHOWN: usize = 4;
 /// What the ranks have of one message or collective that does not cancel.
 #[derive(Default, Serialize, Deserialize)]
 struct Unmatched {
-    voices: Voices,
+    reports: RankReports,
     /// A collective's members. A message has none.
     members: Vec<u32>,
 }
@@ -26,10 +25,10 @@ struct Unmatched {
 #[derive(Default, Serialize, Deserialize)]
 struct Findings {
     kind: Option<ErrorKind>,
-    faults: Voices,
-    shapes: Voices,
-    inputs: Voices,
-    objectives: Voices,
+    faults: RankReports,
+    shapes: RankReports,
+    inputs: RankReports,
+    objectives: RankReports,
     /// The bits of one rank's objectives.
     sample: Vec<u64>,
     objectives_differ: bool,
@@ -43,37 +42,37 @@ impl Findings {
         let mut unmatched: Vec<Unmatched> = keys.iter().map(|_| Unmatched::default()).collect();
         for event in *events {
             let Some(index) =
-                event.step.checksum(rank).and_then(|(key, _)| keys.iter().position(|&wanted| wanted == key))
+                event.action.checksum(rank).and_then(|(key, _)| keys.iter().position(|&wanted| wanted == key))
             else {
                 continue;
             };
             let site = event.site;
-            let text = match event.step {
-                Step::Sent { edge, tag } => format!(
+            let text = match event.action {
+                Action::Sent { edge, tag } => format!(
                     "the message to rank {} with tag {tag}, sent by {site}, was never received, or its receive is not in \
                      the recording or the range",
                     edge.peer
                 ),
-                Step::Received(edge) => {
+                Action::Received(edge) => {
                     format!("the message from rank {} received by {site} was sent outside the range", edge.peer)
                 }
-                Step::Joined { joined, team } => {
-                    unmatched[index].members = record.teams.borrow()[team].everyone().collect();
+                Action::CollectiveStart { joined, group } => {
+                    unmatched[index].members = record.groups.borrow()[group].everyone().collect();
                     format!("{site} with {}", joined.description)
                 }
-                Step::Completed(_) => continue,
+                Action::CollectiveEnd(_) => continue,
             };
-            unmatched[index].voices = Voices::one(text, rank);
+            unmatched[index].reports = RankReports::one(text, rank);
         }
         Self {
             kind: fault.as_ref().map(Error::kind),
-            faults: fault.as_ref().map(|fault| Voices::one(fault.reason().into(), rank)).unwrap_or_default(),
-            shapes: Voices::one(
+            faults: fault.as_ref().map(|fault| RankReports::one(fault.reason().into(), rank)).unwrap_or_default(),
+            shapes: RankReports::one(
                 format!("{} directions, values of {} words", tape.directions(), tape.value_words()),
                 rank,
             ),
-            inputs: Voices::one(record.replicated.borrow().describe(), rank),
-            objectives: Voices::one(
+            inputs: RankReports::one(record.replicated.borrow().describe(), rank),
+            objectives: RankReports::one(
                 if objectives.is_empty() { "not declared as replicated".into() } else { format!("{objectives:?}") },
                 rank,
             ),
@@ -92,7 +91,7 @@ impl Findings {
         self.inputs.merge(other.inputs);
         self.objectives.merge(other.objectives);
         for (ours, theirs) in self.unmatched.iter_mut().zip(other.unmatched) {
-            ours.voices.merge(theirs.voices);
+            ours.reports.merge(theirs.reports);
             if ours.members.is_empty() {
                 ours.members = theirs.members;
             }
@@ -114,7 +113,7 @@ impl Findings {
             ),
         ];
         let facts = facts.into_iter().filter(|(differs, ..)| *differs);
-        let mut lines: Vec<String> = facts.map(|(_, what, voices)| format!("{what}: {}", voices.list())).collect();
+        let mut lines: Vec<String> = facts.map(|(_, what, reports)| format!("{what}: {}", reports.list())).collect();
         lines.extend(self.unmatched.iter().map(Unmatched::describe));
         if unmatched_in_all > MOST_SHOWN {
             lines.push(format!("{} more calls do not match", unmatched_in_all - MOST_SHOWN));
@@ -129,16 +128,16 @@ impl Findings {
 impl Unmatched {
     fn describe(&self) -> String {
         if self.members.is_empty() {
-            return self.voices.list();
+            return self.reports.list();
         }
-        let present: std::collections::BTreeSet<u32> = self.voices.ranks().collect();
+        let present: std::collections::BTreeSet<u32> = self.reports.ranks().collect();
         let absent: Vec<u32> = self.members.iter().filter(|rank| !present.contains(*rank)).copied().collect();
         match absent.is_empty() {
-            true => format!("the calls of a collective do not match: {}", self.voices.list()),
+            true => format!("the calls of a collective do not match: {}", self.reports.list()),
             false => format!(
                 "{} did not record a collective in this range (another scalar, or no recording?): {}",
                 list_ranks(absent),
-                self.voices.list()
+                self.reports.list()
             ),
         }
     }
@@ -165,7 +164,7 @@ pub(super) async fn diagnose(mut link: Link<'_>, proposal: Proposal<'_>) -> Resu
         sums.retain(|_, sum| *sum != 0);
     }
     let (mut sums, rank) = (BTreeMap::new(), proposal.record.membership.own());
-    add_shares(&mut sums, proposal.events.iter().filter_map(|event| event.step.checksum(rank)));
+    add_shares(&mut sums, proposal.events.iter().filter_map(|event| event.action.checksum(rank)));
     let sums = merged(&mut link, &sums, add_shares).await?;
     let shown: Vec<u64> = sums.keys().copied().take(MOST_SHOWN).collect();
     Ok(merged(&mut link, &Findings::of(&proposal, &shown), Findings::merge).await?.into_error(sums.len()))

@@ -52,14 +52,14 @@ pub(crate) enum Schedule<'a> {
 
 /// This rank's part in the adjoint of a broadcast, an all-gather or a reduction.
 #[derive(Clone, Copy)]
-pub(crate) struct Flow<'a> {
+pub(crate) struct CollectiveAdjoint<'a> {
     pub key: u64,
     pub schedule: Schedule<'a>,
     pub rule: Rule,
     /// The packed values of this rank's operand, if the rule needs them.
     pub operand: &'a [u8],
     /// The slots of this rank's operand, if it waits for their adjoints.
-    pub owed: &'a [Run],
+    pub operand_slots: &'a [Run],
     /// How many `Real`s this rank's seed has. It is zeros if the rank has no result.
     pub result_reals: usize,
 }
@@ -83,7 +83,7 @@ impl fmt::Display for Description {
 
 /// The start of a collective.
 #[derive(Clone, Copy)]
-pub(crate) struct Joined<'a> {
+pub(crate) struct CollectiveStart<'a> {
     pub key: u64,
     /// The sum of this over the ranks is zero if their calls match.
     pub checksum: u64,
@@ -91,12 +91,12 @@ pub(crate) struct Joined<'a> {
     pub sent: &'a [Edge<'a>],
     /// The blocks that are to arrive, without slots. Their senders get zeros if the request is dropped.
     pub expected: &'a [Edge<'a>],
-    pub flows: &'a [Flow<'a>],
+    pub flows: &'a [CollectiveAdjoint<'a>],
 }
 
 /// The completion of a collective.
 #[derive(Clone, Copy)]
-pub(crate) struct Completed<'a> {
+pub(crate) struct CollectiveEnd<'a> {
     pub key: u64,
     pub received: &'a [Edge<'a>],
     /// The key of the flow that has a result here, and that result's slots.
@@ -106,22 +106,22 @@ pub(crate) struct Completed<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Step<'a> {
+pub(super) enum Action<'a> {
     Sent {
         edge: Edge<'a>,
         tag: i32,
     },
     Received(Edge<'a>),
-    /// `team` is an index into the recording's memberships.
-    Joined {
-        joined: &'a Joined<'a>,
-        team: usize,
+    /// `group` is an index into the recording's memberships.
+    CollectiveStart {
+        joined: &'a CollectiveStart<'a>,
+        group: usize,
     },
-    Completed(&'a Completed<'a>),
+    CollectiveEnd(&'a CollectiveEnd<'a>),
 }
 
-impl Step<'_> {
-    /// What the step is filed under, and its share of the checksum that cancels across ranks.
+impl Action<'_> {
+    /// What the action is filed under, and its share of the checksum that cancels across ranks.
     pub fn checksum(&self, own_rank: u32) -> Option<(u64, u64)> {
         let message = |sender: u32, number| mix([sender.into(), number]);
         match self {
@@ -129,23 +129,24 @@ impl Step<'_> {
             Self::Received(edge) => {
                 Some((message(edge.peer, edge.key), mix([message(edge.peer, edge.key)]).wrapping_neg()))
             }
-            Self::Joined { joined, .. } => Some((joined.key, joined.checksum)),
-            Self::Completed(_) => None,
+            Self::CollectiveStart { joined, .. } => Some((joined.key, joined.checksum)),
+            Self::CollectiveEnd(_) => None,
         }
     }
 
-    pub fn copied_to<'b>(&self, arena: &'b Bump) -> Step<'b> {
+    pub fn copied_to<'b>(&self, arena: &'b Bump) -> Action<'b> {
         let edge = |edge: &Edge<'_>| Edge { slots: arena.alloc_slice_copy(edge.slots), ..*edge };
         let edges = |edges: &[Edge<'_>]| &*arena.alloc_slice_fill_iter(edges.iter().map(edge));
         match self {
-            Self::Sent { edge: sent, tag } => Step::Sent { edge: edge(sent), tag: *tag },
-            Self::Received(received) => Step::Received(edge(received)),
-            Self::Joined { joined, team } => {
+            Self::Sent { edge: sent, tag } => Action::Sent { edge: edge(sent), tag: *tag },
+            Self::Received(received) => Action::Received(edge(received)),
+            Self::CollectiveStart { joined, group } => {
                 let flows = arena.alloc_slice_fill_iter(joined.flows.iter().map(|flow| flow.copied_to(arena)));
-                let joined = Joined { sent: edges(joined.sent), expected: edges(joined.expected), flows, ..**joined };
-                Step::Joined { joined: arena.alloc(joined), team: *team }
+                let joined =
+                    CollectiveStart { sent: edges(joined.sent), expected: edges(joined.expected), flows, ..**joined };
+                Action::CollectiveStart { joined: arena.alloc(joined), group: *group }
             }
-            Self::Completed(completed) => Step::Completed(arena.alloc(Completed {
+            Self::CollectiveEnd(completed) => Action::CollectiveEnd(arena.alloc(CollectiveEnd {
                 key: completed.key,
                 received: edges(completed.received),
                 result: completed.result.map(|(key, slots)| (key, &*arena.alloc_slice_copy(slots))),
@@ -155,8 +156,8 @@ impl Step<'_> {
     }
 }
 
-impl Flow<'_> {
-    fn copied_to<'b>(&self, arena: &'b Bump) -> Flow<'b> {
+impl CollectiveAdjoint<'_> {
+    fn copied_to<'b>(&self, arena: &'b Bump) -> CollectiveAdjoint<'b> {
         let copied = |sizes| match sizes {
             Sizes::Equal(size) => Sizes::Equal(size),
             Sizes::Offsets(offsets) => Sizes::Offsets(arena.alloc_slice_copy(offsets)),
@@ -171,12 +172,20 @@ impl Flow<'_> {
             Schedule::SumAcross { to, alone } => Schedule::SumAcross { to, alone },
             Schedule::SpreadAcross { from, alone } => Schedule::SpreadAcross { from, alone },
         };
-        let (operand, owed) = (arena.alloc_slice_copy(self.operand), arena.alloc_slice_copy(self.owed));
-        Flow { key: self.key, schedule, rule: self.rule, operand, owed, result_reals: self.result_reals }
+        let (operand, operand_slots) =
+            (arena.alloc_slice_copy(self.operand), arena.alloc_slice_copy(self.operand_slots));
+        CollectiveAdjoint {
+            key: self.key,
+            schedule,
+            rule: self.rule,
+            operand,
+            operand_slots,
+            result_reals: self.result_reals,
+        }
     }
 }
 
-/// A step, and where on the tape and in the program it was taken.
+/// A action, and where on the tape and in the program it was taken.
 pub(super) struct Event<'a> {
     pub position: ampi_tape::Position,
     pub site: Site,
@@ -184,34 +193,34 @@ pub(super) struct Event<'a> {
     pub time_limit: Option<f32>,
     /// An index into the recording's regions.
     pub region: u32,
-    pub step: Step<'a>,
+    pub action: Action<'a>,
 }
 
-impl Step<'_> {
-    /// What the step's lists take in the arena.
+impl Action<'_> {
+    /// What the action's lists take in the arena.
     pub fn extra_bytes(&self) -> usize {
         let edges =
             |edges: &[Edge<'_>]| size_of_val(edges) + edges.iter().map(|edge| size_of_val(edge.slots)).sum::<usize>();
-        let flow = |flow: &Flow<'_>| {
+        let flow = |flow: &CollectiveAdjoint<'_>| {
             let offsets = match flow.schedule {
                 Schedule::SumAndScatter(Sizes::Offsets(offsets)) | Schedule::GatherForAll(Sizes::Offsets(offsets)) => {
                     offsets
                 }
                 _ => &[],
             };
-            size_of::<Flow>() + flow.operand.len() + size_of_val(flow.owed) + size_of_val(offsets)
+            size_of::<CollectiveAdjoint>() + flow.operand.len() + size_of_val(flow.operand_slots) + size_of_val(offsets)
         };
         match self {
             Self::Sent { edge, .. } | Self::Received(edge) => size_of_val(edge.slots),
-            Self::Joined { joined, .. } => {
-                size_of::<Joined>()
+            Self::CollectiveStart { joined, .. } => {
+                size_of::<CollectiveStart>()
                     + edges(joined.sent)
                     + edges(joined.expected)
                     + joined.flows.iter().map(flow).sum::<usize>()
             }
-            Self::Completed(completed) => {
+            Self::CollectiveEnd(completed) => {
                 let result = completed.result.map_or(0, |(_, slots)| size_of_val(slots));
-                size_of::<Completed>() + edges(completed.received) + result + completed.winners.len()
+                size_of::<CollectiveEnd>() + edges(completed.received) + result + completed.winners.len()
             }
         }
     }

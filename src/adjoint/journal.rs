@@ -4,7 +4,7 @@ use bumpalo::Bump;
 use self_cell::self_cell;
 
 use super::event::Event;
-use crate::pool::{keep_box, spare_box};
+use crate::support::pool::{keep_box, spare_box};
 
 type Events<'a> = Vec<&'a Event<'a>>;
 
@@ -47,10 +47,10 @@ impl Journal {
         }
         let page = self.pages.last_mut().expect("there is one now");
         let events = page.arena.with_dependent_mut(|arena, events| {
-            events.push(arena.alloc(Event { step: event.step.copied_to(arena), ..*event }));
+            events.push(arena.alloc(Event { action: event.action.copied_to(arena), ..*event }));
             events.len()
         });
-        let bytes = size_of::<Event>() + size_of::<&Event>() + event.step.extra_bytes();
+        let bytes = size_of::<Event>() + size_of::<&Event>() + event.action.extra_bytes();
         self.end = Mark { page: page.serial, events, bytes: self.end.bytes + bytes };
         bytes
     }

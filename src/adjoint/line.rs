@@ -6,10 +6,11 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::Backoff;
 use crate::error::Result;
-use crate::ffi::{Call, Collective, Comm, Counts, Courier, Flight, Peer, Routine, Unit};
-use crate::pool::Bytes;
+use crate::ffi::{Call, Collective, Comm, Counts, Flight, Peer, Routine, Unit};
+use crate::support::backoff::Backoff;
+use crate::support::pool::Bytes;
+use crate::transport::PrivateComm;
 
 const LONGEST_SHORT: usize = 2048;
 const SHORT_TAG: i32 = 0;
@@ -18,7 +19,7 @@ const LONG_TAG: i32 = 1;
 type Waiting = Flight<(Rc<Comm>, [u8; LONGEST_SHORT])>;
 
 pub(super) struct Line {
-    courier: Courier,
+    private: PrivateComm,
     waiting: RefCell<Waiting>,
 }
 
@@ -29,18 +30,18 @@ fn listen(waiting: &mut Waiting) -> Result<()> {
 
 impl Line {
     pub fn new(comm: Comm) -> Result<Self> {
-        let courier = Courier::new(comm);
-        let mut waiting = Flight::new(Box::new((courier.comm.clone(), [0; _])));
+        let private = PrivateComm::new(comm);
+        let mut waiting = Flight::new(Box::new((private.comm.clone(), [0; _])));
         listen(&mut waiting)?;
-        Ok(Self { courier, waiting: waiting.into() })
+        Ok(Self { private, waiting: waiting.into() })
     }
 
     /// Sends one word or more, and never blocks.
     pub fn send(&self, mut bytes: Bytes, rank: u32) -> Result<()> {
         if bytes.len() > LONGEST_SHORT {
-            self.courier.send(std::mem::take(&mut bytes), rank, LONG_TAG)?;
+            self.private.send(std::mem::take(&mut bytes), rank, LONG_TAG)?;
         }
-        self.courier.send(bytes, rank, SHORT_TAG)
+        self.private.send(bytes, rank, SHORT_TAG)
     }
 
     /// The next message with its sender, if one has come.
@@ -50,15 +51,15 @@ impl Line {
         let Some((sender, _)) = outcome.envelope.filter(|_| has_landed) else { return Ok(None) };
         let short = Bytes::copy_of(&waiting.state().expect("it has landed").1[..outcome.bytes]);
         listen(waiting)?;
-        self.courier.count_received();
-        let bytes = if short.is_empty() { self.courier.receive(sender as u32, LONG_TAG)? } else { short };
+        self.private.count_received();
+        let bytes = if short.is_empty() { self.private.receive(sender as u32, LONG_TAG)? } else { short };
         Ok(Some((sender as u32, bytes)))
     }
 
     /// Gives the sends a moment to leave. Those of a failed sweep may never.
     pub fn flush(&self) -> Result<()> {
         for _ in 0..100 {
-            if self.courier.release_sends()? {
+            if self.private.release_sends()? {
                 break;
             }
         }
@@ -68,7 +69,7 @@ impl Line {
     /// Waits for all ranks. `poll` takes a message, and says whether there was one.
     pub fn meet(&self, poll: impl Fn() -> Result<bool>) -> Result<()> {
         let (sent, received) = (&mut Counts::default(), &Counts::default());
-        let (comm, routine, unit) = (&*self.courier.comm, Routine::Barrier, Unit::words());
+        let (comm, routine, unit) = (&*self.private.comm, Routine::Barrier, Unit::words());
         let barrier = Collective { comm, routine, unit, is_varying: false, send: None, sent, receive: None, received };
         let mut backoff = Backoff::sleeping();
         let [met] = Call::run_together([Call::Collective(barrier)], || {
@@ -81,7 +82,7 @@ impl Line {
 
     /// Has `poll` take all that is under way, and stops listening. It is collective.
     pub fn close(&self, poll: impl Fn() -> Result<bool>) -> Result<()> {
-        self.courier.drain(poll)?;
+        self.private.drain(poll)?;
         let waiting = &mut *self.waiting.borrow_mut();
         waiting.handle().cancel().and_then(|()| waiting.handle().wait())
     }

@@ -7,9 +7,9 @@ use std::task::Poll;
 
 use super::Sizes;
 use super::channel::{Address, Channel, Inbox};
-use super::scope::SweepId;
+use super::comm_state::SweepId;
 use crate::error::Result;
-use crate::pool::Bytes;
+use crate::support::pool::Bytes;
 
 /// One sweep's access to the channel.
 #[derive(Clone, Copy)]
@@ -39,12 +39,12 @@ impl Post<'_> {
     }
 }
 
-/// One schedule's access to its team. All members run the same patterns in the same order.
+/// One schedule's access to its group. All members run the same patterns in the same order.
 pub(super) struct Link<'a> {
     pub post: Post<'a>,
     pub key: u64,
     /// World ranks.
-    team: &'a [u32],
+    group: &'a [u32],
     pub rank: usize,
     patterns_begun: u32,
 }
@@ -56,12 +56,12 @@ impl<'a> Link<'a> {
     /// The sweep itself waits for this one.
     pub const OWED: u32 = 0;
 
-    pub fn new(post: Post<'a>, key: u64, team: &'a [u32], rank: usize) -> Self {
-        Self { post, key, team, rank, patterns_begun: 0 }
+    pub fn new(post: Post<'a>, key: u64, group: &'a [u32], rank: usize) -> Self {
+        Self { post, key, group, rank, patterns_begun: 0 }
     }
 
     pub fn size(&self) -> usize {
-        self.team.len()
+        self.group.len()
     }
 
     /// Gives the next pattern rounds of its own.
@@ -73,7 +73,7 @@ impl<'a> Link<'a> {
         Address {
             key: self.key,
             round: Address::SCHEDULED + 64 * self.patterns_begun + step,
-            peer: self.team[rank % self.size()],
+            peer: self.group[rank % self.size()],
         }
     }
 
@@ -122,7 +122,7 @@ impl<'a> Link<'a> {
 
     /// Combines all ranks' values in rank order, on all and with the same bits.
     ///
-    /// The team is halved again and again. From the smallest part up, each rank gets the other half's result, and
+    /// The group is halved again and again. From the smallest part up, each rank gets the other half's result, and
     /// `combine` gets its own half's, the other's, and whether its own is the lower half.
     pub async fn butterfly(
         &mut self,

@@ -10,13 +10,14 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::any_tape::AnyTape;
-use super::event::{Event, Step};
+use super::event::{Action, Event};
 use super::journal::{Journal, Mark};
+use super::open_requests::{OpenRequestGuard, OpenRequests};
 use super::replicated::Replicated;
-use super::tickets::{OpenRequests, Ticket};
-use super::{Completed, Description, Flow, Joined, Membership, Rule, Schedule};
+use super::{CollectiveAdjoint, CollectiveEnd, CollectiveStart, Description, Rule, Schedule};
 use crate::error::{Result, Site, ensure, error};
-use crate::settings::Settings;
+use crate::support::settings::Settings;
+use crate::transport::Membership;
 use crate::wire::{RecordingId, Run, mix};
 
 /// A place in a [`Recording`](crate::Recording), to sweep from, sweep to or rewind to.
@@ -61,7 +62,7 @@ pub(crate) struct Record {
     pub(super) spans_the_world: bool,
     pub(super) journal: RefCell<Journal>,
     /// The groups of the collectives in the journal.
-    pub(super) teams: RefCell<Vec<Rc<Membership>>>,
+    pub(super) groups: RefCell<Vec<Rc<Membership>>>,
     pub(super) sweeps_begun: Cell<u32>,
     /// The regions that have events, each with the seconds that sweeps have waited there.
     pub(super) regions: RefCell<IndexMap<Option<Arc<str>>, f64, FxBuildHasher>>,
@@ -84,7 +85,7 @@ impl Record {
             replicated: RefCell::default(),
             spans_the_world,
             journal: RefCell::default(),
-            teams: RefCell::default(),
+            groups: RefCell::default(),
             sweeps_begun: Cell::new(0),
             regions: RefCell::default(),
             requests: OpenRequests::default(),
@@ -102,7 +103,7 @@ impl Record {
         let [mut own, mut inherited] = self.settings.get();
         change(&mut own, &mut inherited);
         self.settings.set([own, inherited]);
-        self.tape.obey(self.settings());
+        self.tape.apply_settings(self.settings());
     }
 
     pub fn is_innermost(&self) -> bool {
@@ -113,8 +114,8 @@ impl Record {
         self.spans_the_world || self.membership.contains(world_rank)
     }
 
-    pub fn includes_all(&self, team: &Rc<Membership>) -> bool {
-        self.spans_the_world || Rc::ptr_eq(team, &self.membership) || team.everyone().all(|rank| self.includes(rank))
+    pub fn includes_all(&self, group: &Rc<Membership>) -> bool {
+        self.spans_the_world || Rc::ptr_eq(group, &self.membership) || group.everyone().all(|rank| self.includes(rank))
     }
 
     pub fn position(&self) -> Position {
@@ -136,8 +137,8 @@ impl Record {
     }
 
     /// Turns the replicated inputs' summed adjoints back into shares, so that more can be added to them.
-    pub fn unsum_replicated(&self) {
-        self.replicated.borrow_mut().unsum(&*self.tape, self.membership.rank == 0);
+    pub fn replicated_sums_to_shares(&self) {
+        self.replicated.borrow_mut().sums_to_shares(&*self.tape, self.membership.rank == 0);
     }
 
     /// Each region's name, its sends and collectives, and the seconds that sweeps have waited there.
@@ -146,12 +147,13 @@ impl Record {
         let mut rows: Vec<_> =
             regions.iter().map(|(name, &waited)| (name.as_deref().map(String::from), 0, waited)).collect();
         for event in journal.between(Mark::default(), journal.end()) {
-            rows[event.region as usize].1 += usize::from(matches!(event.step, Step::Sent { .. } | Step::Joined { .. }));
+            rows[event.region as usize].1 +=
+                usize::from(matches!(event.action, Action::Sent { .. } | Action::CollectiveStart { .. }));
         }
         rows
     }
 
-    pub fn open_request(&self, site: Site) -> Ticket {
+    pub fn open_request(&self, site: Site) -> OpenRequestGuard {
         self.requests.open(site)
     }
 
@@ -160,51 +162,63 @@ impl Record {
         self.journal.try_borrow_mut().map_err(refusal)
     }
 
-    pub(super) fn push(&self, site: Site, time_limit: Option<f32>, step: Step<'_>) -> Result<()> {
+    pub(super) fn push(&self, site: Site, time_limit: Option<f32>, action: Action<'_>) -> Result<()> {
         let (name, mut regions) = (hook::current_region(), self.regions.borrow_mut());
         let region = regions.get_index_of(&name).unwrap_or_else(|| regions.insert_full(name, 0.0).0) as u32;
         let bytes =
-            self.journal_to_write()?.push(&Event { position: self.tape.position(), site, time_limit, region, step });
+            self.journal_to_write()?.push(&Event { position: self.tape.position(), site, time_limit, region, action });
         hook::charge(bytes as isize);
         Ok(())
     }
 
-    pub fn push_joined(
+    pub fn push_collective_start(
         &self,
         site: Site,
         time_limit: Option<f32>,
-        team: &Rc<Membership>,
-        joined: &Joined<'_>,
+        group: &Rc<Membership>,
+        joined: &CollectiveStart<'_>,
     ) -> Result<()> {
         drop(self.journal_to_write()?);
-        let mut teams = self.teams.borrow_mut();
-        let recent = teams.iter().enumerate().rev().take(16).find(|(_, known)| Rc::ptr_eq(known, team));
-        let index = recent.map_or(teams.len(), |(index, _)| index);
-        if index == teams.len() {
-            teams.push(team.clone());
+        let mut groups = self.groups.borrow_mut();
+        let recent = groups.iter().enumerate().rev().take(16).find(|(_, known)| Rc::ptr_eq(known, group));
+        let index = recent.map_or(groups.len(), |(index, _)| index);
+        if index == groups.len() {
+            groups.push(group.clone());
         }
-        self.push(site, time_limit, Step::Joined { joined, team: index })
+        self.push(site, time_limit, Action::CollectiveStart { joined, group: index })
     }
 
-    pub fn push_completed(&self, site: Site, completed: &Completed<'_>) -> Result<()> {
-        self.push(site, None, Step::Completed(completed))
+    pub fn push_collective_end(&self, site: Site, completed: &CollectiveEnd<'_>) -> Result<()> {
+        self.push(site, None, Action::CollectiveEnd(completed))
     }
 
     /// Records the start and the end of a collective that is one flow. `result` has the slots of what it gave this rank.
-    pub fn push_flow(&self, site: Site, team: &Rc<Membership>, flow: Flow<'_>, result: Option<Run>) -> Result<()> {
+    pub fn push_whole_collective(
+        &self,
+        site: Site,
+        group: &Rc<Membership>,
+        flow: CollectiveAdjoint<'_>,
+        result: Option<Run>,
+    ) -> Result<()> {
         let (key, description) = (flow.key, Description { item: &Signature::EMPTY, count: 0, op: None, root: None });
-        let checksum = team.ring_share(mix([key, flow.result_reals as u64]));
-        let joined = Joined { key, checksum, description, sent: &[], expected: &[], flows: &[flow] };
-        self.push_joined(site, None, team, &joined)?;
+        let checksum = group.ring_share(mix([key, flow.result_reals as u64]));
+        let joined = CollectiveStart { key, checksum, description, sent: &[], expected: &[], flows: &[flow] };
+        self.push_collective_start(site, None, group, &joined)?;
         let result = result.as_ref().map(|slots| (key, std::slice::from_ref(slots)));
-        self.push_completed(site, &Completed { key, received: &[], result, winners: &[] })
+        self.push_collective_end(site, &CollectiveEnd { key, received: &[], result, winners: &[] })
     }
 
-    /// Makes the sweep wait here until all of `team` have come, so that the entry before may communicate by itself.
-    pub fn meet(&self, site: Site, team: &Rc<Membership>, key: u64) -> Result<()> {
+    /// Makes the sweep wait here until all of `group` have come, so that the entry before may communicate by itself.
+    pub fn meet(&self, site: Site, group: &Rc<Membership>, key: u64) -> Result<()> {
         let token = Run::consecutive(0, 1);
-        let flow =
-            Flow { key, schedule: Schedule::SumForAll, rule: Rule::Sum, operand: &[], owed: &[token], result_reals: 1 };
-        self.push_flow(site, team, flow, Some(token))
+        let flow = CollectiveAdjoint {
+            key,
+            schedule: Schedule::SumForAll,
+            rule: Rule::Sum,
+            operand: &[],
+            operand_slots: &[token],
+            result_reals: 1,
+        };
+        self.push_whole_collective(site, group, flow, Some(token))
     }
 }

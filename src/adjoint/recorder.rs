@@ -7,12 +7,13 @@ use ampi_tape::hook;
 
 use super::any_tape::AnyTape;
 use super::channel::Channel;
-use super::event::Step;
-use super::{Edge, Membership, Record};
+use super::event::Action;
+use super::{Edge, Record};
 use crate::error::{Result, Site, ensure, error};
 use crate::ffi::Comm;
-use crate::settings::Settings;
-use crate::spans;
+use crate::support::settings::Settings;
+use crate::support::spans;
+use crate::transport::Membership;
 use crate::wire::{Origin, RecordingId, Run, has_active, mix};
 
 pub(crate) struct Recorder {
@@ -92,7 +93,7 @@ impl Recorder {
             "active values are sent to world rank {peer}, which is outside the recording"
         );
         let message = self.messages_sent.get() + 1;
-        record.push(site, time_limit, Step::Sent { edge: Edge { peer, lane: 0, key: message, slots }, tag })?;
+        record.push(site, time_limit, Action::Sent { edge: Edge { peer, lane: 0, key: message, slots }, tag })?;
         self.messages_sent.set(message);
         spans::arrow(|| mix([record.membership.own().into(), message]), true);
         Ok(Some(Origin { recording: record.id, sender: record.membership.own(), message }))
@@ -120,7 +121,7 @@ impl Recorder {
             return record.push(
                 site,
                 None,
-                Step::Received(Edge { peer: origin.sender, lane: 0, key: origin.message, slots }),
+                Action::Received(Edge { peer: origin.sender, lane: 0, key: origin.message, slots }),
             );
         }
         unpack(false);

@@ -3,7 +3,7 @@
 //! During a sweep each rank's adjoint of such an input is a share. After it, each holds the sum of the shares.
 
 use super::any_tape::AnyTape;
-use crate::pool::Bytes;
+use crate::support::pool::Bytes;
 use crate::wire::{Run, add_to_slots, mix, read_slots};
 
 #[derive(Default)]
@@ -65,7 +65,7 @@ impl Replicated {
     }
 
     /// Turns the sums back into shares: the first rank keeps all.
-    pub fn unsum(&mut self, tape: &dyn AnyTape, is_first_rank: bool) {
+    pub fn sums_to_shares(&mut self, tape: &dyn AnyTape, is_first_rank: bool) {
         if std::mem::take(&mut self.is_summed) && !is_first_rank {
             self.overwrite(tape, &Bytes::zeros(self.count() * tape.width()));
         }

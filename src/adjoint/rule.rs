@@ -4,7 +4,7 @@ use ampi_tape::hook::{self, Signature};
 
 use super::any_tape::AnyTape;
 use crate::error::{Result, error};
-use crate::pool::Bytes;
+use crate::support::pool::Bytes;
 use crate::wire::{Packer, Run, Unpacker, add_to_slots, read_slots};
 
 /// How the adjoint of a reduction's result is shared out among its operands.
@@ -85,7 +85,10 @@ impl Replay {
             let variables = |bytes| {
                 let fresh =
                     hook::fresh(reals).ok_or_else(|| error!(Tape, "no memory is left to replay a reduction"))?;
-                Ok::<_, crate::Error>((Run::consecutive(fresh.first_slot(), reals), Unpacker::new(bytes, Some(fresh))))
+                Ok::<_, crate::error::Error>((
+                    Run::consecutive(fresh.first_slot(), reals),
+                    Unpacker::new(bytes, Some(fresh)),
+                ))
             };
             let (left_slots, mut left) = variables(&left[first * item_bytes..])?;
             let (right_slots, mut right) = variables(&right[first * item_bytes..])?;

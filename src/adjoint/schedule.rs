@@ -7,15 +7,15 @@ use super::any_tape::AnyTape;
 use super::channel::Address;
 use super::link::{Link, add};
 use super::rule::keep_winners;
-use super::{Completed, Flow, Replay, Rule, Schedule};
+use super::{CollectiveAdjoint, CollectiveEnd, Replay, Rule, Schedule};
 use crate::error::Result;
-use crate::pool::Bytes;
+use crate::support::pool::Bytes;
 
 /// Runs this rank's part in a flow. `completed` is `None` if the collective's request was dropped.
 pub(super) async fn run(
     mut link: Link<'_>,
-    flow: &Flow<'_>,
-    completed: Option<&Completed<'_>>,
+    flow: &CollectiveAdjoint<'_>,
+    completed: Option<&CollectiveEnd<'_>>,
     tape: &dyn AnyTape,
 ) -> Result<()> {
     let (post, width) = (link.post, tape.width());
@@ -53,7 +53,7 @@ pub(super) async fn run(
         }
         (Some(adjoint), Rule::Replay(op), _) => share_by_replay(&mut link, op, flow.operand, adjoint, tape).await?,
     };
-    if flow.owed.is_empty() { Ok(()) } else { post.send(address(Link::OWED, post.channel.rank), owed) }
+    if flow.operand_slots.is_empty() { Ok(()) } else { post.send(address(Link::OWED, post.channel.rank), owed) }
 }
 
 async fn share_of_first_winner(link: &mut Link<'_>, winners: &[u8], mut adjoint: Bytes, width: usize) -> Result<Bytes> {
@@ -110,7 +110,7 @@ async fn share_by_replay(
 /// The transpose of a scan by doubling, in which each rank combines what it has with what lies 1, 2, 4, ... before.
 async fn scan(
     link: &mut Link<'_>,
-    flow: &Flow<'_>,
+    flow: &CollectiveAdjoint<'_>,
     exclusive: bool,
     seed: impl AsyncFn() -> Bytes,
     tape: &dyn AnyTape,

@@ -12,15 +12,16 @@ use rustc_hash::FxHashMap;
 use super::agreement::{Objectives, Proposal, agree, check_range};
 use super::any_tape::AnyTape;
 use super::channel::Address;
-use super::event::{Event, Step};
+use super::comm_state::{Notice, SweepId};
+use super::event::{Action, Event};
 use super::link::{Link, Post};
-use super::patience::Patience;
-use super::scope::{Notice, SweepId};
-use super::{Completed, Edge, Flow, Membership, Position, Record, Recorder, schedule};
+use super::{CollectiveAdjoint, CollectiveEnd, Edge, Position, Record, Recorder, schedule};
 use crate::error::{Error, Result, ensure, error};
-use crate::pool::{Bytes, Pooled};
-use crate::settings::{Settings, duration};
-use crate::spans::{self, Activity};
+use crate::support::backoff::WaitTimer;
+use crate::support::pool::{Bytes, Pooled};
+use crate::support::settings::{Settings, duration};
+use crate::support::spans::{self, Activity};
+use crate::transport::Membership;
 use crate::wire::{Run, add_to_slots, has_active, mix, read_slots};
 
 /// The keys of the sweep's own schedules.
@@ -40,7 +41,7 @@ pub(crate) fn sweep(
     fault: Option<Error>,
 ) -> Result<()> {
     ensure!(record.journal.try_borrow_mut().is_ok(), InvalidState, "the recording is being swept already");
-    let (journal, teams, channel) = (record.journal.borrow(), record.teams.borrow(), &recorder.channel);
+    let (journal, groups, channel) = (record.journal.borrow(), record.groups.borrow(), &recorder.channel);
     let id = SweepId { recording: record.id, number: record.sweeps_begun.replace(record.sweeps_begun.get() + 1) };
     let fault = fault.or_else(|| check_range(record, start, end).err());
     let events: Vec<&Event<'_>> =
@@ -55,7 +56,7 @@ pub(crate) fn sweep(
     let opening =
         agree(sweep.link(OPENING, &record.membership), Proposal { record, events: &events, objectives, fault });
     let verdict = sweep.finish(opening, "to open the sweep");
-    channel.with_scope(record.id.scope, |scope| match verdict {
+    channel.with_state(record.id.scope, |scope| match verdict {
         Ok(_) => (scope.sweeps_opened, scope.failed) = (scope.sweeps_opened + 1, Vec::new()),
         Err(_) => scope.failed.push(id),
     });
@@ -63,7 +64,7 @@ pub(crate) fn sweep(
         Ok(Err(agreed)) => Err(agreed),
         Ok(Ok(counted_here)) => {
             let seeded = counted_here.into_iter().try_for_each(objectives.seed);
-            seeded.and_then(|()| sweep.run(&events, &teams, start, end)).map_err(|error| {
+            seeded.and_then(|()| sweep.run(&events, &groups, start, end)).map_err(|error| {
                 record.tape.clear_adjoints();
                 sweep.abort(error)
             })
@@ -87,7 +88,7 @@ struct Sweep<'a, F> {
     width: usize,
     arena: &'a Bump,
     /// [`schedule::run`], whose future has no name, and so could not otherwise be kept in the arena.
-    begin: fn(Link<'a>, &'a Flow<'a>, Option<&'a Completed<'a>>, &'a dyn AnyTape) -> F,
+    begin: fn(Link<'a>, &'a CollectiveAdjoint<'a>, Option<&'a CollectiveEnd<'a>>, &'a dyn AnyTape) -> F,
     schedules: FxHashMap<u64, Running<'a, F>>,
     is_open: bool,
 }
@@ -109,21 +110,21 @@ fn poll<T>(future: Pin<&mut (impl Future<Output = T> + ?Sized)>) -> Option<T> {
 }
 
 impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
-    fn link(&self, key: u64, team: &'a Membership) -> Link<'a> {
-        Link::new(self.post, key, &team.local, team.rank)
+    fn link(&self, key: u64, group: &'a Membership) -> Link<'a> {
+        Link::new(self.post, key, &group.local, group.rank)
     }
 
     fn run(
         &mut self,
         events: &[&'a Event<'a>],
-        teams: &'a [std::rc::Rc<Membership>],
+        groups: &'a [std::rc::Rc<Membership>],
         start: Position,
         end: Position,
     ) -> Result<()> {
         let (record, tape) = (self.record, &*self.record.tape);
         self.is_open = true;
-        record.unsum_replicated();
-        self.open_schedules(events, teams)?;
+        record.replicated_sums_to_shares();
+        self.open_schedules(events, groups)?;
         let mut position = end.tape;
         for &event in events.iter().rev() {
             self.sweep_tape(event.position, position)?;
@@ -155,26 +156,27 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
     }
 
     /// Starts all schedules, and sends the zeros that dropped collectives owe: no later step proves that they are due.
-    fn open_schedules(&mut self, events: &[&'a Event<'a>], teams: &'a [std::rc::Rc<Membership>]) -> Result<()> {
+    fn open_schedules(&mut self, events: &[&'a Event<'a>], groups: &'a [std::rc::Rc<Membership>]) -> Result<()> {
         let mut completions = FxHashMap::default();
-        self.schedules.reserve(events.iter().filter(|event| matches!(event.step, Step::Joined { .. })).count());
+        self.schedules
+            .reserve(events.iter().filter(|event| matches!(event.action, Action::CollectiveStart { .. })).count());
         for &event in events.iter().rev() {
-            match event.step {
-                Step::Completed(completed) => drop(completions.insert(completed.key, completed)),
-                Step::Joined { joined, team } => {
+            match event.action {
+                Action::CollectiveEnd(completed) => drop(completions.insert(completed.key, completed)),
+                Action::CollectiveStart { joined, group } => {
                     let completed = completions.remove(&joined.key);
                     if completed.is_none() {
                         joined.expected.iter().try_for_each(|edge| self.reply(edge))?;
                     }
                     for flow in joined.flows {
                         let future =
-                            (self.begin)(self.link(flow.key, &teams[team]), flow, completed, &*self.record.tape);
+                            (self.begin)(self.link(flow.key, &groups[group]), flow, completed, &*self.record.tape);
                         let future = BumpBox::pin_in(future, self.arena);
                         self.schedules.insert(flow.key, Running { future, event, awaited: 0 });
                         self.advance(flow.key)?;
                     }
                 }
-                Step::Sent { .. } | Step::Received(_) => {}
+                Action::Sent { .. } | Action::Received(_) => {}
             }
         }
         Ok(())
@@ -182,18 +184,22 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
 
     fn reverse(&mut self, event: &'a Event<'a>) -> Result<()> {
         let own = |key, round| Address { key, round, peer: self.post.channel.rank };
-        match event.step {
-            Step::Received(edge) => self.reply(&edge),
-            Step::Sent { edge, .. } => self.collect_along(&edge, event),
-            Step::Completed(completed) => {
+        match event.action {
+            Action::Received(edge) => self.reply(&edge),
+            Action::Sent { edge, .. } => self.collect_along(&edge, event),
+            Action::CollectiveEnd(completed) => {
                 completed.received.iter().try_for_each(|edge| self.reply(edge))?;
                 let Some((key, slots)) = completed.result else { return Ok(()) };
                 self.post.send(own(key, Link::SEED), self.adjoints_of(slots))?;
                 self.advance_woken()
             }
-            Step::Joined { joined, .. } => {
-                if let Some(flow) = joined.flows.iter().find(|flow| !flow.owed.is_empty()) {
-                    self.collect(own(flow.key, Link::OWED), flow.owed, Purpose::Adjoint(event, Some(flow.key)))?;
+            Action::CollectiveStart { joined, .. } => {
+                if let Some(flow) = joined.flows.iter().find(|flow| !flow.operand_slots.is_empty()) {
+                    self.collect(
+                        own(flow.key, Link::OWED),
+                        flow.operand_slots,
+                        Purpose::Adjoint(event, Some(flow.key)),
+                    )?;
                 }
                 joined.sent.iter().try_for_each(|edge| self.collect_along(edge, event))
             }
@@ -265,12 +271,12 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
     /// Relays until `attempt` succeeds, the sweep is aborted or the time is up.
     fn wait<T>(&mut self, purpose: Purpose<'a>, mut attempt: impl FnMut(&Self) -> Result<Option<T>>) -> Result<T> {
         let settings = self.record.settings();
-        let mut patience = Patience::new(settings.sweep_warning.unwrap_or(Settings::DEFAULT_SWEEP_WARNING));
+        let mut timer = WaitTimer::new(settings.sweep_warning.unwrap_or(Settings::DEFAULT_SWEEP_WARNING));
         let mut next_question = ASK_AFTER;
         loop {
             self.advance_woken()?;
             if let Some(result) = attempt(self)? {
-                if let (Purpose::Adjoint(event, _), Some(waited)) = (purpose, patience.waited()) {
+                if let (Purpose::Adjoint(event, _), Some(waited)) = (purpose, timer.waited()) {
                     self.record.regions.borrow_mut()[event.region as usize] += waited.as_secs_f64();
                 }
                 return Ok(result);
@@ -279,25 +285,26 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
                 if let Some(error) = self.post.inbox.borrow_mut().abort.take() {
                     return Err(error);
                 }
-                let waited = patience.pause();
+                let waited = timer.pause();
                 if !self.is_open {
-                    self.check_attendance(waited.unwrap_or_default(), &mut next_question)?;
+                    self.check_peers(waited.unwrap_or_default(), &mut next_question)?;
                 }
                 if let Some(waited) = waited {
-                    self.check_time(purpose, waited, &mut patience)?;
+                    self.check_time(purpose, waited, &mut timer)?;
                 }
             }
         }
     }
 
     /// Fails if another rank is known not to come to this sweep.
-    fn check_attendance(&self, waited: Duration, next_question: &mut Duration) -> Result<()> {
+    fn check_peers(&self, waited: Duration, next_question: &mut Duration) -> Result<()> {
         let Post { channel, sweep, .. } = self.post;
-        let (deserter, rival, opened) = channel.with_scope(sweep.recording.scope, |scope| {
-            let rival = if waited > ASK_AFTER { scope.rival(sweep, channel.rank) } else { None };
-            (scope.deserter(sweep), rival, scope.sweeps_opened)
+        let (closed_rank, conflicting_sweep, opened) = channel.with_state(sweep.recording.scope, |scope| {
+            let conflicting_sweep =
+                if waited > ASK_AFTER { scope.conflicting_sweep(sweep, channel.rank) } else { None };
+            (scope.closed_rank(sweep), conflicting_sweep, scope.sweeps_opened)
         });
-        if let Some(rank) = deserter {
+        if let Some(rank) = closed_rank {
             // It may be about to wait for us in another recording.
             channel.notify(sweep, rank, &Notice::Waiting { opened })?;
             let number = sweep.recording.number;
@@ -306,7 +313,7 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
                 "rank {rank} closed its recording {number} without this sweep, which the others make in recording {number}"
             ));
         }
-        if let Some((error, their_sweep, rank)) = rival {
+        if let Some((error, their_sweep, rank)) = conflicting_sweep {
             channel.notify(their_sweep, rank, &Notice::Abort { kind: error.kind(), reason: error.reason().into() })?;
             return Err(error);
         }
@@ -317,14 +324,14 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
         Ok(())
     }
 
-    fn check_time(&self, purpose: Purpose<'a>, waited: Duration, patience: &mut Patience) -> Result<()> {
+    fn check_time(&self, purpose: Purpose<'a>, waited: Duration, timer: &mut WaitTimer) -> Result<()> {
         let own_limit = if let Purpose::Adjoint(event, _) = purpose { event.time_limit } else { None };
         if let Some(limit) =
             own_limit.or(self.record.settings().sweep_time_limit).filter(|&limit| waited > duration(limit))
         {
             return Err(error!(TimedOut, "the sweep's time limit of {limit} s is up: {}", self.describe(purpose)));
         }
-        if patience.should_warn(waited) {
+        if timer.should_warn(waited) {
             eprintln!("ampi: for {:.1} s now, {}", waited.as_secs_f32(), self.describe(purpose));
         }
         Ok(())

@@ -5,7 +5,7 @@ use ampi_tape::Data;
 use super::Blocks;
 use super::plan::{Arguments, Block, Partner, Plan, Spec, Transpose};
 use super::timing::timings;
-use crate::Communicator;
+use crate::communicator::Communicator;
 use crate::error::Result;
 use crate::ffi::Routine;
 use crate::wire::blank;

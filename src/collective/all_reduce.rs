@@ -6,9 +6,10 @@ use super::InPlace;
 use super::plan::{Arguments, Placement, Plan, Spec, Transpose};
 use super::timing::timings;
 use crate::adjoint::Schedule;
+use crate::communicator::Communicator;
 use crate::error::Result;
 use crate::ffi::Routine;
-use crate::{Communicator, Op};
+use crate::op::Op;
 
 timings! {
     /// Combines all ranks' `send`, element by element, into every rank's `receive`.
@@ -38,7 +39,7 @@ fn spec<E: Element>(op: impl Op<E>) -> Spec {
 
 fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     plan.routine = Routine::AllReduce(call.op()?);
-    plan.transpose = Transpose::Flow(Schedule::SumForAll);
+    plan.transpose = Transpose::CollectiveAdjoint(Schedule::SumForAll);
     if call.context.is_intercommunicator() {
         // MPI has no form in place there, so the operand is copied.
         plan.placement = Placement::Apart;

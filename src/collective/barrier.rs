@@ -2,9 +2,10 @@
 
 use super::plan::{Arguments, Plan, Spec};
 use super::timing::{Collective, Nothing};
+use crate::communicator::Communicator;
 use crate::error::Result;
 use crate::ffi::Routine;
-use crate::{Communicator, Request, request};
+use crate::request::{self, Request};
 
 impl Communicator {
     /// Returns once all ranks have called it.

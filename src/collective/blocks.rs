@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ampi_tape::Data;
 
 use crate::error::Result;
-use crate::{Laid, Layout};
+use crate::wire::{Laid, Layout};
 
 /// The parts of a buffer that go to or come from each rank, in place of MPI's counts and displacements.
 ///

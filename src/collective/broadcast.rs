@@ -6,10 +6,11 @@ use super::Root;
 use super::plan::{Arguments, Plan, Spec, Transpose};
 use super::timing::{Collective, Single};
 use crate::adjoint::Schedule;
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::Result;
 use crate::ffi::Routine;
-use crate::{Communicator, Request, request};
+use crate::request::{self, Request};
 
 impl Communicator {
     /// Overwrites `data` on all ranks with the root's.
@@ -64,7 +65,7 @@ fn operation<B: DataMut>(root: Root) -> Collective<Single> {
 fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     let (root, raw) = call.root()?;
     plan.routine = Routine::Broadcast(raw);
-    plan.transpose = Transpose::Flow(Schedule::SumTo(root.partner().unwrap_or(0)));
+    plan.transpose = Transpose::CollectiveAdjoint(Schedule::SumTo(root.partner().unwrap_or(0)));
     if root.is_here(call.context) {
         plan.sent.push(call.send.whole());
     } else if root.partner().is_some() {

@@ -96,7 +96,7 @@ impl Call<'_> {
         let (common, paired) = match plan.transpose {
             Transpose::Edges => (0, edges(&plan.sent, true).wrapping_sub(edges(&plan.received, false))),
             _ if context.is_intercommunicator() => (0, across(true).wrapping_sub(across(false))),
-            Transpose::Flow(_) => (types(self.flow_items()), 0),
+            Transpose::CollectiveAdjoint(_) => (types(self.flow_items()), 0),
             Transpose::SumAndScatter => (of_blocks(&plan.received), 0),
             Transpose::GatherForAll => (of_blocks(&plan.sent), 0),
         };

@@ -1,8 +1,7 @@
 //! Whether the ranks' calls of a collective match.
 
 use super::call::Call;
-use crate::error::{Result, error};
-use crate::voices::Voices;
+use crate::error::{RankReports, Result, error};
 use crate::wire::mix;
 
 /// Compares the call with the other ranks'. If it has failed here already, they get an error too.
@@ -15,9 +14,10 @@ pub(super) fn compare<T>(call: &Call<'_>, so_far: Result<T>) -> Result<T> {
     let text = so_far
         .as_ref()
         .map_or_else(|error| format!("{} failed: {}", call.caller.site, error.reason()), |_| call.describe());
-    let mut voices = if context.is_intercommunicator() { Voices::one(text.clone(), own) } else { Voices::default() };
+    let mut voices =
+        if context.is_intercommunicator() { RankReports::one(text.clone(), own) } else { RankReports::default() };
     for (text, &rank) in context.raw.texts(&text)?.into_iter().zip(membership.peers()) {
-        voices.merge(Voices::one(text, rank));
+        voices.merge(RankReports::one(text, rank));
     }
     so_far?;
     Err(error!(Mismatch, "the calls of a collective do not match: {}", voices.list()).shared_by(&membership.local))

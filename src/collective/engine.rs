@@ -14,8 +14,8 @@ use crate::adjoint::Record;
 use crate::context::{Caller, Topology};
 use crate::error::{Result, ensure};
 use crate::ffi::{Call, Collective, Counts, Peer, Routine, Unit};
-use crate::pool::{Bytes, Pooled};
 use crate::request::Timing;
+use crate::support::pool::{Bytes, Pooled};
 use crate::wire::{Items, ItemsMut, check_writable};
 
 /// The buffers of one call, with their types erased.

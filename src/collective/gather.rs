@@ -5,7 +5,7 @@ use ampi_tape::Data;
 use super::plan::{Arguments, Block, Plan, Spec};
 use super::timing::timings;
 use super::{Blocks, Root};
-use crate::Communicator;
+use crate::communicator::Communicator;
 use crate::error::Result;
 use crate::ffi::Routine;
 use crate::wire::blank;

@@ -109,7 +109,7 @@ pub(super) enum Transpose {
     #[default]
     Edges,
     /// By this schedule or, on an intercommunicator, summed over one group and spread over the other.
-    Flow(Schedule<'static>),
+    CollectiveAdjoint(Schedule<'static>),
     /// Summed over the ranks, each of which gets that of the block it supplied.
     SumAndScatter,
     /// Each rank's is one block of what all get.

@@ -6,9 +6,10 @@ use super::plan::{Arguments, Plan, Spec, Transpose};
 use super::timing::timings;
 use super::{InPlace, Root};
 use crate::adjoint::Schedule;
+use crate::communicator::Communicator;
 use crate::error::Result;
 use crate::ffi::Routine;
-use crate::{Communicator, Op};
+use crate::op::Op;
 
 timings! {
     /// Combines all ranks' `send`, element by element, into the root's `receive`. Other ranks' `receive` is ignored.
@@ -33,7 +34,7 @@ fn spec<E: Element>(op: impl Op<E>, root: Root) -> Spec {
 fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     let (root, raw) = call.root()?;
     plan.routine = Routine::Reduce(call.op()?, raw);
-    plan.transpose = Transpose::Flow(Schedule::SpreadFrom(root.partner().unwrap_or(0)));
+    plan.transpose = Transpose::CollectiveAdjoint(Schedule::SpreadFrom(root.partner().unwrap_or(0)));
     match (root.partner(), root.is_here(call.context)) {
         (Some(_), true) => call.element_by_element(plan)?,
         (Some(_), false) => plan.sent.push(call.send.whole()),

@@ -2,9 +2,9 @@
 
 use super::plan::{Arguments, Block, Partner, Plan, Spec, Transpose};
 use super::timing::timings;
-use crate::Op;
 use crate::error::{Result, ensure};
 use crate::ffi::Routine;
+use crate::op::Op;
 
 timings! {
     /// Combines all ranks' `send`, element by element, and puts each rank's block of the result into its `receive`.

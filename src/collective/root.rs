@@ -1,6 +1,6 @@
 //! The root of a collective.
 
-use crate::Communicator;
+use crate::communicator::Communicator;
 use crate::context::Context;
 use crate::error::{Result, Site, ensure, error};
 use crate::ffi::RawRoot;

@@ -6,9 +6,10 @@ use super::InPlace;
 use super::plan::{Arguments, Partner, Plan, Spec, Transpose};
 use super::timing::timings;
 use crate::adjoint::Schedule;
+use crate::communicator::Communicator;
 use crate::error::Result;
 use crate::ffi::Routine;
-use crate::{Communicator, Op};
+use crate::op::Op;
 
 timings! {
     /// Combines the `send` of the ranks up to and including this one, element by element, into `receive`.
@@ -55,7 +56,7 @@ fn exclusive<E: Element>(op: impl Op<E>) -> Spec {
 fn plan_scan(call: &Arguments<'_>, plan: &mut Plan, exclusive: bool) -> Result<()> {
     call.context.refuse_intercommunicator()?;
     plan.routine = if exclusive { Routine::ExclusiveScan(call.op()?) } else { Routine::Scan(call.op()?) };
-    plan.transpose = Transpose::Flow(Schedule::Suffix { exclusive });
+    plan.transpose = Transpose::CollectiveAdjoint(Schedule::Suffix { exclusive });
     call.element_by_element(plan)?;
     if exclusive && call.context.membership.rank == 0 {
         (plan.received[0].partner, plan.spoils_receive_buffer) = (Partner::Nobody, true);

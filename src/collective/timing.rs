@@ -9,12 +9,13 @@ use super::buffer::Parts;
 use super::engine::{Buffers, Engine};
 use super::plan::Spec;
 use super::{ReceiveBuffer, SendBuffer};
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::Result;
 use crate::ffi::{Call, Outcome};
 use crate::request::{self, Operation, Role, Timing};
+use crate::support::status::Status;
 use crate::wire::{Items, direct_bytes, direct_bytes_mut};
-use crate::{Communicator, Status};
 
 type Sides<'a, S, R> = (Option<Parts<'a, &'a S>>, Parts<'a, &'a mut R>);
 

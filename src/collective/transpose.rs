@@ -8,12 +8,12 @@ use bumpalo::collections::{CollectIn, Vec as BumpVec};
 
 use super::call::{Call, Crossing, items_in};
 use super::plan::{Block, Partner, Placement, Plan, Transpose};
-use crate::adjoint::{Completed, Edge, Flow, Joined, Record, Rule, Schedule, Sizes, winners};
+use crate::adjoint::{CollectiveAdjoint, CollectiveEnd, CollectiveStart, Edge, Record, Rule, Schedule, Sizes, winners};
 use crate::context::Caller;
 use crate::error::{Error, Result, error};
 use crate::ffi::Routine;
-use crate::pool::{Bytes, Pooled};
 use crate::request::Timing;
+use crate::support::pool::{Bytes, Pooled};
 use crate::wire::{RecordingId, Run, has_active, mix, push_run};
 
 /// The slots of the `Real`s in a list of blocks.
@@ -132,7 +132,7 @@ pub(super) fn record_start(call: &Call<'_>, record: &Record, sent: &Slots, opera
         Recorded { recording: record.id, key, result_key: None, padding: [0; 2], needs_winners, kept_operand };
 
     let arena = &*empty_arena();
-    let mut joined = Joined {
+    let mut joined = CollectiveStart {
         key,
         checksum: call.checksum(),
         description: call.description(),
@@ -140,9 +140,16 @@ pub(super) fn record_start(call: &Call<'_>, record: &Record, sent: &Slots, opera
         expected: &[],
         flows: &[],
     };
-    let owed = if has_active(&sent.runs) { &sent.runs[..] } else { &[] };
+    let operand_slots = if has_active(&sent.runs) { &sent.runs[..] } else { &[] };
     let operand = if matches!(rule, Rule::Replay(_)) { operand } else { &[] };
-    let flow = |schedule, items: usize| Flow { key, schedule, rule, operand, owed, result_reals: items * item.reals };
+    let flow = |schedule, items: usize| CollectiveAdjoint {
+        key,
+        schedule,
+        rule,
+        operand,
+        operand_slots,
+        result_reals: items * item.reals,
+    };
     let mut flows = BumpVec::new_in(arena);
     match plan.transpose {
         Transpose::Edges => {
@@ -152,7 +159,7 @@ pub(super) fn record_start(call: &Call<'_>, record: &Record, sent: &Slots, opera
         _ if call.flow_items() == 0 => {}
         _ if is_bridge => {
             let alone = call.spec.root.is_some_and(|root| root.is_here(context));
-            let across = |way: &Crossing, schedule| Flow {
+            let across = |way: &Crossing, schedule| CollectiveAdjoint {
                 key: mix([key, way.supplier.into()]),
                 ..flow(schedule, call.flow_items())
             };
@@ -160,9 +167,9 @@ pub(super) fn record_start(call: &Call<'_>, record: &Record, sent: &Slots, opera
                 call.crossing(true).map(|way| across(&way, Schedule::SpreadAcross { from: way.counterpart, alone })),
             );
             if let Some(way) = call.crossing(false) {
-                flows.push(Flow {
+                flows.push(CollectiveAdjoint {
                     operand: &[],
-                    owed: &[],
+                    operand_slots: &[],
                     ..across(&way, Schedule::SumAcross { to: way.counterpart, alone })
                 });
             }
@@ -171,7 +178,7 @@ pub(super) fn record_start(call: &Call<'_>, record: &Record, sent: &Slots, opera
                 recorded.padding = [own.start, call.flow_items() - own.end].map(|items| items * item.reals);
             }
         }
-        Transpose::Flow(schedule) => flows.push(flow(schedule, call.flow_items())),
+        Transpose::CollectiveAdjoint(schedule) => flows.push(flow(schedule, call.flow_items())),
         Transpose::SumAndScatter => {
             flows.push(flow(Schedule::SumAndScatter(sizes(arena, &plan.received, item.reals)), call.flow_items()))
         }
@@ -181,7 +188,7 @@ pub(super) fn record_start(call: &Call<'_>, record: &Record, sent: &Slots, opera
     }
     recorded.result_key = flows.last().filter(|_| items_in(&plan.received) > 0).map(|flow| flow.key);
     joined.flows = &flows;
-    record.push_joined(caller.site, caller.hints.sweep_time_limit, &context.membership, &joined)?;
+    record.push_collective_start(caller.site, caller.hints.sweep_time_limit, &context.membership, &joined)?;
     Ok(recorded)
 }
 
@@ -223,9 +230,9 @@ impl Recorded {
             Transpose::Edges => edges(arena, caller, key, &plan.received, |block| received.of_block(block)),
             _ => &[],
         };
-        record.push_completed(
+        record.push_collective_end(
             caller.site,
-            &Completed { key, received, result: self.result_key.map(|key| (key, &seed[..])), winners: &winners },
+            &CollectiveEnd { key, received, result: self.result_key.map(|key| (key, &seed[..])), winners: &winners },
         )
     }
 }

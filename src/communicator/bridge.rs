@@ -2,7 +2,7 @@
 
 use super::{Communicator, check_rank};
 use crate::error::{Result, ensure};
-use crate::mail::Mail;
+use crate::transport::SideChannel;
 
 impl Communicator {
     /// Joins this group and another, which has no rank in common with it. It is collective over both.
@@ -31,8 +31,13 @@ impl Communicator {
                 InvalidArgument,
                 "the remote leader, rank {remote_leader}, is in this group"
             );
-            self.adopt(context.raw.bridge(leader as i32, context.job.mail.comm(), remote as i32, Mail::MEETING_TAG)?)
-                .map(Self::new)
+            self.adopt(context.raw.bridge(
+                leader as i32,
+                context.job.side_channel.comm(),
+                remote as i32,
+                SideChannel::MEETING_TAG,
+            )?)
+            .map(Self::new)
         })
     }
 

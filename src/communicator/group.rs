@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 
 use super::{Communicator, check_rank};
 use crate::error::{At, Result, Site, ensure};
-use crate::mail::Mail;
+use crate::transport::SideChannel;
 
 /// An ordered set of processes, from which a communicator can be made. Its methods do not communicate.
 ///
@@ -48,7 +48,9 @@ impl Communicator {
             let is_inside = group.members.iter().all(|&member| context.membership.contains(member));
             ensure!(is_inside, InvalidArgument, "the group has processes that are not in the communicator");
             let ranks: Vec<i32> = group.members.iter().map(|&member| member as i32).collect();
-            let make = |_| self.adopt(context.job.mail.comm().of_ranks(&ranks, Mail::MEETING_TAG)?).map(Self::new);
+            let make = |_| {
+                self.adopt(context.job.side_channel.comm().of_ranks(&ranks, SideChannel::MEETING_TAG)?).map(Self::new)
+            };
             group.rank().map(make).transpose()
         })
     }

@@ -3,20 +3,22 @@
 mod bridge;
 mod convert;
 mod group;
+mod run;
 mod topology;
 
 use std::fmt;
 use std::rc::Rc;
 
 pub use group::Group;
+pub use run::{attach, run};
 pub use topology::{Cartesian, Dimension};
 
 use crate::context::{Caller, Context};
 use crate::error::{At, Result, Site, ensure, error};
 use crate::ffi::Comm;
-use crate::hints::Level;
-use crate::settings::Settings;
-use crate::{Hints, request};
+use crate::request;
+use crate::support::hints::{Hints, Level};
+use crate::support::settings::Settings;
 
 /// A group of ranks that exchange messages. [`run`](crate::run) gives the first one, the world.
 ///

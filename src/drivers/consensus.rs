@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use crate::collective::InPlace;
+use crate::communicator::Communicator;
 use crate::error::{Error, ErrorKind, Result};
-use crate::{Communicator, InPlace, Op};
+use crate::op::Op;
 
 /// A rank that has failed waits this long for the others, which may be stuck in a call that it never made.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -2,8 +2,10 @@
 
 use ampi_tape::{Real, Scalar, Value};
 
+use crate::communicator::Communicator;
 use crate::error::Result;
-use crate::{Communicator, Recording, Sum};
+use crate::op::Sum;
+use crate::recording::Recording;
 
 /// The inputs, outputs or derivatives of a driver. Saying which entries all ranks share keeps factors of P out.
 ///

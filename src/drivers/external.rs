@@ -5,8 +5,8 @@ use std::any::type_name;
 use ampi_tape::external::{External, Failure, GenericExternal};
 use ampi_tape::{Scalar, Value, hook};
 
-use crate::Communicator;
 use crate::collective::recording_for;
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{At, Error, ErrorKind, Result};
 

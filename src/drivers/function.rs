@@ -26,8 +26,9 @@
 use ampi_tape::{Dual, Real, Value};
 
 use super::Distributed;
+use crate::communicator::Communicator;
 use crate::error::{At, Result, Site};
-use crate::{Communicator, Sum};
+use crate::op::Sum;
 
 /// So many rows of a Jacobian share one sweep.
 const ROWS_AT_ONCE: usize = 16;
@@ -92,7 +93,7 @@ pub fn jacobian(
     let recording = world.record()?;
     let inputs = recording.distributed_input(at);
     let outputs = function.evaluate(world, &inputs)?;
-    let (shared, own) = (world.all_reduce(outputs.replicated.len(), crate::Max)?, outputs.local.len());
+    let (shared, own) = (world.all_reduce(outputs.replicated.len(), crate::op::Max)?, outputs.local.len());
     let (first, all) = (shared + world.exclusive_scan(own, Sum)?.unwrap_or(0), shared + world.all_reduce(own, Sum)?);
     let unit = |row: usize| Distributed {
         local: (first..first + own).map(|index| f64::from(index == row)).collect(),

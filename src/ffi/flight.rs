@@ -8,7 +8,7 @@ use mpi::ffi;
 use super::call::blank_status;
 use super::{Call, Outcome, c_count, checked, code_of, mpi_error};
 use crate::error::{Result, ensure};
-use crate::pool::Pooled;
+use crate::support::pool::Pooled;
 
 #[inline]
 fn null_request() -> ffi::MPI_Request {

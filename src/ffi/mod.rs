@@ -9,7 +9,7 @@
 mod call;
 mod collective;
 mod communicator;
-mod courier;
+
 mod datatype;
 mod environment;
 mod flight;
@@ -27,7 +27,7 @@ use mpi::ffi;
 pub(crate) use call::{Call, Matched, Mode, Outcome, Peer};
 pub(crate) use collective::{Collective, Counts, RawRoot, Routine};
 pub(crate) use communicator::{Comm, balanced_sizes};
-pub(crate) use courier::Courier;
+
 pub(crate) use datatype::{Combine, Native, RawOp, Unit, bytes_of, bytes_of_mut};
 pub(crate) use environment::{Attachment, abort, finalize, initialize};
 pub(crate) use flight::{Flight, Handle, Until, complete_many};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::{Call, Comm, Handle, Mode, Peer, Unit};
 use crate::error::Result;
-use crate::pool::Bytes;
+use crate::support::pool::Bytes;
 
 /// Keeps the buffers of started sends until MPI is done with them.
 #[derive(Default)]

@@ -9,7 +9,7 @@ use mpi::ffi;
 
 use super::{Call, Unit, ampi_byte, c_count, checked, output};
 use crate::error::Result;
-use crate::pool::Pooled;
+use crate::support::pool::Pooled;
 
 /// Making a datatype costs a quarter of sending its rows, so those of so many structures are kept.
 const KEPT_TYPES: usize = 32;

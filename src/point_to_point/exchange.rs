@@ -5,11 +5,12 @@ use ampi_tape::{Data, DataMut};
 use super::receive::Receive;
 use super::send::Send;
 use super::{Source, To};
+use crate::communicator::Communicator;
 use crate::error::{At, Result};
 use crate::ffi::{Call, Mode, Outcome};
 use crate::request::{Operation, Timing, background};
-use crate::spans::{self, Activity};
-use crate::{Communicator, Status};
+use crate::support::spans::{self, Activity};
+use crate::support::status::Status;
 
 impl Communicator {
     /// Sends `send` and receives into `receive`, with no risk that the two wait for each other.

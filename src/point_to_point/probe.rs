@@ -7,13 +7,14 @@ use ampi_tape::{DataMut, Element};
 
 use super::Source;
 use super::receive::{Receive, discard, status_of};
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{At, Result, Site};
 use crate::ffi::{Call, Matched, Outcome, Unit};
-use crate::pool::Bytes;
-use crate::request::{self, background};
+use crate::request::{self, Request, background};
+use crate::support::pool::Bytes;
+use crate::support::status::Status;
 use crate::wire::blank;
-use crate::{Communicator, Request, Status};
 
 impl Communicator {
     /// Waits for a message and describes it, with its count in elements of `E`. It is still there to be received.

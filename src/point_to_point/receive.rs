@@ -5,13 +5,15 @@ use ampi_tape::{DataMut, Element};
 
 use super::Source;
 use super::probe::Taken;
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{At, Error, Result, ensure, error};
 use crate::ffi::{Call, Outcome, Unit};
-use crate::pool::Bytes;
-use crate::request::{self, Operation, Role, Timing};
+use crate::request::{self, Operation, Request, Role, Timing};
+use crate::support::pool::Bytes;
+use crate::support::status::Status;
+use crate::support::traffic;
 use crate::wire::{ItemsMut, Stamp, blank, check_writable, direct_bytes_mut, scalar_name};
-use crate::{Communicator, Request, Status, traffic};
 
 impl Communicator {
     /// Receives into `data`. A shorter message fills its front, and a longer one is an error.

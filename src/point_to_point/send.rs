@@ -3,13 +3,15 @@
 use ampi_tape::{Data, Element};
 
 use super::{SendMode, To};
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::Result;
 use crate::ffi::{Call, Mode, Outcome, Unit};
-use crate::pool::{Bytes, Pooled};
-use crate::request::{self, Operation, Role, Timing};
+use crate::request::{self, Operation, Request, Role, Timing};
+use crate::support::pool::{Bytes, Pooled};
+use crate::support::status::Status;
+use crate::support::traffic;
 use crate::wire::{Items, Run, Stamp, direct_bytes};
-use crate::{Communicator, Request, Status, traffic};
 
 impl Communicator {
     /// Sends `data`, and returns once it may be changed.

@@ -3,9 +3,9 @@
 use std::cell::RefCell;
 use std::rc::Weak;
 
-use crate::adjoint::Backoff;
 use crate::error::Result;
 use crate::ffi::{Call, Outcome};
+use crate::support::backoff::Backoff;
 
 /// Work that goes on inside every wait, test and blocking send or receive.
 pub(crate) trait Background {

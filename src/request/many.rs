@@ -1,10 +1,10 @@
 //! Waiting for, testing and starting lists of requests.
 
 use super::{Request, background};
-use crate::Status;
 use crate::error::{At, Result, Site};
 use crate::ffi::{Handle, Until, complete_many};
-use crate::spans::{self, Activity};
+use crate::support::spans::{self, Activity};
+use crate::support::status::Status;
 
 /// A request whatever its buffer. For a list of mixed kinds, use `&mut dyn Pending` or `Box<dyn Pending>`.
 ///

@@ -1,12 +1,12 @@
 //! What an operation must say of itself to be run at each timing.
 
 use super::{Request, background};
-use crate::Status;
 use crate::context::Caller;
 use crate::error::{At, Result};
 use crate::ffi::{Call, Outcome};
-use crate::pool::{keep_box, spare_box};
-use crate::spans::{self, Activity};
+use crate::support::pool::{keep_box, spare_box};
+use crate::support::spans::{self, Activity};
+use crate::support::status::Status;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Timing {
@@ -72,14 +72,14 @@ pub(crate) trait Task<B> {
     fn release(self: Box<Self>) -> Option<B>;
 }
 
-struct Job<O, B> {
+struct Parts<O, B> {
     caller: Caller,
     operation: O,
     buffers: B,
 }
 
 /// The box outlives its content, and goes back to the pool empty.
-type Slot<O, B> = Option<Job<O, B>>;
+type Slot<O, B> = Option<Parts<O, B>>;
 
 const FILLED: &str = "a slot is emptied only when its request ends";
 
@@ -93,17 +93,17 @@ impl<O: Operation<B> + 'static, B: 'static> Task<B> for Slot<O, B> {
     }
 
     fn begin(&mut self) -> Result<Call<'_>> {
-        let Job { caller, operation, buffers } = self.as_mut().expect(FILLED);
+        let Parts { caller, operation, buffers } = self.as_mut().expect(FILLED);
         operation.begin(caller, buffers, Timing::Nonblocking)
     }
 
     fn end(&mut self, outcome: Outcome) -> Result<Status> {
-        let Job { caller, operation, buffers } = self.as_mut().expect(FILLED);
+        let Parts { caller, operation, buffers } = self.as_mut().expect(FILLED);
         operation.end(caller, buffers, outcome)
     }
 
     fn discard(&mut self, outcome: Outcome) {
-        let Job { caller, operation, .. } = self.as_mut().expect(FILLED);
+        let Parts { caller, operation, .. } = self.as_mut().expect(FILLED);
         operation.discard(caller, outcome);
     }
 
@@ -116,9 +116,9 @@ impl<O: Operation<B> + 'static, B: 'static> Task<B> for Slot<O, B> {
     }
 
     fn release(mut self: Box<Self>) -> Option<B> {
-        let job = self.take();
+        let parts = self.take();
         keep_box(self);
-        job.map(|job| job.buffers)
+        parts.map(|parts| parts.buffers)
     }
 }
 
@@ -143,7 +143,7 @@ pub(crate) fn run_lending<O: Operation<B>, B>(caller: &Caller, mut operation: O,
 #[inline(always)]
 fn idle<O: Operation<B> + 'static, B: 'static>(caller: Caller, operation: O, buffers: B) -> Request<B> {
     let mut slot = spare_box::<Slot<O, B>>();
-    *slot = Some(Job { caller, operation, buffers });
+    *slot = Some(Parts { caller, operation, buffers });
     Request::new(slot, O::ROLE, O::is_recorded())
 }
 

@@ -4,12 +4,13 @@ use std::fmt;
 
 use super::many::Progress;
 use super::{Role, Task, background, orphans};
-use crate::adjoint::Ticket;
+use crate::adjoint::OpenRequestGuard;
 use crate::error::{At, Result, Site, ensure, error};
 use crate::ffi::{Flight, Handle};
-use crate::hints::Level;
-use crate::spans::{self, Activity};
-use crate::{Hints, Status, traffic};
+use crate::support::hints::{Hints, Level};
+use crate::support::spans::{self, Activity};
+use crate::support::status::Status;
+use crate::support::traffic;
 
 /// A nonblocking or persistent operation, which owns its buffer `B` and so has no lifetime.
 ///
@@ -39,7 +40,7 @@ pub struct Request<B: 'static> {
     is_recorded: bool,
     is_persistent: bool,
     is_open: bool,
-    ticket: Option<Ticket>,
+    open_guard: Option<OpenRequestGuard>,
     status: Status,
 }
 
@@ -57,7 +58,7 @@ impl<B: 'static> Request<B> {
             is_recorded,
             is_persistent: true,
             is_open: false,
-            ticket: None,
+            open_guard: None,
             status,
         }
     }
@@ -89,7 +90,7 @@ impl<B: 'static> Request<B> {
         let recording =
             self.flight.state().filter(|_| self.is_recorded).and_then(|task| task.caller().recorder().current());
         spans::during(Activity::Call, self.site, || self.flight.launch(|task| task.begin())).at(self.site)?;
-        self.ticket = recording.map(|recording| recording.open_request(self.site));
+        self.open_guard = recording.map(|recording| recording.open_request(self.site));
         self.is_open = true;
         traffic::count_requests(1);
         if self.role == Role::Send && traffic::open_requests() >= MANY_REQUESTS {
@@ -181,7 +182,7 @@ impl<B: 'static> Request<B> {
 
     #[track_caller]
     #[cold]
-    fn still_open(site: Site, call: &'static str) -> crate::Error {
+    fn still_open(site: Site, call: &'static str) -> crate::error::Error {
         error!(InvalidState, "the request of {site} is open: wait for it first").at(Site::here(call))
     }
 
@@ -268,7 +269,7 @@ impl<B: 'static> Progress for Request<B> {
     fn complete(&mut self) -> Result<Status> {
         let outcome = self.flight.handle().outcome();
         traffic::count_requests(-1);
-        (self.is_open, self.ticket, self.status) = (false, None, Status::default());
+        (self.is_open, self.open_guard, self.status) = (false, None, Status::default());
         self.status = self.flight.state_mut().expect("it has landed").end(outcome).at(self.site)?;
         Ok(self.status)
     }

@@ -4,13 +4,14 @@ use ampi_tape::Structure;
 
 use super::parcel::{FAILED, Header, Parcel};
 use super::rooted::{Rooted, Spread};
-use crate::adjoint::{Flow, Rule, Schedule};
-use crate::collective::recording_for;
+use crate::adjoint::{CollectiveAdjoint, Rule, Schedule};
+use crate::collective::{Root, recording_for};
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{At, Result, error};
-use crate::pool::Bytes;
+use crate::request;
+use crate::support::pool::Bytes;
 use crate::wire::has_active;
-use crate::{Communicator, Root, request};
 
 impl Communicator {
     /// Gives all ranks the root's structure. Those of other ranks are replaced, and may be `None`.
@@ -46,13 +47,13 @@ impl Communicator {
         let key = self.context.upcoming_collective();
         caller.broadcast(body.words_mut(), root.into())?;
 
-        let owed = slots.as_deref().filter(|slots| has_active(slots)).map_or(&[][..], Vec::as_slice);
-        let record = if header.reals > 0 { recording_for(caller, !owed.is_empty())? } else { None };
+        let operand_slots = slots.as_deref().filter(|slots| has_active(slots)).map_or(&[][..], Vec::as_slice);
+        let record = if header.reals > 0 { recording_for(caller, !operand_slots.is_empty())? } else { None };
         let (arrived, result) = slots.is_none().then(|| header.unpack(caller, &body, record.is_some())).unzip();
         if let Some(record) = record {
             let (schedule, result_reals) = (Schedule::SumTo(root), header.reals);
-            let flow = Flow { key, schedule, rule: Rule::Sum, operand: &[], owed, result_reals };
-            record.push_flow(caller.site, &self.context.membership, flow, result)?;
+            let flow = CollectiveAdjoint { key, schedule, rule: Rule::Sum, operand: &[], operand_slots, result_reals };
+            record.push_whole_collective(caller.site, &self.context.membership, flow, result)?;
         }
         *structure = arrived.transpose()?.or(structure.take());
         Ok(())

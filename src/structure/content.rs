@@ -10,14 +10,15 @@ use rustc_hash::FxBuildHasher;
 
 use super::parcel::has_reals;
 use super::requests;
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{Result, error};
 use crate::ffi::{Call, Outcome, Unit};
-use crate::point_to_point::{Send, count_arrival, discard};
-use crate::pool::Bytes;
+use crate::point_to_point::{Send, SendMode, Source, To, count_arrival, discard};
 use crate::request::{self, Operation, Role, Timing};
+use crate::support::pool::Bytes;
+use crate::support::status::Status;
 use crate::wire::{Form, Measured, Origin, Stamp, Tally, Unpacker, mix, overwrite_content, pieces_of, pieces_of_mut};
-use crate::{Communicator, SendMode, Source, Status, To};
 
 impl Communicator {
     /// Sends the numbers of a structure whose *skeleton* the receiver has already: its lengths, variants, keys and texts.

@@ -7,13 +7,14 @@ use ampi_tape::Structure;
 
 use super::parcel::{FAILED, Header, Parcel, Words, has_reals};
 use super::requests;
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{At, Result, error};
 use crate::ffi::{Call, Outcome, Unit};
-use crate::point_to_point::{Send, count_arrival};
-use crate::pool::Bytes;
+use crate::point_to_point::{Send, Source, To, count_arrival};
 use crate::request::{self, Operation, Role, Timing};
-use crate::{Communicator, Source, Status, To};
+use crate::support::pool::Bytes;
+use crate::support::status::Status;
 
 impl Communicator {
     /// Sends data of any size and shape, which [`receive_structure`](Self::receive_structure) takes.

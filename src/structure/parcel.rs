@@ -8,8 +8,8 @@ use ampi_tape::hook::Description;
 use crate::context::Caller;
 use crate::error::{Result, ensure, error};
 use crate::ffi::Unit;
-use crate::mail::BodyId;
-use crate::pool::{Bytes, Pooled};
+use crate::support::pool::{Bytes, Pooled};
+use crate::transport::BodyId;
 use crate::wire::{Form, Measured, Origin, Run, Stamp, Unpacker, build_structure};
 
 /// A [`Header`] as it travels.
@@ -102,7 +102,7 @@ impl Header {
     pub fn receive<S: Structure>(&self, caller: &Caller, source: usize) -> Result<S> {
         let size = self.checked_size::<S>(caller, source).inspect_err(|_| self.discard(caller))?;
         // Its send was started before the header's.
-        let body = caller.context.job.mail.take_body(self.body)?;
+        let body = caller.context.job.side_channel.take_body(self.body)?;
         ensure!(
             body.len() == size,
             TypeMismatch,
@@ -119,7 +119,7 @@ impl Header {
 
     /// Throws the structure away, so that its sender gets zero.
     pub fn discard(&self, caller: &Caller) {
-        let mail = &caller.context.job.mail;
+        let mail = &caller.context.job.side_channel;
         // The caller has an error to report already, or nobody to report one to.
         let _ = if self.is_within(limit(caller)) {
             mail.take_body(self.body).map(drop)
@@ -159,7 +159,7 @@ impl Parcel {
     pub fn dispatch(mut self, caller: &Caller, rank: usize, tag: i32) -> Result<Words> {
         let context = &caller.context;
         self.header.stamp.origin = caller.record_send(rank, tag, &self.slots)?;
-        self.header.body.number = context.job.mail.post_body(self.body, context.membership.peers()[rank])?;
+        self.header.body.number = context.job.side_channel.post_body(self.body, context.membership.peers()[rank])?;
         Ok(self.header.words())
     }
 }

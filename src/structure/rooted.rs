@@ -7,12 +7,13 @@ use ampi_tape::Structure;
 
 use super::parcel::{FAILED, Header, Parcel, Words, has_reals};
 use super::requests;
-use crate::collective::{Collective, Pair, gather_spec, scatter_spec};
+use crate::collective::{Collective, Pair, Root, gather_spec, scatter_spec};
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{Error, Result, ensure, error};
 use crate::ffi::{Call, Outcome};
 use crate::request::{self, Operation, Role, Timing};
-use crate::{Communicator, Root, Status};
+use crate::support::status::Status;
 
 impl Communicator {
     /// Each rank's structure, in rank order, on the root. Other ranks get none.

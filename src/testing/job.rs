@@ -14,7 +14,7 @@ use std::{env, fs, panic, thread};
 use tempfile::NamedTempFile;
 
 use super::launcher::{Launcher, terminate, wait_at_most};
-use crate::Communicator;
+use crate::communicator::Communicator;
 
 /// Set in the ranks only. It names the file with the outputs of the test's earlier jobs.
 const EARLIER_OUTPUTS: &str = "AMPI_TEST_EARLIER_OUTPUTS";
@@ -86,7 +86,7 @@ impl Job {
     /// If a launch does not end as expected. The message holds its output.
     #[track_caller]
     pub fn run(&self, body: impl FnOnce(&Communicator) -> Result<(), Box<dyn Error>>) -> String {
-        self.run_main(|| crate::run(body))
+        self.run_main(|| crate::communicator::run(body))
     }
 
     /// Like [`Job::run`], for a `main` that starts and stops MPI by itself.

@@ -15,6 +15,8 @@
 
 mod job;
 mod launcher;
+#[cfg(doctest)]
+mod manual;
 #[cfg(test)]
 mod tests;
 
@@ -23,7 +25,7 @@ use std::error::Error;
 pub use job::Job;
 pub use launcher::{Launcher, terminate};
 
-use crate::Communicator;
+use crate::communicator::Communicator;
 
 /// Runs `body` on `ranks` real ranks, with the defaults of [`Job`].
 ///

@@ -1,10 +1,12 @@
 //! Elements as they travel: packed values, the stamp before them, and the slots that stay at home.
 
+mod layout;
 mod pack;
 mod runs;
 mod stamp;
 mod structure;
 
+pub use layout::{Laid, Layout};
 pub(crate) use pack::{Items, ItemsMut, Packer, Unpacker, blank, check_writable, direct_bytes, direct_bytes_mut};
 pub(crate) use runs::{Run, add_to_slots, has_active, push_run, read_slots};
 pub(crate) use stamp::{Form, Origin, RecordingId, Stamp, scalar_name};

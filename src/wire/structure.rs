@@ -6,7 +6,7 @@ use ampi_tape::{Element, Structure};
 use super::{Packer, Run, Unpacker};
 use crate::error::{Error, Result, error};
 use crate::ffi::{Pieces, bytes_of, bytes_of_mut};
-use crate::pool::Pooled;
+use crate::support::pool::Pooled;
 
 impl From<Flaw> for Error {
     fn from(flaw: Flaw) -> Self {

@@ -4,9 +4,11 @@ use ampi_tape::Real;
 
 use super::Verdict;
 use super::differences::Line;
+use crate::communicator::Communicator;
+use crate::drivers::Distributed;
+use crate::drivers::function::Function;
 use crate::error::Result;
-use crate::function::Function;
-use crate::{Communicator, Distributed, Max, Min};
+use crate::op::{Max, Min};
 
 /// A step that changes every output that depends on the inputs.
 const NUDGE: f64 = 1e-4;
@@ -57,12 +59,14 @@ pub(super) fn suspicious<F: Function<f64> + Function<Real>>(
     let (moved, inputs) = (line.outputs(NUDGE)?.local, &line.at.local);
     let has_local_inputs = world.all_reduce(inputs.len(), Max)? > 0;
     let first = |found: Option<usize>| {
-        Ok::<_, crate::Error>(Some(world.all_reduce(found.unwrap_or(usize::MAX), Min)?).filter(|&it| it < usize::MAX))
+        Ok::<_, crate::error::Error>(
+            Some(world.all_reduce(found.unwrap_or(usize::MAX), Min)?).filter(|&it| it < usize::MAX),
+        )
     };
     for from_back in [false, true] {
         // Shares part when the ranks' inputs do. With replicated inputs alone, equal shares prove nothing.
         let mut equal = equal_on_all(world, &moved, from_back)?.into_iter();
-        let by_local = world.all_reduce(gradient.local.iter().any(|&it| it != 0.0), crate::LogicalOr)?;
+        let by_local = world.all_reduce(gradient.local.iter().any(|&it| it != 0.0), crate::op::LogicalOr)?;
         let found =
             equal.find(|&(index, is_equal)| is_equal && outputs.local.get(index).is_some_and(|&y| y != moved[index]));
         if let Some(index) = first(found.map(|(index, _)| index).filter(|_| has_local_inputs && by_local))? {

@@ -2,9 +2,10 @@
 
 use ampi_tape::Real;
 
+use crate::communicator::Communicator;
+use crate::drivers::Distributed;
+use crate::drivers::function::Function;
 use crate::error::Result;
-use crate::function::Function;
-use crate::{Communicator, Distributed};
 
 /// The steps are the powers of ten from 10⁻² to 10⁻⁹.
 const EXPONENTS: std::ops::RangeInclusive<i32> = 2..=9;

@@ -34,9 +34,10 @@ pub use report::{Place, Report, Verdict};
 use self::differences::Line;
 use super::Distributed;
 use super::function::{Function, tangents};
+use crate::communicator::Communicator;
 use crate::error::{At, Result, Site};
+use crate::op::Max;
 use crate::wire::mix;
-use crate::{Communicator, Max};
 
 /// The adjoint and the tangent may differ by this much, relatively. An iterative solver takes most of it.
 const DOT_TOLERANCE: f64 = 1e-8;

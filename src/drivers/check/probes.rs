@@ -8,9 +8,10 @@ use ampi_tape::{Real, Scalar, Shape, hook};
 
 use super::differences::{Line, agree};
 use super::{Place, random};
+use crate::drivers::Distributed;
+use crate::drivers::function::Function;
 use crate::error::Result;
-use crate::function::Function;
-use crate::{Distributed, Max, Sum};
+use crate::op::{Max, Sum};
 
 /// A region's name and its result.
 type Probe<T> = (String, Vec<T>);
@@ -25,7 +26,7 @@ thread_local! {
 /// When a check fails, it names the first region whose result has a wrong derivative. Otherwise this costs nothing more.
 pub fn region<S: Shape>(name: &str, body: impl FnOnce() -> S) -> S {
     let result = {
-        let _region = crate::region(name);
+        let _region = ampi_tape::region(name);
         body()
     };
     PROBES.with_borrow_mut(|probes| {

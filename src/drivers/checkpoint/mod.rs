@@ -37,7 +37,7 @@ use ampi_tape::{Real, Value};
 pub use store::{Folder, Memory, Store};
 
 use super::Distributed;
-use crate::Communicator;
+use crate::communicator::Communicator;
 use crate::error::{At, Result, Site};
 
 /// A time loop, written once for every scalar `T`. Both functions may communicate, and run on all ranks in step.

@@ -5,9 +5,12 @@ use bytemuck::cast_slice;
 
 use super::archive::{Archive, Kind, identify};
 use super::{Outcome, Store, TimeLoop, schedule};
+use crate::communicator::Communicator;
+use crate::drivers::Distributed;
 use crate::error::{Result, ensure};
+use crate::op::{LogicalAnd, Max, Sum};
+use crate::support::traffic;
 use crate::wire::mix;
-use crate::{Communicator, Distributed, LogicalAnd, Max, Sum, traffic};
 
 pub(super) struct Problem<'a, L, V> {
     pub world: &'a Communicator,
@@ -137,7 +140,7 @@ impl<V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>> Reversal<'_, L, V> {
     }
 
     /// Runs a step, and has the ranks agree that it left nothing behind and gave what it gave before.
-    fn checked_step<T: crate::Scalar>(
+    fn checked_step<T: ampi_tape::Scalar>(
         &mut self,
         index: usize,
         step: impl FnOnce() -> Result<Vec<T>>,

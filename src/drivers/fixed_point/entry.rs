@@ -6,7 +6,7 @@ use ampi_tape::external::{External, Failure};
 use ampi_tape::{Dual, Real, Scalar, constants};
 
 use super::{FixedPoint, Linearization, check_convergence};
-use crate::Communicator;
+use crate::communicator::Communicator;
 use crate::error::Result;
 
 /// One step of an iteration, or a residual, written once for every scalar `T`.

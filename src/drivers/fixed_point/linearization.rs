@@ -2,8 +2,9 @@
 
 use ampi_tape::{Real, Statistics};
 
+use crate::communicator::Communicator;
 use crate::error::Result;
-use crate::{Communicator, Recording};
+use crate::recording::Recording;
 
 /// One recording of a function, whose sweeps are products with its transposed Jacobian: the operator for a solver of
 /// one's own.

@@ -26,7 +26,7 @@ pub use linearization::Linearization;
 
 use super::Distributed;
 use super::linear::{Convergence, Gmres, Watcher, add_scaled, norm};
-use crate::Communicator;
+use crate::communicator::Communicator;
 use crate::error::{At, Result, Site, ensure};
 
 type Preconditioner<'a> = dyn FnMut(&mut [f64]) + 'a;

@@ -1,8 +1,9 @@
 //! Restarted GMRES.
 
 use super::{add_scaled, dot, norm};
+use crate::communicator::Communicator;
 use crate::error::{At, Result, Site, ensure};
-use crate::{Communicator, Sum};
+use crate::op::Sum;
 
 /// Below this, rounding may part the residual that the recurrence reports from the true one.
 const TRUSTED_RESIDUAL: f64 = 1e-6;

@@ -37,7 +37,7 @@ pub(super) use gmres::Watcher;
 pub use gmres::{Convergence, Gmres};
 pub(super) use vectors::{add_scaled, dot, norm};
 
-use crate::Communicator;
+use crate::communicator::Communicator;
 use crate::error::{At, Error, Result, ensure};
 
 /// A solution whose residual is larger than this, relatively, is not of the matrix that is differentiated.

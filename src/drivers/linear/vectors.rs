@@ -1,7 +1,8 @@
 //! Vectors of `f64` that are spread over the ranks.
 
+use crate::communicator::Communicator;
 use crate::error::Result;
-use crate::{Communicator, Sum};
+use crate::op::Sum;
 
 #[inline]
 pub fn add_scaled(sum: &mut [f64], factor: f64, x: &[f64]) {

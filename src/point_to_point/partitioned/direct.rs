@@ -9,8 +9,8 @@ use ampi_tape::hook::Signature;
 use crate::context::Job;
 use crate::error::Result;
 use crate::ffi::{Handle, Peer, Sections};
-use crate::mail::Mail;
-use crate::traffic;
+use crate::support::traffic;
+use crate::transport::SideChannel;
 use crate::wire::Unpacker;
 
 /// With more receives open, MPI's matching would cost more than the copies.
@@ -28,7 +28,7 @@ impl Route {
     pub fn offer<E: Element>(job: &Job, count: usize, partitions: usize) -> Option<Self> {
         let is_plain = Signature::is_packed::<E>() && !E::SIGNATURE.has_derivatives();
         let fits = partitions <= MOST_PARTITIONS && (1..1 << 31).contains(&(count / partitions * size_of::<E>()));
-        let first_tag = (is_plain && fits).then(|| Mail::reserve_tags(partitions as i32, job.tag_bound))??;
+        let first_tag = (is_plain && fits).then(|| SideChannel::reserve_tags(partitions as i32, job.tag_bound))??;
         Some(Self { first_tag, partitions })
     }
 }
@@ -63,12 +63,12 @@ impl Direct {
     }
 
     pub fn send<E: Element>(&self, job: &Job, data: &mut Sections<E>, partition: usize) -> Result<()> {
-        data.start(partition, true, job.mail.comm(), self.peer(partition))
+        data.start(partition, true, job.side_channel.comm(), self.peer(partition))
     }
 
     pub fn start_receiving<E: Element>(&mut self, job: &Job, data: &mut Sections<E>) -> Result<()> {
         for partition in 0..self.route.partitions {
-            let (comm, from) = (job.mail.comm(), self.peer(partition));
+            let (comm, from) = (job.side_channel.comm(), self.peer(partition));
             match &mut self.staged {
                 Some(staged) => staged.start(partition, false, comm, from)?,
                 None => data.start(partition, false, comm, from)?,

@@ -7,10 +7,11 @@ use ampi_tape::Element;
 
 use self::parts::Parts;
 use super::{Source, To};
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{At, Result, Site, ensure, error};
 use crate::request::{Pending, Private, Progress, background};
-use crate::{Communicator, Status};
+use crate::support::status::Status;
 
 impl Communicator {
     /// Sets up a send of `data` in so many equal partitions. It matches the partitioned receive with this rank and tag

@@ -9,14 +9,15 @@ use std::ops::Range;
 use ampi_tape::Element;
 
 use super::direct::{Direct, Route};
-use crate::adjoint::Ticket;
+use crate::adjoint::OpenRequestGuard;
 use crate::context::Caller;
 use crate::error::{At, Result, ensure, error};
 use crate::ffi::{Handle, Sections, Unit};
-use crate::pool::{Bytes, Pooled};
 use crate::request::{self, Progress, Role, background};
+use crate::support::pool::{Bytes, Pooled};
+use crate::support::status::Status;
+use crate::support::traffic;
 use crate::wire::{Items, ItemsMut, Run, Stamp, mix};
-use crate::{Status, traffic};
 
 /// What follows a partition's values: its first byte and its end, the bytes of the whole, and a route's first tag or 0.
 type Trailer = [u64; 4];
@@ -36,7 +37,7 @@ pub(super) struct Parts<E: Element> {
     route: Option<Route>,
     direct: Option<Direct>,
     has_failed: bool,
-    ticket: Option<Ticket>,
+    open_guard: Option<OpenRequestGuard>,
     /// It stays empty: MPI has no request for this.
     handle: Handle,
 }
@@ -78,7 +79,7 @@ impl<E: Element> Parts<E> {
             route,
             direct: None,
             has_failed,
-            ticket: None,
+            open_guard: None,
             handle,
         })
     }
@@ -129,7 +130,7 @@ impl<E: Element> Parts<E> {
         let [first, end, all] = [items.start, items.end, self.data.len()].map(|items| (items * item.bytes) as u64);
         let first_tag = self.route.map_or(0, |route| route.first_tag as u64);
         message.append(bytemuck::bytes_of::<Trailer>(&[first, end, all, first_tag]));
-        caller.context.job.mail.post_partition(message, caller.context.membership.peers()[rank], self.key)
+        caller.context.job.side_channel.post_partition(message, caller.context.membership.peers()[rank], self.key)
     }
 
     fn partner_in_world(&self) -> Option<u32> {
@@ -141,8 +142,12 @@ impl<E: Element> Parts<E> {
         let Some(sender) = self.partner_in_world().filter(|_| self.is_open && !self.is_send) else {
             return Ok(Vec::new());
         };
-        let taken =
-            self.caller.context.job.mail.take_partitions((sender, self.key), |message| wanted(trailer(message)))?;
+        let taken = self
+            .caller
+            .context
+            .job
+            .side_channel
+            .take_partitions((sender, self.key), |message| wanted(trailer(message)))?;
         traffic::count_messages(-(taken.len() as i64));
         Ok(taken)
     }
@@ -186,7 +191,7 @@ impl<E: Element> Parts<E> {
 
     fn close(&mut self) {
         traffic::count_requests(-1);
-        (self.is_open, self.ticket, self.key) = (false, None, mix([self.key]));
+        (self.is_open, self.open_guard, self.key) = (false, None, mix([self.key]));
         self.missing.fill(0);
     }
 }
@@ -273,7 +278,7 @@ impl<E: Element> Progress for Parts<E> {
         // Even an empty partition of a send is marked ready.
         self.missing.fill(if self.is_send { size.max(1) } else { self.partner.map_or(0, |_| size) });
         let recording = self.caller.recorder().current().filter(|_| E::SIGNATURE.reals > 0);
-        (self.is_open, self.ticket) = (true, recording.map(|recording| recording.open_request(self.caller.site)));
+        (self.is_open, self.open_guard) = (true, recording.map(|recording| recording.open_request(self.caller.site)));
         traffic::count_requests(1);
         Ok(())
     }

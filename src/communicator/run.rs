@@ -4,11 +4,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::time::Duration;
 
+use crate::communicator::Communicator;
 use crate::context::{Context, Job};
 use crate::error::{At, Error, Result, Site, set_own_rank};
 use crate::ffi::{self, Attachment, Comm};
-use crate::settings::Settings;
-use crate::{Communicator, request};
+use crate::request;
+use crate::support::settings::Settings;
 
 /// Starts MPI, runs `program` on this rank, and stops MPI. If MPI was running already, it is left running.
 ///
@@ -89,7 +90,7 @@ fn start(world: Comm, tag_bound: i32) -> Result<Communicator> {
 fn stop(world: &Communicator) -> Result<()> {
     let job = &world.context.job;
     job.recorder.shut_down()?;
-    job.mail.shut_down()?;
+    job.side_channel.shut_down()?;
     job.buffered_sends.take().release_all()?;
     request::finish_orphans()
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::settings::duration;
+use crate::support::settings::duration;
 
 /// Spins at first, and then gives the core to others, which matters when ranks outnumber cores.
 #[derive(Default)]
@@ -30,13 +30,13 @@ impl Backoff {
 }
 
 /// Times one wait.
-pub(super) struct Patience {
+pub(crate) struct WaitTimer {
     backoff: Backoff,
     since: Option<Instant>,
     next_warning: f32,
 }
 
-impl Patience {
+impl WaitTimer {
     pub fn new(first_warning: f32) -> Self {
         Self { backoff: Backoff::default(), since: None, next_warning: first_warning }
     }

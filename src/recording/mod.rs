@@ -6,10 +6,10 @@ use std::rc::Rc;
 use ampi_tape::{Field, Gradient, Real, Shape, Statistics, Tape, Value, hook};
 
 use crate::adjoint::{self, Objectives, Position, Record};
+use crate::communicator::Communicator;
 use crate::error::{At, Error, Result, Site, error};
-use crate::hints::Level;
-use crate::spans::{self, Activity};
-use crate::{Communicator, Hints};
+use crate::support::hints::{Hints, Level};
+use crate::support::spans::{self, Activity};
 
 /// A recording of the arithmetic and the communication on [`Real`]s, on all ranks of a communicator.
 ///
@@ -188,7 +188,7 @@ impl<V: Value> Recording<V> {
         S: Shape<Scalar = Real<V>> + ?Sized,
         W: Shape<Scalar = V> + ?Sized,
     {
-        self.record.unsum_replicated();
+        self.record.replicated_sums_to_shares();
         Ok(self.tape.seed_direction(direction, values, seeds)?)
     }
 

@@ -1,5 +1,7 @@
 //! The one error type, and the place in the user's program that it points to.
 
+mod rank_reports;
+
 use std::any::Any;
 use std::fmt;
 use std::panic::Location;
@@ -7,6 +9,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
+
+pub(crate) use rank_reports::RankReports;
 
 /// The result of a call to ampi.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

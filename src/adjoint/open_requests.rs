@@ -12,12 +12,12 @@ struct Table {
 }
 
 /// Lists a request as open, until it is dropped.
-pub(crate) struct Ticket {
+pub(crate) struct OpenRequestGuard {
     requests: Rc<RefCell<Table>>,
     index: usize,
 }
 
-impl Drop for Ticket {
+impl Drop for OpenRequestGuard {
     fn drop(&mut self) {
         let requests = &mut *self.requests.borrow_mut();
         requests.sites[self.index] = None;
@@ -37,11 +37,11 @@ impl OpenRequests {
         self.0.borrow().sites.iter().find_map(|site| *site)
     }
 
-    pub fn open(&self, site: Site) -> Ticket {
+    pub fn open(&self, site: Site) -> OpenRequestGuard {
         let requests = &mut *self.0.borrow_mut();
         let index = requests.free.pop().unwrap_or(requests.sites.len());
         requests.sites.resize(requests.sites.len().max(index + 1), None);
         requests.sites[index] = Some(site);
-        Ticket { requests: self.0.clone(), index }
+        OpenRequestGuard { requests: self.0.clone(), index }
     }
 }

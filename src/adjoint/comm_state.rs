@@ -25,7 +25,7 @@ pub(super) enum Notice {
 }
 
 #[derive(Default)]
-pub(super) struct Scope {
+pub(super) struct CommSweepState {
     pub recordings_made: u32,
     /// The numbers of the open recordings, each with how many of its sweeps have ended.
     pub open: Vec<(u32, u32)>,
@@ -39,7 +39,7 @@ pub(super) struct Scope {
     pub waiting: Option<(SweepId, u64, u32)>,
 }
 
-impl Scope {
+impl CommSweepState {
     pub fn is_closed(&self, recording: u32) -> bool {
         recording <= self.recordings_made && self.open.iter().all(|&(number, _)| number != recording)
     }
@@ -52,13 +52,13 @@ impl Scope {
     }
 
     /// A neighbour that has closed the recording without this sweep.
-    pub fn deserter(&self, sweep: SweepId) -> Option<u32> {
+    pub fn closed_rank(&self, sweep: SweepId) -> Option<u32> {
         let has_left = |first: &SweepId| first.recording == sweep.recording && first.number <= sweep.number;
         self.closed.iter().find(|(first, _)| has_left(first)).map(|&(_, rank)| rank)
     }
 
     /// The error if another rank tries to open another sweep in this one's place, and that sweep with its rank.
-    pub fn rival(&self, sweep: SweepId, own_rank: u32) -> Option<(Error, SweepId, u32)> {
+    pub fn conflicting_sweep(&self, sweep: SweepId, own_rank: u32) -> Option<(Error, SweepId, u32)> {
         let (theirs, opened, rank) = self.waiting?;
         (opened == self.sweeps_opened && theirs != sweep && !self.failed.contains(&theirs)).then(|| {
             let place =

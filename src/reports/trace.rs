@@ -7,9 +7,9 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::Communicator;
+use crate::communicator::Communicator;
 use crate::error::{At, Result, Site, ensure, error};
-use crate::spans::{self, Activity, ArrowEnd, Log, Span};
+use crate::support::spans::{self, Activity, ArrowEnd, Log, Span};
 
 /// A trace that is being taken, from [`Communicator::trace`]. Dropping it throws it away.
 ///

@@ -2,12 +2,12 @@
 
 macro_rules! pages {
     ($($page:ident),* $(,)?) => {$(
-        #[doc = include_str!(concat!("../docs/", stringify!($page), ".md"))]
+        #[doc = include_str!(concat!("../../docs/", stringify!($page), ".md"))]
         mod $page {}
     )*};
 }
 
-#[doc = include_str!("../README.md")]
+#[doc = include_str!("../../README.md")]
 mod readme {}
 
 #[cfg(all(feature = "nalgebra", feature = "ndarray"))]

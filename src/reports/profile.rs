@@ -5,8 +5,9 @@ use std::fmt;
 use ampi_tape::{Element, Structure, Value};
 use indexmap::IndexMap;
 
+use crate::communicator::Communicator;
 use crate::error::{At, Result, Site};
-use crate::{Communicator, Recording};
+use crate::recording::Recording;
 
 /// So many regions are printed.
 const MOST_ROWS: usize = 20;

@@ -3,18 +3,18 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::{Call, Comm, Outbox, Peer, Unit};
 use crate::error::Result;
-use crate::pool::Bytes;
+use crate::ffi::{Call, Comm, Outbox, Peer, Unit};
+use crate::support::pool::Bytes;
 
-pub(crate) struct Courier {
+pub(crate) struct PrivateComm {
     pub comm: Rc<Comm>,
     outbox: RefCell<Outbox>,
     /// Messages sent less messages received, which sums to zero over the ranks once none is under way.
     balance: Cell<u64>,
 }
 
-impl Courier {
+impl PrivateComm {
     pub fn new(comm: Comm) -> Self {
         Self { comm: comm.into(), outbox: RefCell::default(), balance: Cell::new(0) }
     }

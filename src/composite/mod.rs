@@ -5,13 +5,14 @@ use std::rc::{Rc, Weak};
 
 use ampi_tape::{hook, is_paused, pause};
 
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{At, Result};
 use crate::ffi::{Call, Outcome};
 use crate::request::background::{self, Background};
 use crate::request::{Pending, Request, Role, Task, each, take_finished};
+use crate::support::status::Status;
 use crate::wire::RecordingId;
-use crate::{Communicator, Status};
 
 /// A nonblocking operation of one's own, made of ampi's requests. Its adjoint follows from theirs.
 ///

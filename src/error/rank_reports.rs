@@ -11,9 +11,9 @@ const MOST_SHOWN: usize = 4;
 
 /// Who says what.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Voices(BTreeMap<String, Vec<u32>>);
+pub(crate) struct RankReports(BTreeMap<String, Vec<u32>>);
 
-impl Voices {
+impl RankReports {
     pub fn one(text: String, rank: u32) -> Self {
         Self(BTreeMap::from([(text, vec![rank])]))
     }
@@ -33,12 +33,12 @@ impl Voices {
     }
 
     pub fn list(&self) -> String {
-        let mut voices: Vec<_> = self.0.iter().collect();
-        voices.sort_by_key(|(_, ranks)| ranks.iter().min());
-        let shown = voices
+        let mut reports: Vec<_> = self.0.iter().collect();
+        reports.sort_by_key(|(_, ranks)| ranks.iter().min());
+        let shown = reports
             .iter()
             .take(MOST_SHOWN)
             .map(|(text, ranks)| format!("{}: {text}", list_ranks(ranks.iter().copied())));
-        shown.chain((voices.len() > MOST_SHOWN).then(|| "...".into())).collect::<Vec<_>>().join("; ")
+        shown.chain((reports.len() > MOST_SHOWN).then(|| "...".into())).collect::<Vec<_>>().join("; ")
     }
 }

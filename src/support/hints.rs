@@ -4,7 +4,7 @@ use std::fmt;
 
 use indexmap::IndexMap;
 
-use crate::settings::{ASSERTIONS, Settings};
+use crate::support::settings::{ASSERTIONS, Settings};
 
 /// The hints in use on a communicator, a recording or a request, with the values in use.
 ///

@@ -10,13 +10,13 @@ use std::ops::Range;
 use ampi_tape::hook::Fold;
 use ampi_tape::{Data, DataMut, Element, Number};
 
+use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{At, Result, Site, ensure};
 use crate::ffi::Call;
-use crate::point_to_point::{Receive, Send};
+use crate::point_to_point::{Receive, Send, Source, To};
 use crate::request::{self, Operation, Timing};
 use crate::wire::{blank, check_writable};
-use crate::{Communicator, Source, To};
 
 /// Numbers, or arrays of them, that the other ranks of a communicator can write, read and add to.
 ///

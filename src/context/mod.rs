@@ -5,17 +5,17 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::adjoint::{Membership, Recorder};
+use crate::adjoint::Recorder;
 use crate::error::{Result, Site, ensure};
 use crate::ffi::{Comm, Outbox};
-use crate::mail::Mail;
-use crate::settings::Settings;
+use crate::support::settings::Settings;
+use crate::transport::{Membership, SideChannel};
 use crate::wire::{Origin, Run};
 
 /// What all communicators of one [`run`](crate::run) share.
 pub(crate) struct Job {
     pub recorder: Recorder,
-    pub mail: Mail,
+    pub side_channel: SideChannel,
     pub tag_bound: i32,
     pub buffered_sends: RefCell<Outbox>,
     communicators_made: Cell<u64>,
@@ -24,8 +24,14 @@ pub(crate) struct Job {
 impl Job {
     /// It is collective over `world`.
     pub fn new(world: &Comm, tag_bound: i32) -> Result<Self> {
-        let (recorder, mail) = (Recorder::new(world)?, Mail::new(world.duplicate()?));
-        Ok(Self { recorder, mail, tag_bound, buffered_sends: RefCell::default(), communicators_made: Cell::new(0) })
+        let (recorder, side_channel) = (Recorder::new(world)?, SideChannel::new(world.duplicate()?));
+        Ok(Self {
+            recorder,
+            side_channel,
+            tag_bound,
+            buffered_sends: RefCell::default(),
+            communicators_made: Cell::new(0),
+        })
     }
 }
 
@@ -63,8 +69,8 @@ impl Context {
         let membership = match membership {
             Some(known) => known,
             None => {
-                let remote = raw.remote_size()?.map(|_| raw.ranks_in(job.mail.comm(), true)).transpose()?;
-                Rc::new(Membership::new(raw.ranks_in(job.mail.comm(), false)?, remote, raw.rank()?))
+                let remote = raw.remote_size()?.map(|_| raw.ranks_in(job.side_channel.comm(), true)).transpose()?;
+                Rc::new(Membership::new(raw.ranks_in(job.side_channel.comm(), false)?, remote, raw.rank()?))
             }
         };
         job.communicators_made.set(job.communicators_made.get() + 1);

@@ -1,0 +1,7 @@
+//! Reports on a run, gathered from all ranks.
+
+mod profile;
+mod trace;
+
+pub use profile::{Profile, RegionProfile, Spread};
+pub use trace::Trace;
