@@ -93,7 +93,10 @@ pub fn run(world: &Communicator, options: &Options) -> Result<Option<Report>> {
 /// The root's work before any solve, so that a bad path costs no time.
 fn prepare(options: &Options) -> Result<Mesh> {
     let around = usize::from(options.around);
-    let mesh = options.mesh.as_deref().map_or_else(|| Ok(naca::mesh(around, around * 5 / 16)), su2::read)?;
+    let mesh = match &options.mesh {
+        Some(file) => su2::read(file, &options.markers)?,
+        None => naca::mesh(around, around * 5 / 16),
+    };
     let json_folder = options.json.as_ref().and_then(|file| file.parent());
     for folder in [options.output.as_deref(), json_folder].into_iter().flatten() {
         std::fs::create_dir_all(folder).with_context(|| format!("cannot create the folder {}", folder.display()))?;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::value_parser;
 
 use crate::euler::Scheme;
+use crate::mesh::markers::MarkerNames;
 
 /// Slower flows are too stiff for a compressible solver, and in faster ones air is no perfect gas.
 const MACH: RangeInclusive<f64> = 0.01..=10.0;
@@ -16,9 +17,12 @@ const MACH: RangeInclusive<f64> = 0.01..=10.0;
 #[derive(clap::Parser, Debug)]
 #[command(name = "airfoil", args_override_self = true)]
 pub struct Options {
-    /// A 2-D .su2 mesh of triangles and quadrilaterals, with markers `airfoil` and `farfield` [default: a NACA 0012]
+    /// A 2-D .su2 mesh of triangles and quadrilaterals [default: a NACA 0012]
     #[arg(long, value_name = "FILE")]
     pub mesh: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub markers: MarkerNames,
 
     /// The points around the generated airfoil. Its mesh has 5/16 as many layers
     #[arg(long, value_name = "N", default_value_t = 128, conflicts_with = "mesh", value_parser = value_parser!(u16).range(20..=4096))]

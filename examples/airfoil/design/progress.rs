@@ -1,5 +1,7 @@
 //! What an interrupted design run needs to go on.
 
+use std::fs::File;
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -7,17 +9,16 @@ use serde::{Deserialize, Serialize};
 
 use super::shape::PARAMETERS;
 use crate::euler::Forces;
-use crate::output;
 
-/// Of the file's format.
+/// The version of the file's format.
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize, ampi::Structure)]
 pub struct Progress {
     version: u32,
-    /// Of the last design.
+    /// The shape parameters of the last design.
     pub parameters: Vec<f64>,
-    /// From the initial design on.
+    /// The forces on each design, from the initial one on.
     pub history: Vec<Forces<f64>>,
 }
 
@@ -41,14 +42,24 @@ impl Progress {
         read().with_context(|| format!("cannot resume from {} (remove it to start afresh)", file.display()))
     }
 
-    /// The old file stays whole until the new one is.
+    /// Replaces `file`, so that it holds the old design or the new one whenever the machine goes down.
     pub fn save(&self, file: &Path) -> Result<()> {
-        let draft = file.with_extension("draft");
-        output::write(&draft, serde_json::to_vec_pretty(self)?)?;
-        std::fs::rename(draft, file).with_context(|| format!("cannot replace {}", file.display()))
+        let replace = || {
+            let draft_path = file.with_extension("draft");
+            let mut draft = File::create(&draft_path)?;
+            draft.write_all(&serde_json::to_vec_pretty(self)?)?;
+            draft.sync_all()?;
+            std::fs::rename(draft_path, file)?;
+            // The new name is on the disk only once the folder is. Some network file systems cannot sync a folder.
+            match File::open(file.with_file_name("."))?.sync_all() {
+                Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+                synced => synced,
+            }
+        };
+        replace().with_context(|| format!("cannot save the design in {}", file.display()))
     }
 
-    /// How many there were after the initial one.
+    /// How many designs followed the initial one.
     pub fn designs(&self) -> usize {
         self.history.len() - 1
     }

@@ -1,9 +1,11 @@
 //! The whole mesh, which only the first rank holds.
 
+pub mod markers;
 pub mod naca;
 pub mod partition;
 pub mod su2;
 
+use markers::Marker;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Triangles and quadrilaterals around an airfoil. Cells and boundary segments have the fluid on their left.
@@ -13,6 +15,10 @@ pub struct Mesh {
     pub cells: Vec<Vec<usize>>,
     pub wall: Vec<[usize; 2]>,
     pub farfield: Vec<[usize; 2]>,
+    /// The markers that `wall` consists of, in its order. A rank's piece of the mesh has none.
+    pub wall_markers: Vec<Marker>,
+    /// The same for `farfield`.
+    pub farfield_markers: Vec<Marker>,
     /// Degrees that the mesh file adds to the angle of attack.
     pub aoa_offset: f64,
 }
@@ -51,6 +57,11 @@ pub fn points_of(segments: &[[usize; 2]]) -> Vec<usize> {
 /// The least and the greatest value.
 pub fn range(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
     values.into_iter().fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| (low.min(value), high.max(value)))
+}
+
+/// Keeps a message short and printable, whatever the file holds.
+fn excerpt(text: &str) -> String {
+    text.chars().take(60).flat_map(char::escape_debug).collect()
 }
 
 impl Mesh {

@@ -3,6 +3,7 @@
 use std::f64::consts::TAU;
 
 use super::Mesh;
+use super::markers::{DEFAULT_FARFIELD, DEFAULT_WALL, Marker};
 
 const FARFIELD_RADIUS: f64 = 20.0;
 /// The foci of the elliptic coordinates: half the nose radius behind the nose, and the trailing edge.
@@ -38,6 +39,8 @@ pub fn mesh(around: usize, layers: usize) -> Mesh {
         cells: grid(layers).map(cell).collect(),
         wall: (0..around).map(|k| [index(0, k + 1), index(0, k)]).collect(),
         farfield: (0..around).map(|k| [index(layers, k), index(layers, k + 1)]).collect(),
+        wall_markers: vec![Marker { name: DEFAULT_WALL.into(), segments: around }],
+        farfield_markers: vec![Marker { name: DEFAULT_FARFIELD.into(), segments: around }],
         aoa_offset: 0.0,
     }
 }

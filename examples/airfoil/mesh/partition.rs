@@ -44,6 +44,7 @@ fn piece(mesh: &Mesh, owner: &[usize], rank: usize, owned: &[usize]) -> Piece {
         wall: segments(&mesh.wall),
         farfield: segments(&mesh.farfield),
         aoa_offset: mesh.aoa_offset,
+        ..Mesh::default()
     };
     Piece { mesh, owner: global.iter().map(|&point| owner[point]).collect(), global }
 }

@@ -8,18 +8,18 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustc_hash::FxHashMap;
 
-use super::{Item, Mesh};
+use super::markers::{Boundary, Marker, MarkerNames};
+use super::{Item, Mesh, excerpt};
 
 /// About seven million points.
 const MOST_BYTES: u64 = 1_000_000_000;
-const WALL: &str = "airfoil";
-const FARFIELD: &str = "farfield";
+
 /// The format's codes for elements, each with its number of corners.
 const SEGMENT: (usize, usize) = (3, 2);
 const TRIANGLE: (usize, usize) = (5, 3);
 const QUADRILATERAL: (usize, usize) = (9, 4);
 
-pub fn read(path: &Path) -> Result<Mesh> {
+pub fn read(path: &Path, names: &MarkerNames) -> Result<Mesh> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| {
         let is_small = file.metadata()?.len() <= MOST_BYTES;
@@ -27,14 +27,14 @@ pub fn read(path: &Path) -> Result<Mesh> {
     });
     let is_small = read.with_context(|| format!("cannot read the mesh {}", path.display()))?;
     ensure!(is_small, "the mesh {} is larger than {} MB", path.display(), MOST_BYTES / 1_000_000);
-    parse(&encoding_rs::UTF_8.decode(&bytes).0, &path.display().to_string())
+    parse(&encoding_rs::UTF_8.decode(&bytes).0, &path.display().to_string(), names)
 }
 
 /// Errors start with `name` and the line.
-pub fn parse(text: &str, name: &str) -> Result<Mesh> {
+pub fn parse(text: &str, name: &str, names: &MarkerNames) -> Result<Mesh> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let mut parser = Parser { lines: text.lines(), line: 0, mesh: Mesh::default(), line_of: FxHashMap::default() };
-    parser.sections().map_err(|cause| anyhow!("{name}:{}: {cause}", parser.line.max(1)))?;
+    parser.sections(names).map_err(|cause| anyhow!("{name}:{}: {cause}", parser.line.max(1)))?;
     parser.mesh.orient().map_err(|(item, cause)| anyhow!("{name}:{}: {cause}", parser.line_of[&item]))?;
     Ok(parser.mesh)
 }
@@ -52,35 +52,42 @@ pub fn format(mesh: &Mesh) -> Result<String> {
     }
     writeln!(text, "NPOIN= {}", mesh.points.len())?;
     mesh.points.iter().try_for_each(|[x, y]| writeln!(text, "{x:e} {y:e}"))?;
-    writeln!(text, "NMARK= 2")?;
-    for (name, segments) in [(WALL, &mesh.wall), (FARFIELD, &mesh.farfield)] {
-        writeln!(text, "MARKER_TAG= {name}\nMARKER_ELEMS= {}", segments.len())?;
-        segments.iter().try_for_each(|[a, b]| writeln!(text, "{} {a} {b}", SEGMENT.0))?;
+    writeln!(text, "NMARK= {}", mesh.wall_markers.len() + mesh.farfield_markers.len())?;
+    let mut all_segments = mesh.wall.iter().chain(&mesh.farfield);
+    for Marker { name, segments } in mesh.wall_markers.iter().chain(&mesh.farfield_markers) {
+        writeln!(text, "MARKER_TAG= {name}\nMARKER_ELEMS= {segments}")?;
+        all_segments.by_ref().take(*segments).try_for_each(|[a, b]| writeln!(text, "{} {a} {b}", SEGMENT.0))?;
     }
     Ok(text)
 }
 
+/// A marker as the file has it, before it is known to be wall or far field.
+struct MarkerSection<'a> {
+    name: &'a str,
+    line: usize,
+    /// Each with its line.
+    segments: Vec<([usize; 2], usize)>,
+}
+
 struct Parser<'a> {
     lines: std::str::Lines<'a>,
+    /// The line that an error is reported at.
     line: usize,
     mesh: Mesh,
     line_of: FxHashMap<Item, usize>,
 }
 
 impl<'a> Parser<'a> {
-    fn sections(&mut self) -> Result<()> {
-        let mut seen = Vec::new();
-        // Periodic transformations and deformation boxes follow the mesh and do not change it.
+    fn sections(&mut self, names: &MarkerNames) -> Result<()> {
+        let (mut seen, mut markers) = (Vec::new(), Vec::new());
+        // Periodic transformations and free-form deformation (FFD) boxes follow the mesh and do not change it. All
+        // their rows and keywords are passed over, up to the next keyword of the mesh itself.
         let mut in_trailer = false;
         while let Some(line) = self.next_line() {
             let Some((keyword, value)) = split_keyword(line) else {
                 ensure!(in_trailer, "expected a keyword such as NPOIN=, found `{}`", excerpt(line));
                 continue;
             };
-            in_trailer = keyword.starts_with("FFD_") || keyword.contains("PERIODIC");
-            if in_trailer {
-                continue;
-            }
             ensure!(!seen.contains(&keyword), "a second {keyword}=: the file must hold one mesh");
             match keyword.as_str() {
                 "NDIME" => ensure!(count(value)? == 2, "the mesh is {value}-D, and this solver is 2-D"),
@@ -89,17 +96,43 @@ impl<'a> Parser<'a> {
                 "AOS_OFFSET" => ensure!(number(value)? == 0.0, "a 2-D flow cannot have a sideslip offset"),
                 "NPOIN" => self.rows(count(value)?, "points", Self::point)?,
                 "NELEM" => self.rows(count(value)?, "cells", Self::cell)?,
-                "NMARK" => (0..count(value)?).try_for_each(|_| self.marker())?,
+                "NMARK" => markers = (0..count(value)?).map(|_| self.marker()).collect::<Result<_>>()?,
                 "MARKER_TAG" => bail!("there are more markers than NMARK= announces"),
-                _ => bail!("unknown keyword `{}`", excerpt(&keyword)),
+                _ => {
+                    in_trailer |= keyword.starts_with("FFD_") || keyword.contains("PERIODIC");
+                    ensure!(in_trailer, "unknown keyword `{}`", excerpt(&keyword));
+                    continue;
+                }
             }
+            in_trailer = false;
             seen.push(keyword);
         }
         for keyword in ["NDIME", "NELEM", "NPOIN", "NMARK"] {
             ensure!(seen.iter().any(|seen| seen == keyword), "the file ends without {keyword}=: is it cut off?");
         }
-        for (name, segments) in [(WALL, &self.mesh.wall), (FARFIELD, &self.mesh.farfield)] {
-            ensure!(!segments.is_empty(), "the mesh has no segments in a marker `{name}`");
+        self.assign(&markers, names)
+    }
+
+    /// Adds each marker's segments to the wall or to the far field.
+    fn assign(&mut self, markers: &[MarkerSection], names: &MarkerNames) -> Result<()> {
+        ensure!(!markers.is_empty(), "the mesh has no markers, so its wall and its far field are unknown");
+        let in_file = Vec::from_iter(markers.iter().map(|marker| marker.name));
+        for marker in markers {
+            self.line = marker.line;
+            let mesh = &mut self.mesh;
+            let (segments, kept, item): (_, _, fn(usize) -> Item) = match names.boundary_of(marker.name, &in_file)? {
+                Boundary::Wall => (&mut mesh.wall, &mut mesh.wall_markers, Item::Wall),
+                Boundary::Farfield => (&mut mesh.farfield, &mut mesh.farfield_markers, Item::Farfield),
+            };
+            kept.push(Marker { name: marker.name.into(), segments: marker.segments.len() });
+            for &(ends, line) in &marker.segments {
+                self.line_of.insert(item(segments.len()), line);
+                segments.push(ends);
+            }
+        }
+        names.check_all_in(&in_file)?;
+        for (option, segments) in [("--wall", &self.mesh.wall), ("--farfield", &self.mesh.farfield)] {
+            ensure!(!segments.is_empty(), "the markers of {option} have no segments");
         }
         Ok(())
     }
@@ -112,49 +145,48 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn rows(&mut self, count: usize, what: &str, read: impl Fn(&mut Mesh, &str) -> Result<Item>) -> Result<()> {
+    fn rows(&mut self, count: usize, what: &str, mut read: impl FnMut(&mut Self, &str) -> Result<()>) -> Result<()> {
         for done in 0..count {
             let Some(row) = self.next_line() else { bail!("the file is cut off after {done} of {count} {what}") };
             ensure!(!row.contains('='), "the section ends after {done} of its {count} {what}");
-            self.line_of.insert(read(&mut self.mesh, row)?, self.line);
+            read(self, row)?;
         }
         Ok(())
     }
 
-    fn point(mesh: &mut Mesh, row: &str) -> Result<Item> {
+    fn point(&mut self, row: &str) -> Result<()> {
         let mut words = row.split_whitespace();
         let mut coordinate = || number(words.next().context("a point needs two coordinates: is the file cut off?")?);
-        mesh.points.push([coordinate()?, coordinate()?]);
-        Ok(Item::Point(mesh.points.len() - 1))
+        self.line_of.insert(Item::Point(self.mesh.points.len()), self.line);
+        self.mesh.points.push([coordinate()?, coordinate()?]);
+        Ok(())
     }
 
-    fn cell(mesh: &mut Mesh, row: &str) -> Result<Item> {
-        mesh.cells.push(element(row, &[TRIANGLE, QUADRILATERAL], "a triangle (5) or a quadrilateral (9)")?);
-        Ok(Item::Cell(mesh.cells.len() - 1))
+    fn cell(&mut self, row: &str) -> Result<()> {
+        self.line_of.insert(Item::Cell(self.mesh.cells.len()), self.line);
+        self.mesh.cells.push(element(row, &[TRIANGLE, QUADRILATERAL], "a triangle (5) or a quadrilateral (9)")?);
+        Ok(())
     }
 
-    fn marker(&mut self) -> Result<()> {
-        let name = self.value_of("MARKER_TAG")?;
-        let is_wall = name.eq_ignore_ascii_case(WALL);
-        ensure!(
-            is_wall || name.eq_ignore_ascii_case(FARFIELD),
-            "unknown marker `{}`: name the wall `{WALL}` and the rest of the boundary `{FARFIELD}`",
-            excerpt(name)
-        );
-        let segments = count(self.value_of("MARKER_ELEMS")?)?;
-        self.rows(segments, "segments", |mesh, row| {
+    fn marker(&mut self) -> Result<MarkerSection<'a>> {
+        let name = self.value_of("MARKER_TAG", |keyword| keyword == "MARKER_TAG")?;
+        let mut marker = MarkerSection { name, line: self.line, segments: Vec::new() };
+        // SU2 does not read the keyword before the count, so files spell it in several ways, such as MARKER_ELEM=.
+        let segments = count(self.value_of("MARKER_ELEMS", |keyword| keyword != "MARKER_TAG")?)?;
+        self.rows(segments, "segments", |parser, row| {
             let ends = element(row, &[SEGMENT], "a line (3)")?;
-            let list = if is_wall { &mut mesh.wall } else { &mut mesh.farfield };
-            list.push([ends[0], ends[1]]);
-            Ok(if is_wall { Item::Wall(list.len() - 1) } else { Item::Farfield(list.len() - 1) })
-        })
+            marker.segments.push(([ends[0], ends[1]], parser.line));
+            Ok(())
+        })?;
+        Ok(marker)
     }
 
-    fn value_of(&mut self, keyword: &str) -> Result<&'a str> {
-        let Some(line) = self.next_line() else { bail!("the file is cut off before a marker's {keyword}=") };
+    /// The value on the next line, whose keyword must be one that `accepts` takes for the `expected` one.
+    fn value_of(&mut self, expected: &str, accepts: fn(&str) -> bool) -> Result<&'a str> {
+        let Some(line) = self.next_line() else { bail!("the file is cut off before a marker's {expected}=") };
         match split_keyword(line) {
-            Some((found, value)) if found == keyword => Ok(value),
-            _ => bail!("expected {keyword}=, found `{}`", excerpt(line)),
+            Some((keyword, value)) if accepts(&keyword) => Ok(value),
+            _ => bail!("expected {expected}=, found `{}`", excerpt(line)),
         }
     }
 }
@@ -184,9 +216,4 @@ fn count(text: &str) -> Result<usize> {
 fn number(word: &str) -> Result<f64> {
     let number = word.parse().ok().filter(|number: &f64| number.is_finite());
     number.ok_or_else(|| anyhow!("expected a finite number such as -1.5e-3, found `{}`", excerpt(word)))
-}
-
-/// Keeps a message short and printable, whatever the file holds.
-fn excerpt(text: &str) -> String {
-    text.chars().take(40).flat_map(char::escape_debug).collect()
 }

@@ -3,7 +3,7 @@
 mod contours;
 mod plots;
 pub mod report;
-mod vtk;
+pub mod vtk;
 
 use std::path::Path;
 

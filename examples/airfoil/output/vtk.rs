@@ -1,57 +1,72 @@
-//! The fields, for ParaView.
+//! The fields for ParaView, in VTK's legacy format: lines of text, each followed by its big-endian numbers.
+
+use std::io::Write;
 
 use anyhow::Result;
-use vtkio::model::{
-    Attribute, Attributes, ByteOrder, CellType, Cells, UnstructuredGridPiece, Version, VertexNumbers, Vtk,
-};
 
 use super::{Sensitivity, Snapshot};
 use crate::euler::gas::Gas;
+use crate::mesh::Mesh;
+
+/// VTK's codes for cells.
+const TRIANGLE: usize = 5;
+const QUADRILATERAL: usize = 9;
+
+/// One value for each point of the mesh.
+pub enum Values {
+    Scalars(Vec<f64>),
+    Vectors(Vec<[f64; 2]>),
+}
 
 pub fn format(flow: &Snapshot, sensitivity: &Sensitivity) -> Result<Vec<u8>> {
-    let Snapshot { mesh, state, .. } = flow;
-    let in_space = |vectors: &[[f64; 2]]| vectors.iter().flat_map(|&[x, y]| [x, y, 0.0]).collect::<Vec<_>>();
-    let scalars = |name: &str, values: Vec<f64>| Attribute::scalars(name, 1).with_data(values);
-    let vectors = |name: &str, values: Vec<[f64; 2]>| Attribute::vectors(name).with_data(in_space(&values));
-    let gas = || state.iter().map(|&state| Gas::of(state));
+    use Values::{Scalars, Vectors};
+    let gas = || flow.state.iter().map(|&state| Gas::of(state));
     let adjoint = || sensitivity.adjoint.iter();
-    let point = vec![
-        scalars("Mach", flow.mach()),
-        scalars("Density", gas().map(|gas| gas.density).collect()),
-        scalars("Pressure", gas().map(|gas| gas.pressure).collect()),
-        scalars("Pressure_Coefficient", flow.pressure_coefficients()),
-        vectors("Velocity", gas().map(|gas| gas.velocity).collect()),
-        scalars("Drag_Adjoint_Density", adjoint().map(|adjoint| adjoint[0]).collect()),
-        vectors("Drag_Adjoint_Momentum", adjoint().map(|adjoint| [adjoint[1], adjoint[2]]).collect()),
-        scalars("Drag_Adjoint_Energy", adjoint().map(|adjoint| adjoint[3]).collect()),
-        vectors("Drag_Sensitivity", sensitivity.points.clone()),
+    let fields = [
+        ("Mach", Scalars(flow.mach())),
+        ("Density", Scalars(gas().map(|gas| gas.density).collect())),
+        ("Pressure", Scalars(gas().map(|gas| gas.pressure).collect())),
+        ("Pressure_Coefficient", Scalars(flow.pressure_coefficients())),
+        ("Velocity", Vectors(gas().map(|gas| gas.velocity).collect())),
+        ("Drag_Adjoint_Density", Scalars(adjoint().map(|adjoint| adjoint[0]).collect())),
+        ("Drag_Adjoint_Momentum", Vectors(adjoint().map(|adjoint| [adjoint[1], adjoint[2]]).collect())),
+        ("Drag_Adjoint_Energy", Scalars(adjoint().map(|adjoint| adjoint[3]).collect())),
+        ("Drag_Sensitivity", Vectors(sensitivity.points.clone())),
     ];
+    grid(&flow.mesh, &fields)
+}
 
-    let vertices = mesh.cells.iter().flat_map(|cell| std::iter::once(cell.len()).chain(cell.iter().copied()));
-    let cells = Cells {
-        cell_verts: VertexNumbers::Legacy {
-            num_cells: mesh.cells.len().try_into()?,
-            vertices: vertices.map(u32::try_from).collect::<Result<_, _>>()?,
-        },
-        types: mesh
-            .cells
-            .iter()
-            .map(|cell| if cell.len() == 3 { CellType::Triangle } else { CellType::Quad })
-            .collect(),
-    };
-    let grid = UnstructuredGridPiece {
-        points: in_space(&mesh.points).into(),
-        cells,
-        data: Attributes { point, cell: vec![] },
-    };
-    let file = Vtk {
-        version: Version::new_legacy(4, 2),
-        title: "airfoil".into(),
-        byte_order: ByteOrder::BigEndian,
-        data: grid.into(),
-        file_path: None,
-    };
-    let mut bytes = Vec::new();
-    file.write_legacy(&mut bytes)?;
-    Ok(bytes)
+/// The file of an unstructured grid with these named fields.
+pub fn grid(mesh: &Mesh, fields: &[(&str, Values)]) -> Result<Vec<u8>> {
+    let (points, cells) = (mesh.points.len(), mesh.cells.len());
+    let in_space = |vectors: &[[f64; 2]]| Vec::from_iter(vectors.iter().flat_map(|&[x, y]| [x, y, 0.0]));
+    let corners = Vec::from_iter(mesh.cells.iter().flat_map(|cell| [&[cell.len()], &cell[..]].concat()));
+    let codes = Vec::from_iter(mesh.cells.iter().map(|cell| if cell.len() == 3 { TRIANGLE } else { QUADRILATERAL }));
+
+    let mut file = Vec::from("# vtk DataFile Version 4.2\nairfoil\nBINARY\nDATASET UNSTRUCTURED_GRID\n");
+    doubles(&mut file, &format!("POINTS {points} double"), &in_space(&mesh.points))?;
+    integers(&mut file, &format!("CELLS {cells} {}", corners.len()), &corners)?;
+    integers(&mut file, &format!("CELL_TYPES {cells}"), &codes)?;
+    writeln!(file, "POINT_DATA {points}")?;
+    for (name, values) in fields {
+        match values {
+            Values::Scalars(all) => doubles(&mut file, &format!("SCALARS {name} double 1\nLOOKUP_TABLE default"), all)?,
+            Values::Vectors(all) => doubles(&mut file, &format!("VECTORS {name} double"), &in_space(all))?,
+        }
+    }
+    Ok(file)
+}
+
+fn doubles(file: &mut Vec<u8>, heading: &str, numbers: &[f64]) -> Result<()> {
+    writeln!(file, "{heading}")?;
+    file.extend(numbers.iter().flat_map(|number| number.to_be_bytes()));
+    Ok(writeln!(file)?)
+}
+
+fn integers(file: &mut Vec<u8>, heading: &str, numbers: &[usize]) -> Result<()> {
+    writeln!(file, "{heading}")?;
+    for &number in numbers {
+        file.extend(i32::try_from(number)?.to_be_bytes());
+    }
+    Ok(writeln!(file)?)
 }
