@@ -55,8 +55,8 @@ pub use adjoint::Position;
 pub use ampi_tape::__derive;
 pub use ampi_tape::{
     Arithmetic, Data, DataMut, Dual, Element, Elementary, Field, Float, FloatConst, Gradient, Kernel, Map, Number,
-    Numbers, Paused, Real, Region, RegionStatistics, Scalar, Shape, Statistics, Structure, Tape, Value, constants,
-    external, is_paused, loops, parallel, pause, preaccumulate, region, values,
+    Numbers, Paused, Real, Region, RegionStatistics, Scalar, Shape, Statistics, Structure, Tape, TiePlace, Value,
+    constants, external, is_paused, loops, parallel, pause, preaccumulate, region, values,
 };
 pub use ampi_tape::{Error as TapeError, ErrorKind as TapeErrorKind, Position as TapePosition};
 pub use collective::{Blocked, Blocks, InPlace, ReceiveBuffer, Root, SendBuffer};

@@ -63,6 +63,9 @@ impl<V: Value> AnyTape for Tape<V> {
         if let Some(is_on) = settings.finite_check {
             self.set_finite_check(is_on);
         }
+        if let Some(is_on) = settings.locate_ties {
+            self.set_locate_ties(is_on);
+        }
         if let Some(limit) = settings.tape_limit {
             self.set_memory_limit((limit < usize::MAX).then_some(limit));
         }

@@ -54,7 +54,7 @@ struct Key {
     show: fn(&Settings) -> String,
 }
 
-const KEYS: [Key; 7] = [
+const KEYS: [Key; 8] = [
     Key {
         name: "ampi_checks",
         level: Level::Communicator,
@@ -96,6 +96,12 @@ const KEYS: [Key; 7] = [
         level: Level::Communicator,
         set: |settings, text| bytes(text).map(|limit| settings.structure_limit = Some(limit)),
         show: |settings| show_bytes(settings.structure_limit()),
+    },
+    Key {
+        name: "ampi_locate_ties",
+        level: Level::Recording,
+        set: |settings, text| feature(text).map(|is_on| settings.locate_ties = Some(is_on)),
+        show: |settings| show_feature(settings.locate_ties),
     },
 ];
 

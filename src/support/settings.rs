@@ -12,6 +12,7 @@ pub(crate) struct Settings {
     pub sweep_warning: Option<f32>,
     pub tape_limit: Option<usize>,
     pub finite_check: Option<bool>,
+    pub locate_ties: Option<bool>,
     pub structure_limit: Option<usize>,
     /// Which of [`ASSERTIONS`] have been made.
     pub asserted: [bool; ASSERTIONS.len()],
@@ -38,6 +39,7 @@ impl Settings {
             sweep_warning: self.sweep_warning.or(outer.sweep_warning),
             tape_limit: self.tape_limit.or(outer.tape_limit),
             finite_check: self.finite_check.or(outer.finite_check),
+            locate_ties: self.locate_ties.or(outer.locate_ties),
             structure_limit: self.structure_limit.or(outer.structure_limit),
             asserted: self.asserted,
         }

@@ -42,6 +42,6 @@ pub use scalar::{
     Arithmetic, Data, DataMut, Dual, Element, Elementary, Number, Numbers, Real, Scalar, Shape, Structure, Value,
 };
 pub use tape::{
-    Gradient, Paused, Region, RegionStatistics, Statistics, Tape, is_paused, pause, preaccumulate, region,
+    Gradient, Paused, Region, RegionStatistics, Statistics, Tape, TiePlace, is_paused, pause, preaccumulate, region,
     release_memory,
 };

@@ -28,6 +28,7 @@ fn hints_read_back_in_order_with_their_defaults() {
                 ("ampi_tape_limit", "none"),
                 ("ampi_finite_check", "disabled"),
                 ("ampi_structure_limit", "4294967296"),
+                ("ampi_locate_ties", "disabled"),
                 ("mpi_assert_no_any_tag", "true"),
                 ("mpi_assert_no_any_source", "false"),
                 ("mpi_assert_exact_length", "false"),

@@ -10,6 +10,7 @@
 
 pub mod adjoints;
 pub mod buffer;
+pub mod call_site;
 pub mod cursor;
 pub mod detached;
 pub mod entry;
@@ -29,6 +30,7 @@ pub mod stack;
 pub mod stream;
 pub mod sweep;
 pub mod swept;
+pub mod ties;
 
 pub use error::{Error, ErrorKind, Failure, Result};
 pub use position::Position;

@@ -234,3 +234,18 @@ pub fn opaque<V: Partial>(handle: &Handle, outputs: usize, bytes: usize) -> Opti
         recording.is_recording_of::<V>().then(|| recording.opaque(handle, outputs, bytes))?
     })?
 }
+
+/// [`stack::note_tie`], out of line, with the calling convention of [`general`] and for the same reason.
+#[cfg(target_arch = "x86_64")]
+#[cold]
+#[inline(never)]
+#[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+pub extern "win64-unwind" fn tie(a: Id, b: Id, location: &'static std::panic::Location<'static>) {
+    stack::note_tie([a, b], location);
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[cold]
+pub fn tie(a: Id, b: Id, location: &'static std::panic::Location<'static>) {
+    stack::note_tie([a, b], location);
+}

@@ -15,6 +15,7 @@ use super::regions::{Extent, Label, Marks};
 use super::stream::{Boundary, Stream};
 use super::sweep::{SweepFn, sweep};
 use super::swept::Swept;
+use super::ties::Ties;
 use super::{Error, ErrorKind, Id, Position, Result, SLOT_LIMIT, Slot};
 
 const WORD: usize = size_of::<u64>();
@@ -46,6 +47,7 @@ pub struct Settings {
     pub strict: bool,
     /// Whether sweeps stop at an adjoint that is not finite.
     pub checks_finite: bool,
+    pub locates_ties: bool,
     pub memory_limit: Option<usize>,
 }
 
@@ -58,6 +60,7 @@ pub struct Status {
     pub adjoints_are_borrowed: bool,
     pub poison: Option<Error>,
     pub stale_uses: usize,
+    pub ties: Ties,
     /// Variables minus entries.
     pub extra_outputs: u32,
     /// Bytes held outside the stream and the adjoints.

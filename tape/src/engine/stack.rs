@@ -2,7 +2,10 @@
 
 use std::any::TypeId;
 use std::cell::RefCell;
+use std::mem::{replace, take};
+use std::panic::Location;
 
+use super::call_site::CallSite;
 use super::ids::{self, Run};
 use super::opaque::Stored;
 use super::partial::Partial;
@@ -89,6 +92,49 @@ pub fn note_conversion(id: Id, value: f64) {
     });
 }
 
+/// Counts a comparison at `location` that found the values of `ids` equal, if one is a variable and is being recorded.
+pub fn note_tie(ids: [Id; 2], location: &'static Location<'static>) {
+    if !ids.into_iter().any(is_live) {
+        return;
+    }
+    try_with(|stack| {
+        let level = stack.depth.checked_sub(1)?;
+        let recording = Some(&mut stack.recordings[level]).filter(|recording| recording.is_recording())?;
+        recording.status.ties.count += 1;
+        if recording.settings.locates_ties {
+            let place = (CallSite::capture(location), stack.regions.current().region);
+            *recording.status.ties.places.entry(place).or_default() += 1;
+        }
+        Some(())
+    });
+}
+
+/// Runs `wait`, a call into rayon, with this thread's recordings and regions out of sight.
+///
+/// A worker that waits for others runs any job of its pool meanwhile. A tape of such a stolen job must not nest in
+/// the tapes of the job that waits, and its operations must not be recorded there.
+pub fn hidden_from_stolen_jobs<R>(wait: impl FnOnce() -> R) -> R {
+    struct Hidden(Vec<Recording>, OpenRegions);
+
+    impl Drop for Hidden {
+        fn drop(&mut self) {
+            with(|stack| {
+                let (depth, count) = (stack.depth, self.0.len());
+                stack.recordings.splice(depth..depth, take(&mut self.0));
+                stack.depth += count;
+                stack.regions = replace(&mut self.1, OpenRegions::NONE);
+            });
+        }
+    }
+
+    let hide = |stack: &mut Stack| {
+        let open = stack.recordings.drain(..take(&mut stack.depth)).collect();
+        Hidden(open, replace(&mut stack.regions, OpenRegions::NONE))
+    };
+    let _hidden = rayon::current_thread_index().map(|_| with(hide));
+    wait()
+}
+
 /// Where a variable comes from, as one recording sees it.
 enum Origin {
     /// It has this slot, or is a constant.
@@ -140,8 +186,12 @@ impl Stack {
         recording
     }
 
-    /// Ends a recording. The caller drops its opaque entries.
+    /// Ends a recording, whose ties then count for the one around it. The caller drops its opaque entries.
     pub fn close(&mut self, level: usize) -> Vec<Stored> {
+        if level > 0 && self.recordings[level].status.ties.count > 0 {
+            let ties = take(&mut self.recordings[level].status.ties);
+            self.recordings[level - 1].status.ties.merge(ties);
+        }
         let opaques = self.recordings[level].close();
         self.recordings[level..self.depth].rotate_left(1);
         self.depth -= 1;

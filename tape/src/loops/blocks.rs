@@ -10,6 +10,7 @@ use super::access::Layout;
 use super::place::Rows;
 use super::program::machine::{self, Lanes};
 use super::program::{LANES, Program};
+use crate::engine::stack::hidden_from_stolen_jobs;
 use crate::scalar::Value;
 
 /// The blocks of one task of a parallel sweep, and the tasks whose results wait to be scattered.
@@ -80,13 +81,14 @@ impl Blocks {
         let mut results = vec![Lanes([V::zero(); LANES]); blocks.min(TASK * TASKS) * stores];
         for first in (0..blocks).step_by(TASK * TASKS) {
             let results = &mut results[..(blocks - first).min(TASK * TASKS) * stores];
-            results.par_chunks_mut(TASK * stores).enumerate().for_each(|(task, results)| {
+            let run_task = |(task, results): (usize, &mut [Lanes<V>])| {
                 let mut registers = machine::registers(&self.program);
                 for (results, block) in results.chunks_exact_mut(stores).zip(first + task * TASK..) {
                     compute(self, block, from, &mut registers);
                     results.iter_mut().zip(&self.stores).for_each(|(result, port)| *result = registers[port.register]);
                 }
-            });
+            };
+            hidden_from_stolen_jobs(|| results.par_chunks_mut(TASK * stores).enumerate().for_each(run_task));
             for (results, block) in results.chunks_exact(stores).zip(first..) {
                 results.iter().zip(&self.stores).for_each(|(result, port)| registers[port.register] = *result);
                 scatter(self, block, &registers, to);

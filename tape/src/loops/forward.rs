@@ -7,6 +7,7 @@ use super::access::{Arguments, Targets, count_items};
 use super::entry::Plan;
 use super::{probe, program};
 use crate::engine::Result;
+use crate::engine::stack::hidden_from_stolen_jobs;
 use crate::scalar::numbers::{self, Sealed};
 use crate::scalar::{Private, Scalar};
 
@@ -60,7 +61,7 @@ where
             let batch = first..items.min(first + TASK * TASKS);
             let tasks = results[..batch.len() * outputs].chunks_mut(TASK * outputs);
             let tasks: Vec<_> = tasks.map(|task| (log.split_off_mut(..task.len() / outputs * logged), task)).collect();
-            tasks.into_par_iter().enumerate().for_each(|(task, (log, results))| {
+            let compute = |(task, (log, results)): (usize, (Option<&mut [f64]>, &mut [T::Untaped]))| {
                 let log = log.expect("the log has room for every item");
                 for (i, result) in results.chunks_exact_mut(outputs).enumerate() {
                     let input = arguments.fetch(first + task * TASK + i, Private);
@@ -71,7 +72,8 @@ where
                     };
                     numbers::visit(&output, |k, number| result[k] = number);
                 }
-            });
+            };
+            hidden_from_stolen_jobs(|| tasks.into_par_iter().enumerate().for_each(compute));
             for (item, result) in batch.zip(results.chunks_exact(outputs)) {
                 targets.store(item, numbers::build(|k| result[k]), Private);
             }

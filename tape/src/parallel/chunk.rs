@@ -1,5 +1,6 @@
 //! Records one chunk of a parallel map, on a tape that nests in the caller's from any thread.
 
+use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -8,6 +9,7 @@ use crate::engine::detached::Detached;
 use crate::engine::ids::{Run, find};
 use crate::engine::recording::{Recording, Settings};
 use crate::engine::regions::Label;
+use crate::engine::ties::Ties;
 use crate::engine::{Id, Result, Slot, stack};
 use crate::scalar::{Private, Scalar, Shape, Value};
 use crate::tape::{Region, Tape};
@@ -57,6 +59,7 @@ pub struct Chunk {
     pub outputs: Vec<Slot>,
     pub bytes: usize,
     pub stale_uses: usize,
+    pub ties: Ties,
 }
 
 /// The results of a chunk, which still carry its identifiers.
@@ -114,7 +117,8 @@ impl Caller {
             let lists = size_of::<Chunk>() + size_of_val(&*outputs) + captures.len() * size_of::<[Slot; 2]>();
             let bytes = recording.extent().held + recording.marks.bytes() + lists;
             self.bytes.fetch_add(bytes, Ordering::Relaxed);
-            Ok(Chunk { entries: Detached::new(recording, own_stream)?, captures, outputs, bytes, stale_uses })
+            let ties = take(&mut recording.status.ties);
+            Ok(Chunk { entries: Detached::new(recording, own_stream)?, captures, outputs, bytes, stale_uses, ties })
         });
         (Results { results, own }, chunk)
     }

@@ -1,5 +1,6 @@
 //! A whole parallel map as one entry of the caller's tape.
 
+use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use crate::engine::detached::Detached;
 use crate::engine::finite_check::NonFinite;
 use crate::engine::opaque::{Handle, Opaque, OpaqueAdjoints};
 use crate::engine::reverse::Halt;
+use crate::engine::stack::hidden_from_stolen_jobs;
 use crate::engine::{Result, Slot, cursor, record, stack};
 use crate::scalar::{Value, words};
 use crate::tape::Variables;
@@ -19,7 +21,10 @@ use crate::tape::Variables;
 ///
 /// # Panics
 /// If a chunk is poisoned, and there is no tape to pass that on to.
-pub fn append<V: Value>(chunks: Vec<Result<Chunk>>) -> Variables {
+pub fn append<V: Value>(mut chunks: Vec<Result<Chunk>>) -> Variables {
+    stack::with_innermost(|caller| {
+        chunks.iter_mut().flatten().for_each(|chunk| caller.status.ties.merge(take(&mut chunk.ties)));
+    });
     let stale_uses = chunks.iter().flatten().map(|chunk| chunk.stale_uses).sum();
     let chunks: Result<Vec<Chunk>> = chunks.into_iter().collect();
     let outcome = chunks.as_ref().map(drop).map_err(Clone::clone);
@@ -82,7 +87,8 @@ impl Entry {
 
     fn sweep(&self, reversal: OpaqueAdjoints<'_>, checks_finite: bool) -> Result<Option<NonFinite>> {
         let sweep = |scratch: &mut Adjoints, part| self.sweep_part(part, &reversal, checks_finite, scratch);
-        let swept: Vec<_> = self.parts.par_iter().map_init(Adjoints::default, sweep).collect();
+        let swept: Vec<_> =
+            hidden_from_stolen_jobs(|| self.parts.par_iter().map_init(Adjoints::default, sweep).collect());
         let stride = reversal.directions * self.value_words;
         for (part, adjoints) in self.parts.iter().zip(swept).rev() {
             match adjoints {

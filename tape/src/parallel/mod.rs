@@ -23,6 +23,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use self::chunk::{Caller, Items, Results};
+use crate::engine::stack::hidden_from_stolen_jobs;
 use crate::scalar::{Private, Scalar, Shape};
 
 /// So many chunks keep many threads busy.
@@ -40,7 +41,7 @@ where
     S: Shape<Scalar = T, With<T> = S> + Send,
 {
     if !T::mode(Private).is_taped {
-        return (0..count).into_par_iter().map(&item).collect();
+        return hidden_from_stolen_jobs(|| (0..count).into_par_iter().map(&item).collect());
     }
     in_chunks(count, |items| items.map(&item).collect())
 }
@@ -68,10 +69,13 @@ where
     S: Shape<Scalar = T, With<T> = S> + Send,
 {
     if !T::mode(Private).is_taped {
-        return chunks(count).flat_map_iter(|range| work(Items::new(range, None))).collect();
+        return hidden_from_stolen_jobs(|| {
+            chunks(count).flat_map_iter(|range| work(Items::new(range, None))).collect()
+        });
     }
     let caller = Caller::current::<T::Untaped>();
-    let (results, recordings): (Vec<_>, Vec<_>) = chunks(count).map(|range| caller.record(range, &work)).unzip();
+    let (results, recordings): (Vec<_>, Vec<_>) =
+        hidden_from_stolen_jobs(|| chunks(count).map(|range| caller.record(range, &work)).unzip());
     let mut variables = entry::append::<T::Untaped>(recordings);
     let mut all = Vec::with_capacity(results.iter().map(Results::len).sum());
     for results in results {

@@ -65,12 +65,14 @@ pub trait Arithmetic:
 
     /// `self > other`.
     #[inline(always)]
+    #[track_caller]
     fn greater(self, other: Self) -> Self::Mask {
         other.less(self)
     }
 
     /// `self >= other`.
     #[inline(always)]
+    #[track_caller]
     fn greater_equal(self, other: Self) -> Self::Mask {
         other.less_equal(self)
     }
@@ -123,16 +125,19 @@ impl<T: Scalar> Arithmetic for T {
     }
 
     #[inline(always)]
+    #[track_caller]
     fn less(self, other: Self) -> bool {
         self < other
     }
 
     #[inline(always)]
+    #[track_caller]
     fn less_equal(self, other: Self) -> bool {
         self <= other
     }
 
     #[inline(always)]
+    #[track_caller]
     fn equal(self, other: Self) -> bool {
         self == other
     }

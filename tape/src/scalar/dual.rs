@@ -77,6 +77,9 @@ impl<V: Value, const N: usize> Chain<V> for Dual<V, N> {
     fn note_conversion(self) {}
 
     #[inline(always)]
+    fn note_tie(self, _: Self) {}
+
+    #[inline(always)]
     fn scaled(self, result: V, factor: f64) -> Self {
         if factor.is_normal() {
             Self::new(result, from_fn(|k| self.tangents[k] * factor))

@@ -50,9 +50,11 @@ macro_rules! extremum {
     ($($name:ident $is_second:ident),*) => {$(
         #[doc = concat!("As [`f64::", stringify!($name), "`]. In a tie the derivative is that of `self`.")]
         #[inline]
+        #[track_caller]
         pub fn $name(self, other: impl Into<Self>) -> Self {
             let other = other.into();
-            let winner = if rules::$is_second(self.value(), other.value()) { other } else { self };
+            let (first, second) = self.compared(other);
+            let winner = if rules::$is_second(first, second) { other } else { self };
             winner.scaled(self.primal.$name(other.primal), 1.0)
         }
     )*};
@@ -68,6 +70,7 @@ macro_rules! forward {
     )*};
     (binary $($name:ident)*) => {$(
         #[inline]
+        #[track_caller]
         fn $name(self, other: Self) -> Self {
             Self::$name(self, other)
         }
@@ -216,6 +219,7 @@ macro_rules! float {
             forward!(constants Zero: zero);
 
             #[inline]
+            #[track_caller]
             fn is_zero(&self) -> bool {
                 *self == 0.0
             }
@@ -257,12 +261,14 @@ macro_rules! float {
                 Self::signum(*self)
             }
 
+            #[track_caller]
             fn is_positive(&self) -> bool {
-                Signed::is_positive(&self.value())
+                Signed::is_positive(&self.compared(Self::zero()).0)
             }
 
+            #[track_caller]
             fn is_negative(&self) -> bool {
-                Signed::is_negative(&self.value())
+                Signed::is_negative(&self.compared(Self::zero()).0)
             }
         }
 
@@ -305,16 +311,20 @@ macro_rules! float {
 
             forward!(constants AbsDiffEq: default_epsilon);
 
+            #[track_caller]
             fn abs_diff_eq(&self, other: &Self, epsilon: Self) -> bool {
-                self.value().abs_diff_eq(&other.value(), epsilon.value())
+                let (left, right) = self.compared(*other);
+                left.abs_diff_eq(&right, epsilon.value())
             }
         }
 
         impl<$($generics)*> RelativeEq for $number {
             forward!(constants RelativeEq: default_max_relative);
 
+            #[track_caller]
             fn relative_eq(&self, other: &Self, epsilon: Self, max_relative: Self) -> bool {
-                self.value().relative_eq(&other.value(), epsilon.value(), max_relative.value())
+                let (left, right) = self.compared(*other);
+                left.relative_eq(&right, epsilon.value(), max_relative.value())
             }
         }
 
@@ -323,8 +333,10 @@ macro_rules! float {
                 f64::default_max_ulps()
             }
 
+            #[track_caller]
             fn ulps_eq(&self, other: &Self, epsilon: Self, max_ulps: u32) -> bool {
-                self.value().ulps_eq(&other.value(), epsilon.value(), max_ulps)
+                let (left, right) = self.compared(*other);
+                left.ulps_eq(&right, epsilon.value(), max_ulps)
             }
         }
     };

@@ -49,25 +49,21 @@ macro_rules! assigning {
 macro_rules! comparison {
     ([$($generics:tt)*] $left:ty, $right:ty) => {
         impl<$($generics)*> PartialEq<$right> for $left {
-            #[inline(always)]
-            fn eq(&self, other: &$right) -> bool {
-                super::Scalar::value(*self) == super::Scalar::value(*other)
-            }
+            comparison!(@methods $right, bool: eq ne);
         }
 
         impl<$($generics)*> PartialOrd<$right> for $left {
-            #[inline(always)]
-            fn partial_cmp(&self, other: &$right) -> Option<Ordering> {
-                super::Scalar::value(*self).partial_cmp(&super::Scalar::value(*other))
-            }
-
-            comparison!(@methods $right: lt le gt ge);
+            comparison!(@methods $right, Option<Ordering>: partial_cmp);
+            comparison!(@methods $right, bool: lt le gt ge);
         }
     };
-    (@methods $right:ty: $($method:ident)*) => {$(
+    (@methods $right:ty, $result:ty: $($method:ident)*) => {$(
         #[inline(always)]
-        fn $method(&self, other: &$right) -> bool {
-            super::Scalar::value(*self).$method(&super::Scalar::value(*other))
+        #[track_caller]
+        #[allow(clippy::partialeq_ne_impl, reason = "the default `ne` would hide its caller's location")]
+        fn $method(&self, other: &$right) -> $result {
+            let (left, right) = self.compared(Into::<Self>::into(*other));
+            left.$method(&right)
         }
     )*};
 }

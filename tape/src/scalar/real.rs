@@ -64,6 +64,15 @@ impl<V: Value> Chain<V> for Real<V> {
         }
     }
 
+    /// Two constants have no derivative to lose, and neither has a variable that is compared with itself.
+    #[inline(always)]
+    fn note_tie(self, other: Self) {
+        std::hint::cold_path();
+        if self.id != other.id {
+            record::tie(self.id, other.id, std::panic::Location::caller());
+        }
+    }
+
     #[inline(always)]
     fn scaled(self, primal: V, factor: f64) -> Self {
         Self { primal, id: record::scaled::<V>(self.id, factor) }

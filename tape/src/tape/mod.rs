@@ -14,7 +14,7 @@ pub(crate) use gradient::check_direction;
 pub use pause::{Paused, is_paused, pause};
 pub use preaccumulate::preaccumulate;
 pub use region::{Region, region};
-pub use statistics::{RegionStatistics, Statistics};
+pub use statistics::{RegionStatistics, Statistics, TiePlace};
 pub(crate) use variables::Variables;
 
 use crate::engine::recording::{Recording, TapeId, ValueType};
@@ -232,6 +232,14 @@ impl<V: Value> Tape<V> {
     /// Tapes that nest in this one start with its setting.
     pub fn set_finite_check(&self, check: bool) {
         self.with(|recording| recording.settings.checks_finite = check);
+    }
+
+    /// With this on, [`Statistics::tie_places`] says where each exact tie happens from now on. Each tie then costs a
+    /// backtrace.
+    ///
+    /// Tapes that nest in this one start with its setting.
+    pub fn set_locate_ties(&self, locate: bool) {
+        self.with(|recording| recording.settings.locates_ties = locate);
     }
 
     /// Limits [`Statistics::bytes`]. A recording that would pass the limit stops, and is poisoned.

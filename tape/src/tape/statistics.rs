@@ -1,5 +1,7 @@
 //! How large a recording is.
 
+use std::fmt;
+
 use indexmap::IndexMap;
 
 use crate::engine::recording::Recording;
@@ -21,6 +23,40 @@ pub struct Statistics {
     pub stale_uses: usize,
     /// The shares of the [named regions](crate::region) that recorded something, in the order in which they first did.
     pub regions: Vec<RegionStatistics>,
+    /// How often a comparison found a variable exactly equal to another number, here or in a nested recording that
+    /// has ended. Code that takes a shortcut at such a tie gives the shortcut's derivative.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub ties: usize,
+    /// Where the ties happened while [they were being located](crate::Tape::set_locate_ties), the earliest first.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub tie_places: Vec<TiePlace>,
+}
+
+/// A comparison that tied exactly on a variable. It displays as one line for a report.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct TiePlace {
+    /// The file, line and column of the comparison, which may lie in another crate.
+    pub comparison: String,
+    /// The innermost call in the program's own code: its file, line and column, or, in a build without debug
+    /// information, its function.
+    pub caller: Option<String>,
+    /// The innermost [named region](crate::region).
+    pub region: Option<String>,
+    /// The share of [`Statistics::ties`].
+    pub count: usize,
+}
+
+impl fmt::Display for TiePlace {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.count == 1 { "" } else { "s" };
+        write!(formatter, "{} exact tie{plural} at {}", self.count, self.comparison)?;
+        if let Some(caller) = self.caller.as_ref().filter(|caller| !caller.ends_with(&self.comparison)) {
+            write!(formatter, ", called from {caller}")?;
+        }
+        self.region.iter().try_for_each(|region| write!(formatter, ", in region {region:?}"))
+    }
 }
 
 /// What was recorded in all regions of one name, but not in regions inside them.
@@ -47,8 +83,20 @@ impl Statistics {
             allocated_bytes: allocated_words * size_of::<u64>() + recording.outside_bytes(),
             stale_uses: recording.status.stale_uses,
             regions: regions(recording),
+            ties: recording.status.ties.count,
+            tie_places: tie_places(recording),
         }
     }
+}
+
+fn tie_places(recording: &Recording) -> Vec<TiePlace> {
+    let places = recording.status.ties.places.iter().map(|((site, region), &count)| TiePlace {
+        comparison: site.location.to_string(),
+        caller: site.user_frame.as_deref().map(String::from),
+        region: region.as_deref().map(String::from),
+        count,
+    });
+    places.collect()
 }
 
 fn regions(recording: &Recording) -> Vec<RegionStatistics> {

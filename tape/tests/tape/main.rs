@@ -15,3 +15,4 @@ mod regions;
 mod scalars;
 mod sweeps;
 mod table;
+mod ties;

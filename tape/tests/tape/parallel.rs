@@ -110,3 +110,51 @@ fn a_value_of_an_unrelated_thread_is_still_refused() {
     assert_eq!(thread::spawn(with_a_tape).join().unwrap(), ErrorKind::ForeignValue);
     thread::spawn(move || parallel::map(4, |_| x * x)).join().unwrap_err();
 }
+
+/// Runs `job` as a job of its own on this thread, as a worker does while it waits for others.
+fn steal(job: impl FnOnce() + Send + 'static) {
+    rayon::spawn(job);
+    while rayon::yield_now() == Some(rayon::Yield::Executed) {}
+}
+
+#[test]
+fn a_stolen_job_sees_nothing_of_the_job_that_waits() {
+    let (sender, seen) = std::sync::mpsc::channel();
+    on_threads(1, || {
+        let tape = Tape::new();
+        let (x, _region) = (tape.input(&2.0), ampi_tape::region("waiting"));
+        tape.set_strict(true);
+        let _: Vec<f64> = parallel::map(1, |_| {
+            let sender = sender.clone();
+            steal(move || {
+                let stale = Tape::new().input(&5.0);
+                let own = Tape::new();
+                let y = own.input(&1.0);
+                sender.send((own.gradient(y * stale).is_ok(), own.statistics().regions.len())).unwrap();
+            });
+            0.0
+        });
+        assert_eq!(tape.gradient(x * x).unwrap().of(&x).unwrap(), 4.0);
+        assert_eq!(tape.statistics().regions[0].entries, 1);
+    });
+    assert_eq!(seen.try_recv(), Ok((true, 0)));
+}
+
+#[test]
+fn jobs_with_tapes_of_their_own_keep_their_own_settings() {
+    use rayon::prelude::*;
+    let job = |index: usize| {
+        let stale = Tape::new().input(&1.0);
+        let tape = Tape::new();
+        let (x, is_strict) = (tape.input(&2.0), index.is_multiple_of(2));
+        if is_strict {
+            tape.set_strict(true);
+            tape.set_memory_limit(Some(1 << 20));
+        }
+        let factor = if is_strict { Real::constant(1.0) } else { stale };
+        let sum = parallel::reduce(40, |i| x * factor * i as f64, |a, b| a + b).unwrap();
+        assert_eq!(tape.gradient(sum).unwrap().of(&x).unwrap(), 780.0);
+        assert_eq!(tape.statistics().stale_uses, if is_strict { 0 } else { 40 });
+    };
+    on_threads(8, || (0..60).for_each(|_| (0..32).into_par_iter().for_each(job)));
+}
