@@ -18,7 +18,7 @@ pub(crate) trait AnyTape {
     fn with_adjoints(&self, action: &mut dyn FnMut(&mut [f64]));
     fn directions(&self) -> usize;
     fn value_words(&self) -> usize;
-    /// A new tape in this one, for as many directions.
+    /// A new tape nested in this one, with as many directions and no memory limit.
     fn nested(&self) -> Box<dyn AnyTape>;
 
     /// The `f64` words of one variable's adjoint.

@@ -1,29 +1,22 @@
-//! What communication leaves on the tape, and the reverse sweep over it.
-//!
-//! The rules that the sweep keeps to, and their reasons, are in docs/architecture.md.
+//! What communication leaves beside the tape, and the reverse sweep over it. README.md in this folder explains both.
 
-mod agreement;
+// The forward run: each recording's journal of communication.
 mod any_tape;
-mod channel;
-mod comm_state;
-mod diagnosis;
-mod event;
 mod journal;
-mod line;
-mod link;
-mod open_requests;
 mod record;
 mod recorder;
-mod replicated;
 mod rule;
+
+// The reverse sweep: adjoint messages, the adjoints of collectives, and the loop that drives them.
+mod channel;
 mod schedule;
 mod sweep;
 
-pub(crate) use agreement::Objectives;
-pub(crate) use event::{CollectiveAdjoint, CollectiveEnd, CollectiveStart, Description, Edge, Schedule, Sizes};
-pub(crate) use open_requests::OpenRequestGuard;
+pub(crate) use journal::{
+    Arena, CollectiveAdjoint, CollectiveEnd, CollectiveStart, Description, Edge, Schedule, Sizes,
+};
 pub use record::Position;
-pub(crate) use record::Record;
+pub(crate) use record::{OpenRequestGuard, Record};
 pub(crate) use recorder::Recorder;
 pub(crate) use rule::{Replay, Rule, winners};
-pub(crate) use sweep::sweep;
+pub(crate) use sweep::{Objectives, sweep};

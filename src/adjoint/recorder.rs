@@ -7,8 +7,8 @@ use ampi_tape::hook;
 
 use super::any_tape::AnyTape;
 use super::channel::Channel;
-use super::event::Action;
-use super::{Edge, Record};
+use super::journal::{Action, Edge};
+use super::record::Record;
 use crate::error::{Result, Site, ensure, error};
 use crate::ffi::Comm;
 use crate::support::settings::Settings;
@@ -18,6 +18,7 @@ use crate::wire::{Origin, RecordingId, Run, has_active, mix};
 
 pub(crate) struct Recorder {
     pub(super) channel: Channel,
+    /// The innermost is last.
     open: RefCell<Vec<Rc<Record>>>,
     messages_sent: Cell<u64>,
     world_size: usize,
@@ -30,10 +31,10 @@ impl Recorder {
         Ok(Self { channel, open: RefCell::default(), messages_sent: Cell::new(0), world_size: world.size()? })
     }
 
-    /// Makes `tape` the next recording of the communicator whose id is `scope`.
-    pub fn open(&self, scope: u64, membership: Rc<Membership>, tape: Rc<dyn AnyTape>) -> Rc<Record> {
+    /// Makes `tape` the next recording of the communicator whose id is `comm_id`.
+    pub fn open(&self, comm_id: u64, membership: Rc<Membership>, tape: Rc<dyn AnyTape>) -> Rc<Record> {
         let spans_the_world = membership.local.len() == self.world_size;
-        let record = Rc::new(Record::new(self.channel.open_recording(scope), tape, membership, spans_the_world));
+        let record = Rc::new(Record::new(self.channel.open_recording(comm_id), tape, membership, spans_the_world));
         self.open.borrow_mut().push(record.clone());
         record
     }
@@ -44,8 +45,8 @@ impl Recorder {
     }
 
     /// Hands a communicator's settings down to its open recordings.
-    pub fn inherit(&self, scope: u64, settings: Settings) {
-        for record in self.open.borrow().iter().filter(|record| record.id.scope == scope) {
+    pub fn inherit(&self, comm_id: u64, settings: Settings) {
+        for record in self.open.borrow().iter().filter(|record| record.id.comm_id == comm_id) {
             record.change_settings(|_, inherited| *inherited = settings);
         }
     }
@@ -54,7 +55,7 @@ impl Recorder {
         self.open.borrow().iter().rev().find(|record| record.id == id).cloned()
     }
 
-    /// Waits for all ranks, and meanwhile tells any that sweeps that this one will not.
+    /// Waits for all ranks. Meanwhile a rank that waits for this one in a sweep is told that it will not come.
     pub fn shut_down(&self) -> Result<()> {
         self.channel.shut_down()
     }
@@ -65,7 +66,10 @@ impl Recorder {
         self.open.borrow().last().filter(|record| record.is_innermost()).cloned()
     }
 
-    /// The recording for a call that all ranks must record, or that moves active values.
+    /// As [`current`](Self::current), for a call on `Real`s. `is_active` is whether it sends variables.
+    ///
+    /// It is an error if the call would go unrecorded although it sends variables, or although a recording is open
+    /// and the other ranks may record their part.
     pub fn required(&self, is_active: bool) -> Result<Option<Rc<Record>>> {
         let current = self.current();
         ensure!(
@@ -77,7 +81,7 @@ impl Recorder {
         Ok(current)
     }
 
-    /// Records a message to a world rank, if it is active, and returns what its stamp is to say.
+    /// Records a message to a world rank unless it has only constants, and returns the origin to put in its stamp.
     pub fn record_send(
         &self,
         site: Site,
@@ -93,7 +97,10 @@ impl Recorder {
             "active values are sent to world rank {peer}, which is outside the recording"
         );
         let message = self.messages_sent.get() + 1;
-        record.push(site, time_limit, Action::Sent { edge: Edge { peer, lane: 0, key: message, slots }, tag })?;
+        record.push(site, time_limit, |arena| Action::Sent {
+            edge: Edge { peer, lane: 0, key: message, slots: arena.copy(slots) },
+            tag,
+        })?;
         self.messages_sent.set(message);
         spans::arrow(|| mix([record.membership.own().into(), message]), true);
         Ok(Some(Origin { recording: record.id, sender: record.membership.own(), message }))
@@ -116,13 +123,11 @@ impl Recorder {
         unpack: impl FnOnce(bool) -> Run,
     ) -> Result<()> {
         if let Some(record) = self.current().filter(|record| record.id == origin.recording) {
-            let slots = &[unpack(true)];
+            let slots = [unpack(true)];
             spans::arrow(|| mix([origin.sender.into(), origin.message]), false);
-            return record.push(
-                site,
-                None,
-                Action::Received(Edge { peer: origin.sender, lane: 0, key: origin.message, slots }),
-            );
+            return record.push(site, None, |arena| {
+                Action::Received(Edge { peer: origin.sender, lane: 0, key: origin.message, slots: arena.copy(&slots) })
+            });
         }
         unpack(false);
         let (sender, number) = (origin.sender, origin.recording.number);

@@ -12,9 +12,10 @@ use crate::wire::{Packer, Run, Unpacker, add_to_slots, read_slots};
 pub(crate) enum Rule {
     /// Each operand gets all of it.
     Sum,
-    /// The lowest rank whose operand equals the result gets it. Each rank knows the result and keeps its [`winners`].
+    /// For min and max: the lowest rank whose operand equals the result gets it. Each rank must know the result, and
+    /// keeps its [`winners`].
     FirstWinner,
-    /// The partial results are computed again, and the op is recorded and swept at each.
+    /// For any op: the sweep computes the partial results again, and differentiates each step on a nested tape.
     Replay(Replay),
 }
 
@@ -48,7 +49,7 @@ pub(super) fn keep_winners(adjoints: &mut [f64], width: usize, winners: &[u64]) 
 #[derive(Clone, Copy)]
 pub(crate) struct Replay {
     pub item: &'static Signature,
-    /// Combines so many items of the left and the right operand.
+    /// Takes a count of items, the left and the right operand, and where to write the result.
     pub combine: fn(usize, &mut Unpacker<'_>, &mut Unpacker<'_>, &mut Packer<'_>),
 }
 
@@ -56,7 +57,7 @@ impl Replay {
     /// A few items at a time keep the tape in the cache.
     const ITEMS_AT_ONCE: usize = 512;
 
-    /// `items` items, padded to whole words.
+    /// The op's result on the first `items` items. It is as long as `left`, with its padding.
     pub(super) fn combined(&self, items: usize, left: &[u8], right: &[u8]) -> Bytes {
         let (mut result, mut no_slots) = (Bytes::new(left.len()), Vec::new());
         let (mut left, mut right) = (Unpacker::new(left, None), Unpacker::new(right, None));

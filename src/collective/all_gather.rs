@@ -53,7 +53,7 @@ fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
         plan.sent.extend(call.peers().map(|peer| Block { items: items.clone(), partner: peer.into() }));
     } else {
         plan.sent.push(Block { items, partner: Partner::Group });
-        plan.transpose = Transpose::SumAndScatter;
+        plan.transpose = Transpose::ReduceScatter;
     }
     Ok(())
 }

@@ -39,7 +39,7 @@ fn spec<E: Element>(op: impl Op<E>) -> Spec {
 
 fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     plan.routine = Routine::AllReduce(call.op()?);
-    plan.transpose = Transpose::CollectiveAdjoint(Schedule::SumForAll);
+    plan.transpose = Transpose::Schedule(Schedule::AllReduce);
     if call.context.is_intercommunicator() {
         // MPI has no form in place there, so the operand is copied.
         plan.placement = Placement::Apart;

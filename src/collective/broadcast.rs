@@ -65,7 +65,7 @@ fn operation<B: DataMut>(root: Root) -> Collective<Single> {
 fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     let (root, raw) = call.root()?;
     plan.routine = Routine::Broadcast(raw);
-    plan.transpose = Transpose::CollectiveAdjoint(Schedule::SumTo(root.partner().unwrap_or(0)));
+    plan.transpose = Transpose::Schedule(Schedule::Reduce(root.partner().unwrap_or(0)));
     if root.is_here(call.context) {
         plan.sent.push(call.send.whole());
     } else if root.partner().is_some() {

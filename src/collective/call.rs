@@ -51,7 +51,7 @@ impl Call<'_> {
     /// The elements of a flow's operand or result. Of a reduce-scatter's result, the rank has only a block.
     pub fn flow_items(&self) -> usize {
         match self.plan.transpose {
-            Transpose::SumAndScatter => items_in(&self.plan.received),
+            Transpose::ReduceScatter => items_in(&self.plan.received),
             _ => self.description().count,
         }
     }
@@ -96,9 +96,9 @@ impl Call<'_> {
         let (common, paired) = match plan.transpose {
             Transpose::Edges => (0, edges(&plan.sent, true).wrapping_sub(edges(&plan.received, false))),
             _ if context.is_intercommunicator() => (0, across(true).wrapping_sub(across(false))),
-            Transpose::CollectiveAdjoint(_) => (types(self.flow_items()), 0),
-            Transpose::SumAndScatter => (of_blocks(&plan.received), 0),
-            Transpose::GatherForAll => (of_blocks(&plan.sent), 0),
+            Transpose::Schedule(_) => (types(self.flow_items()), 0),
+            Transpose::ReduceScatter => (of_blocks(&plan.received), 0),
+            Transpose::AllGather => (of_blocks(&plan.sent), 0),
         };
         let Description { op, root, .. } = self.description();
         let root = root.filter(|_| !context.is_intercommunicator()).map_or(0, |root| root as u64 + 1);

@@ -1,7 +1,7 @@
 //! Whether the ranks' calls of a collective match.
 
 use super::call::Call;
-use crate::error::{RankReports, Result, error};
+use crate::error::{ErrorKind, RankErrors, Result};
 use crate::wire::mix;
 
 /// Compares the call with the other ranks'. If it has failed here already, they get an error too.
@@ -14,11 +14,13 @@ pub(super) fn compare<T>(call: &Call<'_>, so_far: Result<T>) -> Result<T> {
     let text = so_far
         .as_ref()
         .map_or_else(|error| format!("{} failed: {}", call.caller.site, error.reason()), |_| call.describe());
-    let mut voices =
-        if context.is_intercommunicator() { RankReports::one(text.clone(), own) } else { RankReports::default() };
-    for (text, &rank) in context.raw.texts(&text)?.into_iter().zip(membership.peers()) {
-        voices.merge(RankReports::one(text, rank));
+    // On an intercommunicator the texts come from the remote group only.
+    let own_text = context.is_intercommunicator().then(|| (text.clone(), &own));
+    let mut calls = RankErrors::default();
+    for (text, &rank) in context.raw.texts(&text)?.into_iter().zip(membership.peers()).chain(own_text) {
+        calls.merge(RankErrors::one(ErrorKind::Mismatch, &text, rank));
     }
     so_far?;
-    Err(error!(Mismatch, "the calls of a collective do not match: {}", voices.list()).shared_by(&membership.local))
+    let error = calls.to_error().expect("a group has a rank");
+    Err(error.prefixed(format_args!("the calls of a collective do not match: ")).shared_by(&membership.local))
 }

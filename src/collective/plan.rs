@@ -109,11 +109,11 @@ pub(super) enum Transpose {
     #[default]
     Edges,
     /// By this schedule or, on an intercommunicator, summed over one group and spread over the other.
-    CollectiveAdjoint(Schedule<'static>),
+    Schedule(Schedule<'static>),
     /// Summed over the ranks, each of which gets that of the block it supplied.
-    SumAndScatter,
+    ReduceScatter,
     /// Each rank's is one block of what all get.
-    GatherForAll,
+    AllGather,
 }
 
 #[derive(Default)]

@@ -34,7 +34,7 @@ fn spec<E: Element>(op: impl Op<E>, root: Root) -> Spec {
 fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     let (root, raw) = call.root()?;
     plan.routine = Routine::Reduce(call.op()?, raw);
-    plan.transpose = Transpose::CollectiveAdjoint(Schedule::SpreadFrom(root.partner().unwrap_or(0)));
+    plan.transpose = Transpose::Schedule(Schedule::Broadcast(root.partner().unwrap_or(0)));
     match (root.partner(), root.is_here(call.context)) {
         (Some(_), true) => call.element_by_element(plan)?,
         (Some(_), false) => plan.sent.push(call.send.whole()),

@@ -20,7 +20,7 @@ timings! {
 fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     call.refuse_in_place_across()?;
     plan.routine = Routine::ReduceScatter(call.op()?);
-    plan.transpose = Transpose::GatherForAll;
+    plan.transpose = Transpose::AllGather;
     let membership = &call.context.membership;
     call.send.cut(membership.local.iter().map(|_| Partner::Group), &mut plan.sent)?;
     let end = plan.sent.iter().try_fold(0, |end, block| (block.items.start == end).then_some(block.items.end));

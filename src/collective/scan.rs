@@ -56,7 +56,7 @@ fn exclusive<E: Element>(op: impl Op<E>) -> Spec {
 fn plan_scan(call: &Arguments<'_>, plan: &mut Plan, exclusive: bool) -> Result<()> {
     call.context.refuse_intercommunicator()?;
     plan.routine = if exclusive { Routine::ExclusiveScan(call.op()?) } else { Routine::Scan(call.op()?) };
-    plan.transpose = Transpose::CollectiveAdjoint(Schedule::Suffix { exclusive });
+    plan.transpose = Transpose::Schedule(Schedule::ReverseScan { exclusive });
     call.element_by_element(plan)?;
     if exclusive && call.context.membership.rank == 0 {
         (plan.received[0].partner, plan.spoils_receive_buffer) = (Partner::Nobody, true);

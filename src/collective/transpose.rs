@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use ampi_tape::hook::{self, Signature};
-use bumpalo::Bump;
-use bumpalo::collections::{CollectIn, Vec as BumpVec};
 
 use super::call::{Call, Crossing, items_in};
 use super::plan::{Block, Partner, Placement, Plan, Transpose};
-use crate::adjoint::{CollectiveAdjoint, CollectiveEnd, CollectiveStart, Edge, Record, Rule, Schedule, Sizes, winners};
+use crate::adjoint::{
+    Arena, CollectiveAdjoint, CollectiveEnd, CollectiveStart, Edge, Record, Rule, Schedule, Sizes, winners,
+};
 use crate::context::Caller;
 use crate::error::{Error, Result, error};
 use crate::ffi::Routine;
@@ -63,47 +63,44 @@ pub(crate) fn recording_for(caller: &Caller, is_active: bool) -> Result<Option<R
     }
 }
 
-/// An edge for each block that moves something. An empty one proves nothing about the order of the ranks' calls.
-fn edges<'a>(
-    arena: &'a Bump,
+/// An edge for each block that moves something.
+///
+/// An empty block gets no adjoint message: MPI may complete it without the peer, so waiting for one could deadlock.
+fn edges<'a, 's>(
+    arena: &'a Arena,
     caller: &Caller,
     key: u64,
     blocks: &[Block],
-    slots: impl Fn(usize) -> &'a [Run],
+    slots: impl Fn(usize) -> &'s [Run],
 ) -> &'a [Edge<'a>] {
-    let edges = blocks.iter().enumerate().filter_map(|(index, block)| match block.partner {
-        Partner::Rank { rank, lane } if !block.items.is_empty() => {
-            Some(Edge { peer: caller.context.membership.peers()[rank], lane, key, slots: slots(index) })
-        }
+    let moved = blocks.iter().enumerate().filter_map(|(index, block)| match block.partner {
+        Partner::Rank { rank, lane } if !block.items.is_empty() => Some((index, rank, lane)),
         _ => None,
     });
-    edges.collect_in::<BumpVec<_>>(arena).into_bump_slice()
+    let peers = caller.context.membership.peers();
+    let edge =
+        |(index, rank, lane): (_, usize, _)| Edge { peer: peers[rank], lane, key, slots: arena.copy(slots(index)) };
+    arena.list(moved.clone().count(), moved.map(edge))
 }
 
-fn sizes<'a>(arena: &'a Bump, blocks: &[Block], reals: usize) -> Sizes<'a> {
+fn sizes<'a>(arena: &'a Arena, blocks: &[Block], reals: usize) -> Sizes<'a> {
     if blocks.iter().all(|block| block.items.len() == blocks[0].items.len()) {
         return Sizes::Equal(blocks[0].items.len() * reals);
     }
-    let mut end = 0;
-    Sizes::Offsets(arena.alloc_slice_fill_with(blocks.len() + 1, |index| {
-        end += index.checked_sub(1).map_or(0, |before| blocks[before].items.len() * reals);
-        end
-    }))
-}
-
-fn empty_arena() -> Pooled<Bump> {
-    let mut arena = Pooled::<Bump>::default();
-    arena.reset();
-    arena
+    let ends = blocks.iter().scan(0, |end, block| {
+        *end += block.items.len() * reals;
+        Some(*end)
+    });
+    Sizes::Offsets(arena.list(blocks.len() + 1, [0].into_iter().chain(ends)))
 }
 
 /// A collective whose start is in a recording.
 pub(super) struct Recorded {
     recording: RecordingId,
     key: u64,
-    /// The key of the flow that this rank's result seeds.
+    /// The key of the schedule that takes the adjoints of this rank's result.
     result_key: Option<u64>,
-    /// The `Real`s of that seed before and after the result.
+    /// For how many `Real`s that schedule takes zeros, before and after the result.
     padding: [usize; 2],
     /// Whether the rule is [`Rule::FirstWinner`].
     needs_winners: bool,
@@ -131,18 +128,37 @@ pub(super) fn record_start(call: &Call<'_>, record: &Record, sent: &Slots, opera
     let mut recorded =
         Recorded { recording: record.id, key, result_key: None, padding: [0; 2], needs_winners, kept_operand };
 
-    let arena = &*empty_arena();
-    let mut joined = CollectiveStart {
-        key,
-        checksum: call.checksum(),
-        description: call.description(),
-        sent: &[],
-        expected: &[],
-        flows: &[],
-    };
-    let operand_slots = if has_active(&sent.runs) { &sent.runs[..] } else { &[] };
     let operand = if matches!(rule, Rule::Replay(_)) { operand } else { &[] };
-    let flow = |schedule, items: usize| CollectiveAdjoint {
+    record.push_collective_start(caller.site, caller.hints.sweep_time_limit, &context.membership, |arena| {
+        let (checksum, description) = (call.checksum(), call.description());
+        let mut start = CollectiveStart { key, checksum, description, sent: &[], expected: &[], adjoints: &[] };
+        if let Transpose::Edges = plan.transpose {
+            start.sent = edges(arena, caller, key, &plan.sent, |block| sent.of_block(block));
+            start.expected = edges(arena, caller, key, &plan.received, |_| &[]);
+        } else if call.flow_items() > 0 {
+            start.adjoints = adjoints(arena, call, rule, operand, if sent.has_active() { &sent.runs } else { &[] });
+            recorded.result_key = start.adjoints.last().filter(|_| items_in(&plan.received) > 0).map(|last| last.key);
+            if is_bridge && let Transpose::AllGather = plan.transpose {
+                let own = &plan.sent[context.membership.rank].items;
+                recorded.padding = [own.start, call.flow_items() - own.end].map(|items| items * item.reals);
+            }
+        }
+        start
+    })?;
+    Ok(recorded)
+}
+
+/// The schedules that this rank takes part in. If it gets a result, the last is the one for that.
+fn adjoints<'a>(
+    arena: &'a Arena,
+    call: &Call<'_>,
+    rule: Rule,
+    operand: &[u8],
+    operand_slots: &[Run],
+) -> &'a [CollectiveAdjoint<'a>] {
+    let (Call { caller, plan, item, .. }, key) = (*call, call.key());
+    let (operand, operand_slots) = (arena.copy(operand), arena.copy(operand_slots));
+    let adjoint = |schedule, items: usize| CollectiveAdjoint {
         key,
         schedule,
         rule,
@@ -150,46 +166,32 @@ pub(super) fn record_start(call: &Call<'_>, record: &Record, sent: &Slots, opera
         operand_slots,
         result_reals: items * item.reals,
     };
-    let mut flows = BumpVec::new_in(arena);
-    match plan.transpose {
-        Transpose::Edges => {
-            joined.sent = edges(arena, caller, key, &plan.sent, |block| sent.of_block(block));
-            joined.expected = edges(arena, caller, key, &plan.received, |_| &[]);
-        }
-        _ if call.flow_items() == 0 => {}
-        _ if is_bridge => {
-            let alone = call.spec.root.is_some_and(|root| root.is_here(context));
-            let across = |way: &Crossing, schedule| CollectiveAdjoint {
-                key: mix([key, way.supplier.into()]),
-                ..flow(schedule, call.flow_items())
-            };
-            flows.extend(
-                call.crossing(true).map(|way| across(&way, Schedule::SpreadAcross { from: way.counterpart, alone })),
-            );
-            if let Some(way) = call.crossing(false) {
-                flows.push(CollectiveAdjoint {
-                    operand: &[],
-                    operand_slots: &[],
-                    ..across(&way, Schedule::SumAcross { to: way.counterpart, alone })
-                });
-            }
-            if let Transpose::GatherForAll = plan.transpose {
-                let own = &plan.sent[context.membership.rank].items;
-                recorded.padding = [own.start, call.flow_items() - own.end].map(|items| items * item.reals);
-            }
-        }
-        Transpose::CollectiveAdjoint(schedule) => flows.push(flow(schedule, call.flow_items())),
-        Transpose::SumAndScatter => {
-            flows.push(flow(Schedule::SumAndScatter(sizes(arena, &plan.received, item.reals)), call.flow_items()))
-        }
-        Transpose::GatherForAll => {
-            flows.push(flow(Schedule::GatherForAll(sizes(arena, &plan.sent, item.reals)), items_in(&plan.received)))
-        }
+    if caller.context.is_intercommunicator() {
+        let alone = call.spec.root.is_some_and(|root| root.is_here(&caller.context));
+        let across = |way: &Crossing, schedule| CollectiveAdjoint {
+            key: mix([key, way.supplier.into()]),
+            ..adjoint(schedule, call.flow_items())
+        };
+        let of_operand =
+            call.crossing(true).map(|way| across(&way, Schedule::InterBroadcast { from: way.counterpart, alone }));
+        let of_result = call.crossing(false).map(|way| CollectiveAdjoint {
+            operand: &[],
+            operand_slots: &[],
+            ..across(&way, Schedule::InterReduce { to: way.counterpart, alone })
+        });
+        let both = of_operand.into_iter().chain(of_result);
+        return arena.list(both.clone().count(), both);
     }
-    recorded.result_key = flows.last().filter(|_| items_in(&plan.received) > 0).map(|flow| flow.key);
-    joined.flows = &flows;
-    record.push_collective_start(caller.site, caller.hints.sweep_time_limit, &context.membership, &joined)?;
-    Ok(recorded)
+    arena.copy(&[match plan.transpose {
+        Transpose::Edges => return &[],
+        Transpose::Schedule(schedule) => adjoint(schedule, call.flow_items()),
+        Transpose::ReduceScatter => {
+            adjoint(Schedule::ReduceScatter(sizes(arena, &plan.received, item.reals)), call.flow_items())
+        }
+        Transpose::AllGather => {
+            adjoint(Schedule::AllGather(sizes(arena, &plan.sent, item.reals)), items_in(&plan.received))
+        }
+    }])
 }
 
 impl Recorded {
@@ -217,7 +219,7 @@ impl Recorded {
         operand: Option<&Bytes>,
         result: &Bytes,
     ) -> Result<()> {
-        let (arena, key) = (&*empty_arena(), self.key);
+        let key = self.key;
         let mut seed = Pooled::<Vec<Run>>::default();
         seed.clear();
         let [before, after] = self.padding.map(|reals| Run::consecutive(0, reals));
@@ -226,13 +228,14 @@ impl Recorded {
 
         let operand = self.kept_operand.as_ref().or(operand).filter(|_| self.needs_winners);
         let winners = operand.map(|operand| winners(operand.words(), result.words())).unwrap_or_default();
-        let received = match plan.transpose {
-            Transpose::Edges => edges(arena, caller, key, &plan.received, |block| received.of_block(block)),
-            _ => &[],
-        };
-        record.push_collective_end(
-            caller.site,
-            &CollectiveEnd { key, received, result: self.result_key.map(|key| (key, &seed[..])), winners: &winners },
-        )
+        record.push_collective_end(caller.site, |arena| CollectiveEnd {
+            key,
+            received: match plan.transpose {
+                Transpose::Edges => edges(arena, caller, key, &plan.received, |block| received.of_block(block)),
+                _ => &[],
+            },
+            result: self.result_key.map(|key| (key, arena.copy(&seed))),
+            winners: arena.copy(&winners),
+        })
     }
 }

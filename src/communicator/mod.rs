@@ -66,7 +66,7 @@ impl Communicator {
     /// Runs a constructor, once the communicators that only dropped requests held have been freed.
     #[track_caller]
     fn make<T>(&self, call: &'static str, make: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-        request::release_orphans().and_then(|()| make(&self.context)).at(Site::here(call))
+        request::release_abandoned().and_then(|()| make(&self.context)).at(Site::here(call))
     }
 
     /// Wraps a communicator that was made from this one. It is collective over the new one.

@@ -92,7 +92,7 @@ fn stop(world: &Communicator) -> Result<()> {
     job.recorder.shut_down()?;
     job.side_channel.shut_down()?;
     job.buffered_sends.take().release_all()?;
-    request::finish_orphans()
+    request::finish_abandoned()
 }
 
 fn report_error(rank: usize, error: &(dyn std::error::Error + 'static)) -> ! {

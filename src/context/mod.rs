@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::adjoint::Recorder;
 use crate::error::{Result, Site, ensure};
-use crate::ffi::{Comm, Outbox};
+use crate::ffi::{Comm, OwnedSend, Unawaited};
 use crate::support::settings::Settings;
 use crate::transport::{Membership, SideChannel};
 use crate::wire::{Origin, Run};
@@ -17,7 +17,7 @@ pub(crate) struct Job {
     pub recorder: Recorder,
     pub side_channel: SideChannel,
     pub tag_bound: i32,
-    pub buffered_sends: RefCell<Outbox>,
+    pub buffered_sends: RefCell<Unawaited<OwnedSend>>,
     communicators_made: Cell<u64>,
 }
 

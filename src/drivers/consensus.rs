@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use crate::collective::InPlace;
 use crate::communicator::Communicator;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{RankErrors, Result, Verdict};
 use crate::op::Op;
 
 /// A rank that has failed waits this long for the others, which may be stuck in a call that it never made.
-const PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
-/// Two sums, and the first failure: its length, and then its kind and text as JSON.
+/// Two sums, and then the error of the lowest rank that has one: a length, and [`RankErrors`] as JSON.
 type Ballot = [i64; 96];
 const TEXT: usize = 3;
 
@@ -40,47 +40,51 @@ impl Communicator {
 
     /// As [`agree`](Self::agree), with the sums of the ranks' `shares`.
     pub(super) fn agree_and_sum<T>(&self, result: Result<T>, shares: [i64; 2]) -> Result<(T, [i64; 2])> {
-        self.vote(result, shares)?
+        match self.vote(result, shares)? {
+            Verdict::Accepted(all) => Ok(all),
+            Verdict::Refused(error) => Err(error),
+        }
     }
 
     /// `None` on all ranks if one has failed, after which they may go on together. It is an error if they cannot.
     pub(super) fn agree_to_go_on<T>(&self, result: Result<T>) -> Result<Option<T>> {
-        Ok(self.vote(result, [0; 2])?.ok().map(|(result, _)| result))
+        Ok(match self.vote(result, [0; 2])? {
+            Verdict::Accepted((result, _)) => Some(result),
+            Verdict::Refused(_) => None,
+        })
     }
 
-    /// The inner result is that of all ranks. The outer error is this rank's, when the others have not come.
-    fn vote<T>(&self, result: Result<T>, shares: [i64; 2]) -> Result<Result<(T, [i64; 2])>> {
+    /// An `Err` means that there is no verdict: this rank has failed, and the others have not come in time.
+    fn vote<T>(&self, result: Result<T>, shares: [i64; 2]) -> Result<Verdict<(T, [i64; 2])>> {
         let mut ballot: Ballot = [0; _];
         ballot[..2].copy_from_slice(&shares);
         if let Err(error) = &result {
             let (room, reason) = (bytemuck::cast_slice_mut(&mut ballot[TEXT..]), error.reason());
             let encode = |length| {
-                let text = format!(
-                    "rank {}: {}",
-                    self.context.membership.own(),
-                    &reason[..reason.floor_char_boundary(length)]
-                );
-                serde_json::to_vec(&(error.kind(), text)).ok().filter(|json| json.len() <= room.len())
+                let reason = &reason[..reason.floor_char_boundary(length)];
+                serde_json::to_vec(&RankErrors::one(error.kind(), reason, self.context.membership.own()))
+                    .ok()
+                    .filter(|json| json.len() <= room.len())
             };
             let json = [600, 100].into_iter().find_map(encode).expect("JSON takes at most six bytes for one");
             room[..json.len()].copy_from_slice(&json);
             ballot[TEXT - 1] = json.len() as i64;
         }
         let mut request = self.immediate_all_reduce(InPlace, [ballot], Tally)?;
-        let deadline = result.is_err().then(|| Instant::now() + PATIENCE);
+        let deadline = result.is_err().then(|| Instant::now() + LONGEST_WAIT);
         while deadline.is_some_and(|deadline| Instant::now() < deadline) && request.test()?.is_none() {
             std::thread::sleep(Duration::from_millis(1));
         }
         let result = match result {
             Err(error) if request.is_open() => return Err(error),
-            Err(error) => return Ok(Err(error)),
+            Err(error) => return Ok(Verdict::Refused(error)),
             Ok(result) => result,
         };
         let (_, [tally]) = request.into_data()?;
         let json = &bytemuck::cast_slice(&tally[TEXT..])[..tally[TEXT - 1] as usize];
-        Ok(match serde_json::from_slice::<(ErrorKind, String)>(json) {
-            Ok((kind, reason)) => Err(Error::new(kind, reason)),
-            Err(_) => Ok((result, [tally[0], tally[1]])),
+        Ok(match serde_json::from_slice::<RankErrors>(json).ok().and_then(|errors| errors.to_error()) {
+            Some(error) => Verdict::Refused(error),
+            None => Verdict::Accepted((result, [tally[0], tally[1]])),
         })
     }
 }

@@ -76,7 +76,7 @@ impl Communicator {
             let record = if is_recorded { recording_for(caller, true)? } else { None };
             let key = private.context.upcoming_collective();
             let outputs = call(Agreed { function, private })?;
-            record.map_or(Ok(()), |record| record.meet(caller.site, &self.context.membership, key))?;
+            record.map_or(Ok(()), |record| record.push_barrier(caller.site, &self.context.membership, key))?;
             Ok::<_, Error>(outputs)
         };
         attempt().at(caller.site)

@@ -1,6 +1,6 @@
 //! The one error type, and the place in the user's program that it points to.
 
-mod rank_reports;
+mod ranks;
 
 use std::any::Any;
 use std::fmt;
@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use rank_reports::RankReports;
+pub(crate) use ranks::{RankErrors, RankReports, Verdict};
 
 /// The result of a call to ampi.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -14,9 +14,9 @@ mod datatype;
 mod environment;
 mod flight;
 mod info;
-mod outbox;
 mod pieces;
 mod sections;
+mod unawaited;
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -31,9 +31,9 @@ pub(crate) use communicator::{Comm, balanced_sizes};
 pub(crate) use datatype::{Combine, Native, RawOp, Unit, bytes_of, bytes_of_mut};
 pub(crate) use environment::{Attachment, abort, finalize, initialize};
 pub(crate) use flight::{Flight, Handle, Until, complete_many};
-pub(crate) use outbox::Outbox;
 pub(crate) use pieces::Pieces;
 pub(crate) use sections::Sections;
+pub(crate) use unawaited::{OwnedSend, Unawaited};
 
 use crate::error::{Error, Result, error};
 

@@ -6,13 +6,13 @@ use std::marker::PhantomData;
 use ampi_tape::{DataMut, Element};
 
 use super::Source;
-use super::receive::{Receive, discard, status_of};
+use super::receive::{MatchedMessage, Receive, status_of};
 use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{At, Result, Site};
-use crate::ffi::{Call, Matched, Outcome, Unit};
+use crate::ffi::{Matched, Outcome, Unit};
 use crate::request::{self, Request, background};
-use crate::support::pool::Bytes;
+
 use crate::support::status::Status;
 use crate::wire::blank;
 
@@ -59,7 +59,7 @@ impl Communicator {
     }
 }
 
-/// `probe` is told whether it may block.
+/// Probes until a message is found. `probe` is told whether it may block, which it may not while other work needs polling.
 fn await_message<T>(probe: impl Fn(bool) -> Result<Option<T>>) -> Result<T> {
     background::poll_until(|| probe(background::is_idle()))
 }
@@ -68,14 +68,13 @@ fn await_message<T>(probe: impl Fn(bool) -> Result<Option<T>>) -> Result<T> {
 #[doc(alias = "MPI_Message")]
 #[must_use = "the message is thrown away unless it is received"]
 pub struct Message<E> {
-    taken: Taken,
+    matched: MatchedMessage,
     element: PhantomData<E>,
 }
 
 impl<E: Element> Message<E> {
-    fn new(caller: Caller, (message, outcome): (Matched, Outcome)) -> Self {
-        let unit = Unit::of(E::SIGNATURE.basic);
-        Self { taken: Taken { caller, message: Some(message), outcome, unit }, element: PhantomData }
+    fn new(caller: Caller, found: (Matched, Outcome)) -> Self {
+        Self { matched: MatchedMessage::new(caller, found, Unit::of(E::SIGNATURE.basic)), element: PhantomData }
     }
 
     fn awaited(caller: Caller, from: Source) -> Result<Self> {
@@ -86,26 +85,26 @@ impl<E: Element> Message<E> {
 
     /// Its source, tag and number of elements.
     pub fn status(&self) -> Status {
-        status_of(&E::SIGNATURE, self.taken.outcome)
+        status_of(&E::SIGNATURE, self.matched.outcome)
     }
 
     #[track_caller]
     fn caller(&self, call: &'static str) -> Caller {
-        Caller { site: Site::here(call), ..self.taken.caller.clone() }
+        Caller { site: Site::here(call), ..self.matched.caller.clone() }
     }
 
     /// Receives it into `data`.
     #[doc(alias = "MPI_Mrecv")]
     #[track_caller]
     pub fn receive_into<D: DataMut<Item = E> + ?Sized>(self, data: &mut D) -> Result<Status> {
-        request::run_blocking(&self.caller("receive_into"), Receive::matched(self.taken), data)
+        request::run_blocking(&self.caller("receive_into"), Receive::matched(self.matched), data)
     }
 
     /// Receives it into a `Vec` of its length.
     #[track_caller]
     pub fn receive_vec(self) -> Result<(Vec<E>, Status)> {
         let mut items = vec![blank::<E>(); self.status().count()];
-        let status = request::run_blocking(&self.caller("receive_vec"), Receive::matched(self.taken), &mut items)?;
+        let status = request::run_blocking(&self.caller("receive_vec"), Receive::matched(self.matched), &mut items)?;
         Ok((items, status))
     }
 
@@ -113,36 +112,12 @@ impl<E: Element> Message<E> {
     #[doc(alias = "MPI_Imrecv")]
     #[track_caller]
     pub fn immediate_receive<B: DataMut<Item = E> + Send + 'static>(self, data: B) -> Result<Request<B>> {
-        request::immediate(self.caller("immediate_receive"), Receive::matched(self.taken), data)
+        request::immediate(self.caller("immediate_receive"), Receive::matched(self.matched), data)
     }
 }
 
 impl<E: Element> fmt::Debug for Message<E> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("Message").field(&self.status()).finish()
-    }
-}
-
-/// A matched message. Its sender may wait for it, so it is received even if it is dropped.
-pub(super) struct Taken {
-    caller: Caller,
-    message: Option<Matched>,
-    outcome: Outcome,
-    unit: Unit,
-}
-
-impl Taken {
-    pub fn into_matched(mut self) -> Option<Matched> {
-        self.message.take()
-    }
-}
-
-impl Drop for Taken {
-    fn drop(&mut self) {
-        let Some(message) = self.message.take() else { return };
-        let mut bytes = Bytes::new(self.outcome.bytes.next_multiple_of(8));
-        if let Ok(outcome) = (Call::ReceiveMatched { message, bytes: &mut bytes, unit: self.unit }).run() {
-            discard(&self.caller, &bytes[..self.outcome.bytes], outcome);
-        }
     }
 }

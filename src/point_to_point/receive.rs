@@ -4,11 +4,11 @@ use ampi_tape::hook::Signature;
 use ampi_tape::{DataMut, Element};
 
 use super::Source;
-use super::probe::Taken;
+
 use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{At, Error, Result, ensure, error};
-use crate::ffi::{Call, Outcome, Unit};
+use crate::ffi::{Call, Matched, Outcome, Unit};
 use crate::request::{self, Operation, Request, Role, Timing};
 use crate::support::pool::Bytes;
 use crate::support::status::Status;
@@ -58,7 +58,7 @@ impl Communicator {
 pub(crate) struct Receive {
     from: Source,
     /// The message, if a probe has matched it.
-    taken: Option<Box<Taken>>,
+    matched: Option<Box<MatchedMessage>>,
     /// `None` if MPI writes into the user's buffer.
     staged: Option<Bytes>,
 }
@@ -66,11 +66,11 @@ pub(crate) struct Receive {
 impl Receive {
     #[inline]
     pub fn new(from: Source) -> Self {
-        Self { from, taken: None, staged: None }
+        Self { from, matched: None, staged: None }
     }
 
-    pub(super) fn matched(taken: Taken) -> Self {
-        Self { taken: Some(Box::new(taken)), ..Self::new(Source::NOBODY) }
+    pub(super) fn matched(matched: MatchedMessage) -> Self {
+        Self { matched: Some(Box::new(matched)), ..Self::new(Source::NOBODY) }
     }
 }
 
@@ -97,7 +97,7 @@ impl<D: DataMut> Operation<D> for Receive {
             Some(bytes) => bytes,
             None => &mut **self.staged.insert(stage(item, count, unit)?),
         };
-        Ok(match self.taken.take().and_then(|taken| taken.into_matched()) {
+        Ok(match self.matched.take().and_then(|matched| matched.into_matched()) {
             Some(message) => Call::ReceiveMatched { message, bytes, unit },
             None => Call::Receive { comm: &caller.context.raw, bytes, unit, from: self.from.peer(&caller.context)? },
         })
@@ -214,4 +214,34 @@ pub(crate) fn discard(caller: &Caller, bytes: &[u8], outcome: Outcome) {
 #[inline]
 pub(crate) fn count_arrival(outcome: Outcome) {
     traffic::count_messages(-i64::from(outcome.envelope.is_some()));
+}
+
+/// A message that a matched probe has taken out of MPI's matching (MPI 3.1, section 3.8.2).
+///
+/// No other receive can get it, and its sender may be waiting. So it is received even if it is dropped.
+pub(super) struct MatchedMessage {
+    pub caller: Caller,
+    message: Option<Matched>,
+    pub outcome: Outcome,
+    unit: Unit,
+}
+
+impl MatchedMessage {
+    pub fn new(caller: Caller, (message, outcome): (Matched, Outcome), unit: Unit) -> Self {
+        Self { caller, message: Some(message), outcome, unit }
+    }
+
+    fn into_matched(mut self) -> Option<Matched> {
+        self.message.take()
+    }
+}
+
+impl Drop for MatchedMessage {
+    fn drop(&mut self) {
+        let Some(message) = self.message.take() else { return };
+        let mut bytes = Bytes::new(self.outcome.bytes.next_multiple_of(8));
+        if let Ok(outcome) = (Call::ReceiveMatched { message, bytes: &mut bytes, unit: self.unit }).run() {
+            discard(&self.caller, &bytes[..self.outcome.bytes], outcome);
+        }
+    }
 }

@@ -165,7 +165,7 @@ pub(crate) fn persistent<O: Operation<B> + 'static, B: Send + 'static>(
     let set_up = operation.check(&caller, &mut buffers).and_then(|()| {
         if O::ROLE == Role::Collective {
             // Persistent collectives may start in any order, so each needs a communicator of its own.
-            super::release_orphans()?;
+            super::release_abandoned()?;
             caller.context = caller.context.duplicate()?.into();
         }
         Ok(())

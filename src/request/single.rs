@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::many::Progress;
-use super::{Role, Task, background, orphans};
+use super::{Role, Task, abandoned, background};
 use crate::adjoint::OpenRequestGuard;
 use crate::error::{At, Result, Site, ensure, error};
 use crate::ffi::{Flight, Handle};
@@ -303,7 +303,7 @@ impl<B: 'static> Request<B> {
         let is_taken_back = match self.role {
             Role::Receive => handle.cancel().and_then(|()| handle.wait()).is_ok(),
             Role::Composite => true,
-            Role::Send | Role::Collective => return orphans::adopt(self.flight.detach(), self.role),
+            Role::Send | Role::Collective => return abandoned::abandon(self.flight.detach(), self.role),
         };
         let outcome = handle.outcome();
         if let Some(task) = self.flight.state_mut().filter(|_| is_taken_back) {

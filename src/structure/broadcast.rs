@@ -4,7 +4,7 @@ use ampi_tape::Structure;
 
 use super::parcel::{FAILED, Header, Parcel};
 use super::rooted::{Rooted, Spread};
-use crate::adjoint::{CollectiveAdjoint, Rule, Schedule};
+use crate::adjoint::Schedule;
 use crate::collective::{Root, recording_for};
 use crate::communicator::Communicator;
 use crate::context::Caller;
@@ -51,9 +51,8 @@ impl Communicator {
         let record = if header.reals > 0 { recording_for(caller, !operand_slots.is_empty())? } else { None };
         let (arrived, result) = slots.is_none().then(|| header.unpack(caller, &body, record.is_some())).unzip();
         if let Some(record) = record {
-            let (schedule, result_reals) = (Schedule::SumTo(root), header.reals);
-            let flow = CollectiveAdjoint { key, schedule, rule: Rule::Sum, operand: &[], operand_slots, result_reals };
-            record.push_whole_collective(caller.site, &self.context.membership, flow, result)?;
+            let adjoint = (key, Schedule::Reduce(root), header.reals);
+            record.push_whole_collective(caller.site, &self.context.membership, adjoint, operand_slots, result)?;
         }
         *structure = arrived.transpose()?.or(structure.take());
         Ok(())

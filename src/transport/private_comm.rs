@@ -4,30 +4,31 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use crate::error::Result;
-use crate::ffi::{Call, Comm, Outbox, Peer, Unit};
+use crate::ffi::{Call, Collective, Comm, Counts, OwnedSend, Peer, Routine, Unawaited, Unit};
+use crate::support::backoff::Backoff;
 use crate::support::pool::Bytes;
 
 pub(crate) struct PrivateComm {
     pub comm: Rc<Comm>,
-    outbox: RefCell<Outbox>,
+    sends: RefCell<Unawaited<OwnedSend>>,
     /// Messages sent less messages received, which sums to zero over the ranks once none is under way.
     balance: Cell<u64>,
 }
 
 impl PrivateComm {
     pub fn new(comm: Comm) -> Self {
-        Self { comm: comm.into(), outbox: RefCell::default(), balance: Cell::new(0) }
+        Self { comm: comm.into(), sends: RefCell::default(), balance: Cell::new(0) }
     }
 
     /// It never blocks.
     pub fn send(&self, bytes: Bytes, world_rank: u32, tag: i32) -> Result<()> {
         let to = Peer::new(Some(world_rank as usize), Some(tag));
-        self.outbox.borrow_mut().send(&self.comm, bytes, Unit::words(), to)?;
+        self.sends.borrow_mut().send(&self.comm, bytes, Unit::words(), to)?;
         self.balance.set(self.balance.get().wrapping_add(1));
         Ok(())
     }
 
-    /// The next message from this rank, whose send has been started.
+    /// The next message from this rank. It blocks, so the caller must know that the send has been started.
     pub fn receive(&self, world_rank: u32, tag: i32) -> Result<Bytes> {
         Ok(self.take(Peer::new(Some(world_rank as usize), Some(tag)), true)?.expect("the call blocks").1)
     }
@@ -45,17 +46,33 @@ impl PrivateComm {
         Ok(Some((found.envelope.map_or(0, |(sender, _)| sender as u32), bytes)))
     }
 
-    /// For a message that was taken off the communicator in another way.
+    /// Counts a message that the caller has received from [`comm`](Self::comm) by itself.
     pub fn count_received(&self) {
         self.balance.set(self.balance.get().wrapping_sub(1));
     }
 
-    /// Frees the sends that have left, and says whether all have.
+    /// Frees the buffers of completed sends, and says whether all have completed.
     pub fn release_sends(&self) -> Result<bool> {
-        self.outbox.borrow_mut().release_oldest()
+        self.sends.borrow_mut().release_oldest()
     }
 
-    /// Has `take_one` take all that is under way. It says whether there was a message. This is collective.
+    /// Waits for all ranks, and meanwhile calls `take_one`, which receives a message and says whether there was one.
+    pub fn barrier(&self, take_one: impl Fn() -> Result<bool>) -> Result<()> {
+        let (sent, received) = (&mut Counts::default(), &Counts::default());
+        let (comm, routine, unit) = (&*self.comm, Routine::Barrier, Unit::words());
+        let barrier = Collective { comm, routine, unit, is_varying: false, send: None, sent, receive: None, received };
+        let mut backoff = Backoff::sleeping();
+        let [outcome] = Call::run_together([Call::Collective(barrier)], || {
+            if take_one().is_ok_and(|has_found| !has_found) {
+                backoff.pause();
+            }
+        })?;
+        outcome.check()
+    }
+
+    /// Calls `take_one` until no message is under way between any two ranks. It is collective.
+    ///
+    /// MPI must not be finalised with a message that was sent but not received (MPI 3.1, section 8.7).
     pub fn drain(&self, take_one: impl Fn() -> Result<bool>) -> Result<()> {
         while self.comm.total(self.balance.get())? != 0 {
             while take_one()? {}

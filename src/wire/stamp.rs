@@ -8,7 +8,7 @@ use crate::error::{Result, error};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RecordingId {
     /// The agreed id of the communicator that it spans.
-    pub scope: u64,
+    pub comm_id: u64,
     /// It counts the recordings on that communicator, from 1.
     pub number: u32,
 }
@@ -73,10 +73,10 @@ impl Stamp {
 
     pub fn write(&self, bytes: &mut [u8]) {
         let join = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
-        let [scope, recording, message] = self
+        let [comm_id, recording, message] = self
             .origin
-            .map_or([0; 3], |from| [from.recording.scope, join(from.recording.number, from.sender), from.message]);
-        let words = [Self::MARK, join(self.scalar[0], self.scalar[1]), self.types, scope, recording, message];
+            .map_or([0; 3], |from| [from.recording.comm_id, join(from.recording.number, from.sender), from.message]);
+        let words = [Self::MARK, join(self.scalar[0], self.scalar[1]), self.types, comm_id, recording, message];
         bytes[..Self::BYTES].copy_from_slice(bytemuck::bytes_of(&words));
     }
 
@@ -86,9 +86,9 @@ impl Stamp {
     }
 
     pub fn read(bytes: &[u8]) -> Option<Self> {
-        let [mark, scalar, types, scope, recording, message]: [u64; 6] =
+        let [mark, scalar, types, comm_id, recording, message]: [u64; 6] =
             bytemuck::pod_read_unaligned(bytes.get(..Self::BYTES)?);
-        let (recording, sender) = (RecordingId { scope, number: recording as u32 }, (recording >> 32) as u32);
+        let (recording, sender) = (RecordingId { comm_id, number: recording as u32 }, (recording >> 32) as u32);
         let origin = (message != 0).then_some(Origin { recording, sender, message });
         (mark == Self::MARK).then_some(Self { scalar: [scalar as u32, (scalar >> 32) as u32], types, origin })
     }

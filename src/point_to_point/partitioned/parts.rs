@@ -296,7 +296,7 @@ impl<E: Element> Drop for Parts<E> {
         if let Some(direct) = &mut self.direct {
             // If this fails, ampi has stopped, and the buffer is leaked.
             let _ = direct.cancel(&mut self.data);
-            request::adopt(self.data.detach(), Role::Send);
+            request::abandon(self.data.detach(), Role::Send);
         }
         if self.is_open {
             self.close();

@@ -1,97 +1,68 @@
-//! The patterns that schedules are made of, each in O(log P) rounds of channel messages.
+//! Collectives on adjoints, each in O(log P) rounds of channel messages.
 //!
-//! They are `async` only so that they read straight down: the sweep polls a schedule when a message for it arrives.
+//! They are `async` only so that they read from top to bottom. There is no runtime: the sweep polls a schedule when a
+//! message for it has arrived.
 
-use std::cell::{Cell, RefCell};
-use std::task::Poll;
-
-use super::Sizes;
-use super::channel::{Address, Channel, Inbox};
-use super::comm_state::SweepId;
+use crate::adjoint::channel::{Address, Channel, Inbox};
+use crate::adjoint::journal::Sizes;
 use crate::error::Result;
 use crate::support::pool::Bytes;
+use crate::transport::Membership;
 
-/// One sweep's access to the channel.
-#[derive(Clone, Copy)]
-pub(super) struct Post<'a> {
+/// What serves one schedule as its communicator: a group, and a key that keeps its messages apart from all others.
+///
+/// All members must run the same algorithms in the same order.
+pub(crate) struct ScheduleComm<'a> {
     pub channel: &'a Channel,
-    pub sweep: SweepId,
-    pub inbox: &'a RefCell<Inbox>,
-    /// The world rank that the schedule polled last is waiting for.
-    pub awaited: &'a Cell<u32>,
-}
-
-impl Post<'_> {
-    pub fn send(&self, to: Address, bytes: Bytes) -> Result<()> {
-        self.channel.send(self.sweep, to, bytes)
-    }
-
-    pub fn take(&self, from: Address) -> Option<Bytes> {
-        let message = self.inbox.borrow_mut().messages.remove(&from);
-        if message.is_none() {
-            self.awaited.set(from.peer);
-        }
-        message
-    }
-
-    pub async fn receive(&self, from: Address) -> Bytes {
-        std::future::poll_fn(|_| self.take(from).map_or(Poll::Pending, Poll::Ready)).await
-    }
-}
-
-/// One schedule's access to its group. All members run the same patterns in the same order.
-pub(super) struct Link<'a> {
-    pub post: Post<'a>,
-    pub key: u64,
+    pub inbox: &'a Inbox,
+    key: u64,
     /// World ranks.
     group: &'a [u32],
     pub rank: usize,
-    patterns_begun: u32,
+    phases_begun: u32,
 }
 
-impl<'a> Link<'a> {
-    /// Rounds that lie outside every pattern.
-    pub const SEED: u32 = Address::SCHEDULED;
-    pub const ACROSS: u32 = Address::SCHEDULED + 1;
-    /// The sweep itself waits for this one.
-    pub const OWED: u32 = 0;
+impl<'a> ScheduleComm<'a> {
+    /// The rounds set aside for each phase, which has at most log P steps.
+    const ROUNDS_PER_PHASE: u32 = 64;
 
-    pub fn new(post: Post<'a>, key: u64, group: &'a [u32], rank: usize) -> Self {
-        Self { post, key, group, rank, patterns_begun: 0 }
+    pub fn new(channel: &'a Channel, inbox: &'a Inbox, key: u64, group: &'a Membership) -> Self {
+        Self { channel, inbox, key, group: &group.local, rank: group.rank, phases_begun: 0 }
     }
 
     pub fn size(&self) -> usize {
         self.group.len()
     }
 
-    /// Gives the next pattern rounds of its own.
-    pub fn begin_pattern(&mut self) {
-        self.patterns_begun += 1;
+    /// Gives the next algorithm rounds of its own, so that its steps can count from 0.
+    pub fn begin_phase(&mut self) {
+        self.phases_begun += 1;
     }
 
+    /// `rank` is taken modulo the group's size.
     fn address(&self, rank: usize, step: u32) -> Address {
         Address {
             key: self.key,
-            round: Address::SCHEDULED + 64 * self.patterns_begun + step,
+            round: Address::FIRST_SCHEDULED + Self::ROUNDS_PER_PHASE * self.phases_begun + step,
             peer: self.group[rank % self.size()],
         }
     }
 
     pub fn send(&self, to: usize, step: u32, bytes: Bytes) -> Result<()> {
-        self.post.send(self.address(to, step), bytes)
+        self.channel.send(self.inbox.sweep, self.address(to, step), bytes)
     }
 
     pub async fn receive(&self, from: usize, step: u32) -> Bytes {
-        self.post.receive(self.address(from, step)).await
+        self.inbox.receive(self.address(from, step)).await
     }
 
-    /// The steps of a pattern, each with its distance: 1, 2, 4, ...
+    /// The steps of an algorithm, each with its distance: 1, 2, 4, ...
     pub fn doublings(&self) -> impl DoubleEndedIterator<Item = (u32, usize)> + use<> {
         (0..self.size().next_power_of_two().ilog2()).map(|step| (step, 1 << step))
     }
 
     /// This rank's parent and children in the binomial tree under `root`.
-    fn family(&self, root: usize) -> (Option<usize>, impl DoubleEndedIterator<Item = usize> + use<>) {
+    fn binomial_tree(&self, root: usize) -> (Option<usize>, impl DoubleEndedIterator<Item = usize> + use<>) {
         let (size, place) = (self.size(), (self.rank + self.size() - root) % self.size());
         let reach = if place == 0 { size } else { 1 << place.trailing_zeros() };
         let children = self.doublings().filter(move |&(_, distance)| distance < reach && place + distance < size);
@@ -99,9 +70,9 @@ impl<'a> Link<'a> {
     }
 
     /// The sum, on `root`.
-    pub async fn sum_to(&mut self, root: usize, mut sum: Bytes) -> Result<Option<Bytes>> {
-        self.begin_pattern();
-        let (parent, children) = self.family(root);
+    pub async fn reduce(&mut self, root: usize, mut sum: Bytes) -> Result<Option<Bytes>> {
+        self.begin_phase();
+        let (parent, children) = self.binomial_tree(root);
         for child in children {
             add(sum.words_mut(), self.receive(child, 0).await.words());
         }
@@ -112,9 +83,9 @@ impl<'a> Link<'a> {
     }
 
     /// The root's `value`, on all.
-    pub async fn spread_from(&mut self, root: usize, value: Bytes) -> Result<Bytes> {
-        self.begin_pattern();
-        let (parent, children) = self.family(root);
+    pub async fn broadcast(&mut self, root: usize, value: Bytes) -> Result<Bytes> {
+        self.begin_phase();
+        let (parent, children) = self.binomial_tree(root);
         let value = if let Some(parent) = parent { self.receive(parent, 0).await } else { value };
         children.rev().try_for_each(|child| self.send(child, 0, value.clone()))?;
         Ok(value)
@@ -122,14 +93,15 @@ impl<'a> Link<'a> {
 
     /// Combines all ranks' values in rank order, on all and with the same bits.
     ///
-    /// The group is halved again and again. From the smallest part up, each rank gets the other half's result, and
-    /// `combine` gets its own half's, the other's, and whether its own is the lower half.
+    /// This is recursive doubling for a group of any size. The group is halved again and again. From the smallest
+    /// parts up, each rank exchanges its half's result with a rank of the other half. `combine` gets the result of
+    /// this rank's half, that of the other, and whether this rank's is the lower half.
     pub async fn butterfly(
         &mut self,
         mut own: Bytes,
         mut combine: impl FnMut(Bytes, Bytes, bool) -> Bytes,
     ) -> Result<Bytes> {
-        self.begin_pattern();
+        self.begin_phase();
         for (depth, _) in self.doublings().rev() {
             let middle_of = |(low, high): (usize, usize)| low + (high - low).div_ceil(2);
             let (low, high) = (0..depth).fold((0, self.size()), |part, _| match middle_of(part) {
@@ -142,7 +114,7 @@ impl<'a> Link<'a> {
                 continue;
             }
             let partner = if is_lower { middle + (self.rank - low) % upper_size } else { low + self.rank - middle };
-            // The lower half may have one rank more, which only listens.
+            // The lower half may have one rank more. That one only receives, from the upper half's first rank.
             if !is_lower || self.rank - low < upper_size {
                 self.send(partner, depth, own.clone())?;
             }
@@ -154,7 +126,7 @@ impl<'a> Link<'a> {
         Ok(own)
     }
 
-    pub async fn sum_for_all(&mut self, own: Bytes) -> Result<Bytes> {
+    pub async fn all_reduce(&mut self, own: Bytes) -> Result<Bytes> {
         self.butterfly(own, |mut own, other, _| {
             add(own.words_mut(), other.words());
             own
@@ -162,11 +134,12 @@ impl<'a> Link<'a> {
         .await
     }
 
-    /// The words in the first `blocks` blocks, counted round from this rank's.
+    /// The words in so many blocks, from this rank's own on and wrapping round after the last rank's.
     fn words_ahead(&self, sizes: Sizes<'_>, width: usize, blocks: usize) -> usize {
         width * (self.start_of(sizes, self.rank + blocks) - self.start_of(sizes, self.rank))
     }
 
+    /// Where a block starts, in `Real`s. After the last block the list repeats.
     fn start_of(&self, sizes: Sizes<'_>, block: usize) -> usize {
         match sizes {
             Sizes::Equal(size) => size * block,
@@ -175,8 +148,8 @@ impl<'a> Link<'a> {
     }
 
     /// All ranks' blocks, on all, by Bruck's algorithm.
-    pub async fn gather_for_all(&mut self, sizes: Sizes<'_>, width: usize, mut known: Bytes) -> Result<Bytes> {
-        self.begin_pattern();
+    pub async fn all_gather(&mut self, sizes: Sizes<'_>, width: usize, mut known: Bytes) -> Result<Bytes> {
+        self.begin_phase();
         for (step, distance) in self.doublings() {
             let wanted = self.words_ahead(sizes, width, distance.min(self.size() - distance));
             self.send(self.rank + self.size() - distance, step, Bytes::copy_of(&known[..8 * wanted]))?;
@@ -186,9 +159,9 @@ impl<'a> Link<'a> {
         Ok(known)
     }
 
-    /// This rank's block of the sum: the transpose of [`gather_for_all`](Self::gather_for_all).
-    pub async fn sum_and_scatter(&mut self, sizes: Sizes<'_>, width: usize, mut sum: Bytes) -> Result<Bytes> {
-        self.begin_pattern();
+    /// This rank's block of the sum: the transpose of [`all_gather`](Self::all_gather).
+    pub async fn reduce_scatter(&mut self, sizes: Sizes<'_>, width: usize, mut sum: Bytes) -> Result<Bytes> {
+        self.begin_phase();
         sum.words_mut().rotate_left(width * self.start_of(sizes, self.rank));
         for (step, distance) in self.doublings().rev() {
             let kept = 8 * self.words_ahead(sizes, width, distance);

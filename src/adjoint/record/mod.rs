@@ -1,4 +1,7 @@
-//! One recording: its tape and its journal.
+//! What one rank keeps of one recording: its tape, its journal and its replicated inputs.
+
+mod open_requests;
+mod replicated;
 
 use std::cell::{Cell, RefCell};
 use std::cmp::Ordering;
@@ -9,12 +12,14 @@ use ampi_tape::hook::{self, Signature};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
+pub(crate) use self::open_requests::OpenRequestGuard;
+use self::open_requests::OpenRequests;
+use self::replicated::Replicated;
 use super::any_tape::AnyTape;
-use super::event::{Action, Event};
-use super::journal::{Journal, Mark};
-use super::open_requests::{OpenRequestGuard, OpenRequests};
-use super::replicated::Replicated;
-use super::{CollectiveAdjoint, CollectiveEnd, CollectiveStart, Description, Rule, Schedule};
+use super::journal::{
+    Action, Arena, CollectiveAdjoint, CollectiveEnd, CollectiveStart, Description, Event, Journal, Mark, Schedule,
+};
+use super::rule::Rule;
 use crate::error::{Result, Site, ensure, error};
 use crate::support::settings::Settings;
 use crate::transport::Membership;
@@ -51,18 +56,18 @@ impl Ord for Position {
     }
 }
 
+/// The state behind a [`Recording`](crate::Recording), whatever its value type.
 pub(crate) struct Record {
     pub id: RecordingId,
     pub tape: Rc<dyn AnyTape>,
     pub start: Position,
     pub membership: Rc<Membership>,
-    /// Its own, and its communicator's.
+    /// The recording's own settings, and those that it inherits from its communicator.
     settings: Cell<[Settings; 2]>,
     pub replicated: RefCell<Replicated>,
     pub(super) spans_the_world: bool,
     pub(super) journal: RefCell<Journal>,
-    /// The groups of the collectives in the journal.
-    pub(super) groups: RefCell<Vec<Rc<Membership>>>,
+
     pub(super) sweeps_begun: Cell<u32>,
     /// The regions that have events, each with the seconds that sweeps have waited there.
     pub(super) regions: RefCell<IndexMap<Option<Arc<str>>, f64, FxBuildHasher>>,
@@ -85,7 +90,7 @@ impl Record {
             replicated: RefCell::default(),
             spans_the_world,
             journal: RefCell::default(),
-            groups: RefCell::default(),
+
             sweeps_begun: Cell::new(0),
             regions: RefCell::default(),
             requests: OpenRequests::default(),
@@ -106,10 +111,12 @@ impl Record {
         self.tape.apply_settings(self.settings());
     }
 
+    /// Whether this thread's operations go to this recording, and not to a tape nested in it.
     pub fn is_innermost(&self) -> bool {
         hook::innermost() == Some(self.tape.id())
     }
 
+    /// Whether this rank takes part in the recording.
     pub fn includes(&self, world_rank: u32) -> bool {
         self.spans_the_world || self.membership.contains(world_rank)
     }
@@ -157,16 +164,24 @@ impl Record {
         self.requests.open(site)
     }
 
+    /// A sweep has the journal borrowed, so this refuses what an external adjoint would add to it.
     fn journal_to_write(&self) -> Result<std::cell::RefMut<'_, Journal>> {
         let refusal = |_| error!(InvalidState, "the recording is being swept: communicate `f64`, or nest a recording");
         self.journal.try_borrow_mut().map_err(refusal)
     }
 
-    pub(super) fn push(&self, site: Site, time_limit: Option<f32>, action: Action<'_>) -> Result<()> {
+    /// Appends the action that `build` makes in the journal's arena, at the present end of the tape.
+    pub(super) fn push(
+        &self,
+        site: Site,
+        time_limit: Option<f32>,
+        build: impl for<'a> FnOnce(&'a Arena) -> Action<'a>,
+    ) -> Result<()> {
+        let mut journal = self.journal_to_write()?;
         let (name, mut regions) = (hook::current_region(), self.regions.borrow_mut());
         let region = regions.get_index_of(&name).unwrap_or_else(|| regions.insert_full(name, 0.0).0) as u32;
-        let bytes =
-            self.journal_to_write()?.push(&Event { position: self.tape.position(), site, time_limit, region, action });
+        let position = self.tape.position();
+        let bytes = journal.push(|arena| Event { position, site, time_limit, region, action: build(arena) });
         hook::charge(bytes as isize);
         Ok(())
     }
@@ -176,49 +191,56 @@ impl Record {
         site: Site,
         time_limit: Option<f32>,
         group: &Rc<Membership>,
-        joined: &CollectiveStart<'_>,
+        build: impl for<'a> FnOnce(&'a Arena) -> CollectiveStart<'a>,
     ) -> Result<()> {
-        drop(self.journal_to_write()?);
-        let mut groups = self.groups.borrow_mut();
-        let recent = groups.iter().enumerate().rev().take(16).find(|(_, known)| Rc::ptr_eq(known, group));
-        let index = recent.map_or(groups.len(), |(index, _)| index);
-        if index == groups.len() {
-            groups.push(group.clone());
-        }
-        self.push(site, time_limit, Action::CollectiveStart { joined, group: index })
+        let group = self.journal_to_write()?.group_index(group);
+        self.push(site, time_limit, |arena| Action::CollectiveStart { start: arena.one(build(arena)), group })
     }
 
-    pub fn push_collective_end(&self, site: Site, completed: &CollectiveEnd<'_>) -> Result<()> {
-        self.push(site, None, Action::CollectiveEnd(completed))
+    pub fn push_collective_end(
+        &self,
+        site: Site,
+        build: impl for<'a> FnOnce(&'a Arena) -> CollectiveEnd<'a>,
+    ) -> Result<()> {
+        self.push(site, None, |arena| Action::CollectiveEnd(arena.one(build(arena))))
     }
 
-    /// Records the start and the end of a collective that is one flow. `result` has the slots of what it gave this rank.
+    /// Records the start and the end of a blocking collective that sums or copies `result_reals` values.
+    ///
+    /// `result` has the slots of what it gave this rank. For the other arguments, see [`CollectiveAdjoint`].
     pub fn push_whole_collective(
         &self,
         site: Site,
         group: &Rc<Membership>,
-        flow: CollectiveAdjoint<'_>,
+        (key, schedule, result_reals): (u64, Schedule<'static>, usize),
+        operand_slots: &[Run],
         result: Option<Run>,
     ) -> Result<()> {
-        let (key, description) = (flow.key, Description { item: &Signature::EMPTY, count: 0, op: None, root: None });
-        let checksum = group.ring_share(mix([key, flow.result_reals as u64]));
-        let joined = CollectiveStart { key, checksum, description, sent: &[], expected: &[], flows: &[flow] };
-        self.push_collective_start(site, None, group, &joined)?;
-        let result = result.as_ref().map(|slots| (key, std::slice::from_ref(slots)));
-        self.push_collective_end(site, &CollectiveEnd { key, received: &[], result, winners: &[] })
+        self.push_collective_start(site, None, group, |arena| {
+            let operand_slots = arena.copy(operand_slots);
+            let adjoint =
+                CollectiveAdjoint { key, schedule, rule: Rule::Sum, operand: &[], operand_slots, result_reals };
+            CollectiveStart {
+                key,
+                checksum: group.ring_share(mix([key, result_reals as u64])),
+                description: Description { item: &Signature::EMPTY, count: 0, op: None, root: None },
+                sent: &[],
+                expected: &[],
+                adjoints: arena.copy(&[adjoint]),
+            }
+        })?;
+        self.push_collective_end(site, |arena| {
+            let result = result.map(|slots| (key, arena.copy(&[slots])));
+            CollectiveEnd { key, received: &[], result, winners: &[] }
+        })
     }
 
-    /// Makes the sweep wait here until all of `group` have come, so that the entry before may communicate by itself.
-    pub fn meet(&self, site: Site, group: &Rc<Membership>, key: u64) -> Result<()> {
-        let token = Run::consecutive(0, 1);
-        let flow = CollectiveAdjoint {
-            key,
-            schedule: Schedule::SumForAll,
-            rule: Rule::Sum,
-            operand: &[],
-            operand_slots: &[token],
-            result_reals: 1,
-        };
-        self.push_whole_collective(site, group, flow, Some(token))
+    /// Makes the sweep wait here until all of `group` have come.
+    ///
+    /// The tape's entry before it may then block in MPI, where it would not forward other ranks' adjoint messages.
+    pub fn push_barrier(&self, site: Site, group: &Rc<Membership>, key: u64) -> Result<()> {
+        // An all-reduce of one constant needs every rank, and changes no adjoint.
+        let constant = Run::consecutive(0, 1);
+        self.push_whole_collective(site, group, (key, Schedule::AllReduce, 1), &[constant], Some(constant))
     }
 }

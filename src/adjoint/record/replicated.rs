@@ -1,8 +1,10 @@
 //! Inputs that all ranks share.
 //!
-//! During a sweep each rank's adjoint of such an input is a share. After it, each holds the sum of the shares.
+//! Each rank has its own variable for such an input, whose adjoint is that rank's *share* of the derivative. A sweep
+//! ends by giving every rank the sum of the shares. Before more is added, the sums must become shares again, or the
+//! next sweep would count them once for each rank.
 
-use super::any_tape::AnyTape;
+use crate::adjoint::any_tape::AnyTape;
 use crate::support::pool::Bytes;
 use crate::wire::{Run, add_to_slots, mix, read_slots};
 
@@ -12,7 +14,7 @@ pub(crate) struct Replicated {
     is_summed: bool,
 }
 
-/// What one call declared.
+/// What one call of `replicated_input` declared.
 struct Input {
     end: ampi_tape::Position,
     slots: Run,
@@ -35,15 +37,16 @@ impl Replicated {
         });
     }
 
-    pub(super) fn rewind(&mut self, position: ampi_tape::Position) {
+    pub fn rewind(&mut self, position: ampi_tape::Position) {
         self.inputs.truncate(self.inputs.partition_point(|input| input.end <= position));
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.inputs.is_empty()
     }
 
-    pub(super) fn digest(&self) -> u64 {
+    /// A hash of all values, which the ranks compare.
+    pub fn digest(&self) -> u64 {
         self.inputs.last().map_or(0, |input| input.digest)
     }
 
@@ -55,7 +58,7 @@ impl Replicated {
         self.inputs.iter().map(|input| input.slots).collect()
     }
 
-    pub(super) fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         let firsts: Vec<f64> = self.inputs.iter().take(4).map(|input| input.first_value).collect();
         match self.count() {
             0 => "none".into(),
@@ -64,21 +67,21 @@ impl Replicated {
         }
     }
 
-    /// Turns the sums back into shares: the first rank keeps all.
+    /// Turns the sums back into shares: the first rank keeps the sum, and the others get zero.
     pub fn sums_to_shares(&mut self, tape: &dyn AnyTape, is_first_rank: bool) {
         if std::mem::take(&mut self.is_summed) && !is_first_rank {
             self.overwrite(tape, &Bytes::zeros(self.count() * tape.width()));
         }
     }
 
-    pub(super) fn shares(&self, tape: &dyn AnyTape) -> Bytes {
+    pub fn shares(&self, tape: &dyn AnyTape) -> Bytes {
         let mut shares = Bytes::new(8 * self.count() * tape.width());
         let (slots, width) = (self.slots(), tape.width());
         tape.with_adjoints(&mut |adjoints| read_slots(adjoints, &slots, width, shares.words_mut()));
         shares
     }
 
-    pub(super) fn set_sums(&mut self, tape: &dyn AnyTape, sums: &Bytes) {
+    pub fn set_sums(&mut self, tape: &dyn AnyTape, sums: &Bytes) {
         self.overwrite(tape, sums);
         self.is_summed = true;
     }

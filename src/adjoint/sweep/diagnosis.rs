@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::agreement::{Proposal, objectives_agree};
-use super::channel::{decode, encode};
-use super::event::Action;
-use super::link::Link;
-use crate::error::{Error, ErrorKind, RankReports, Result, list_ranks};
+use super::proposal::{Proposal, objectives_agree};
+use crate::adjoint::channel::{decode, encode};
+use crate::adjoint::journal::Action;
+use crate::adjoint::schedule::ScheduleComm;
+use crate::error::{Error, ErrorKind, RankErrors, RankReports, Result, list_ranks};
 
 /// So many unmatched calls are spelled out.
 const MOST_SHOWN: usize = 4;
 
-/// What the ranks have of one message or collective that does not cancel.
+/// What the ranks have recorded of one message or collective whose checksum is not zero.
 #[derive(Default, Serialize, Deserialize)]
 struct Unmatched {
     reports: RankReports,
@@ -22,10 +22,10 @@ struct Unmatched {
     members: Vec<u32>,
 }
 
+/// The proposals of one or more ranks, in words.
 #[derive(Default, Serialize, Deserialize)]
 struct Findings {
-    kind: Option<ErrorKind>,
-    faults: RankReports,
+    faults: RankErrors,
     shapes: RankReports,
     inputs: RankReports,
     objectives: RankReports,
@@ -36,6 +36,7 @@ struct Findings {
 }
 
 impl Findings {
+    /// `keys` name the messages and collectives to describe.
     fn of(proposal: &Proposal<'_>, keys: &[u64]) -> Self {
         let (Proposal { record, events, fault, .. }, objectives) = (proposal, proposal.objectives.values);
         let (rank, tape) = (record.membership.own(), &record.tape);
@@ -56,17 +57,16 @@ impl Findings {
                 Action::Received(edge) => {
                     format!("the message from rank {} received by {site} was sent outside the range", edge.peer)
                 }
-                Action::CollectiveStart { joined, group } => {
-                    unmatched[index].members = record.groups.borrow()[group].everyone().collect();
-                    format!("{site} with {}", joined.description)
+                Action::CollectiveStart { start, group } => {
+                    unmatched[index].members = proposal.journal.group(group).everyone().collect();
+                    format!("{site} with {}", start.description)
                 }
                 Action::CollectiveEnd(_) => continue,
             };
             unmatched[index].reports = RankReports::one(text, rank);
         }
         Self {
-            kind: fault.as_ref().map(Error::kind),
-            faults: fault.as_ref().map(|fault| RankReports::one(fault.reason().into(), rank)).unwrap_or_default(),
+            faults: fault.as_ref().map(|fault| RankErrors::one(fault.kind(), fault.reason(), rank)).unwrap_or_default(),
             shapes: RankReports::one(
                 format!("{} directions, values of {} words", tape.directions(), tape.value_words()),
                 rank,
@@ -85,7 +85,7 @@ impl Findings {
     fn merge(&mut self, other: Self) {
         let agree = objectives_agree(bytemuck::cast_slice(&self.sample), bytemuck::cast_slice(&other.sample));
         self.objectives_differ |= other.objectives_differ || !agree;
-        self.kind = self.kind.or(other.kind);
+
         self.faults.merge(other.faults);
         self.shapes.merge(other.shapes);
         self.inputs.merge(other.inputs);
@@ -100,8 +100,8 @@ impl Findings {
 
     /// A rank's own fault comes first, since it tends to leave messages unmatched too.
     fn into_error(self, unmatched_in_all: usize) -> Error {
-        if let Some(kind) = self.kind {
-            return Error::new(kind, self.faults.list());
+        if let Some(error) = self.faults.to_error() {
+            return error;
         }
         let facts = [
             (self.shapes.differ(), "the ranks sweep different kinds of adjoint", &self.shapes),
@@ -144,8 +144,12 @@ impl Unmatched {
 }
 
 /// Merges all ranks' values, the lower ranks' first.
-async fn merged<T: Serialize + DeserializeOwned>(link: &mut Link<'_>, own: &T, merge: impl Fn(&mut T, T)) -> Result<T> {
-    let all = link.butterfly(encode(own), |own, other, is_lower| {
+async fn merged<T: Serialize + DeserializeOwned>(
+    comm: &mut ScheduleComm<'_>,
+    own: &T,
+    merge: impl Fn(&mut T, T),
+) -> Result<T> {
+    let all = comm.butterfly(encode(own), |own, other, is_lower| {
         let (lower, upper) = if is_lower { (own, other) } else { (other, own) };
         let mut lower = decode(&lower);
         merge(&mut lower, decode(&upper));
@@ -154,18 +158,20 @@ async fn merged<T: Serialize + DeserializeOwned>(link: &mut Link<'_>, own: &T, m
     Ok(decode(&all.await?))
 }
 
-/// The same error on all ranks. First the checksums show which calls do not cancel; only those are described.
-pub(super) async fn diagnose(mut link: Link<'_>, proposal: Proposal<'_>) -> Result<Error> {
-    fn add_shares(sums: &mut BTreeMap<u64, u64>, shares: impl IntoIterator<Item = (u64, u64)>) {
-        for (key, share) in shares {
+/// Gives the same error on all ranks.
+///
+/// A first exchange sums the checksum call by call, to find those that do not match. A second describes a few of them.
+pub(super) async fn diagnose(mut comm: ScheduleComm<'_>, proposal: Proposal<'_>) -> Result<Error> {
+    fn add_terms(sums: &mut BTreeMap<u64, u64>, terms: impl IntoIterator<Item = (u64, u64)>) {
+        for (key, term) in terms {
             let sum = sums.entry(key).or_default();
-            *sum = sum.wrapping_add(share);
+            *sum = sum.wrapping_add(term);
         }
         sums.retain(|_, sum| *sum != 0);
     }
-    let (mut sums, rank) = (BTreeMap::new(), proposal.record.membership.own());
-    add_shares(&mut sums, proposal.events.iter().filter_map(|event| event.action.checksum(rank)));
-    let sums = merged(&mut link, &sums, add_shares).await?;
+    let mut sums = BTreeMap::new();
+    add_terms(&mut sums, proposal.checksum_terms());
+    let sums = merged(&mut comm, &sums, add_terms).await?;
     let shown: Vec<u64> = sums.keys().copied().take(MOST_SHOWN).collect();
-    Ok(merged(&mut link, &Findings::of(&proposal, &shown), Findings::merge).await?.into_error(sums.len()))
+    Ok(merged(&mut comm, &Findings::of(&proposal, &shown), Findings::merge).await?.into_error(sums.len()))
 }

@@ -1,4 +1,4 @@
-//! Where the open requests of `Real` were started.
+//! The open requests of `Real`s. A sweep or a rewind must not separate the start of one from its completion.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -7,6 +7,7 @@ use crate::error::Site;
 
 #[derive(Default)]
 struct Table {
+    /// Where each was started. `free` lists the entries that are `None`.
     sites: Vec<Option<Site>>,
     free: Vec<usize>,
 }

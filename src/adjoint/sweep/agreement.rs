@@ -1,0 +1,71 @@
+//! The agreement that opens every sweep: one all-reduce, which shows whether the ranks' proposals fit together.
+
+use super::diagnosis::diagnose;
+use super::proposal::{Proposal, objectives_agree};
+use crate::adjoint::schedule::ScheduleComm;
+use crate::error::{Result, Verdict};
+use crate::support::pool::Bytes;
+use crate::wire::mix;
+
+/// The proposals of one or more ranks, as a message. Its words are, in order:
+///
+/// - the sum of the checksum's terms, which over all ranks is zero if their events and their settings match;
+/// - a flag that a rank has a fault, or that objectives differ;
+/// - the values of the replicated objectives;
+/// - for each of those, the lowest rank on which it is a variable, or infinity.
+struct Summary(Bytes);
+
+impl Summary {
+    const HEAD_WORDS: usize = 2;
+
+    fn of(proposal: &Proposal<'_>) -> Self {
+        let Proposal { record, objectives, fault, .. } = proposal;
+        let (tape, inputs) = (&record.tape, record.replicated.borrow().digest());
+        let common = record.membership.ring_share(mix([tape.directions() as u64, tape.value_words() as u64, inputs]));
+        let checksum = proposal.checksum_terms().fold(common, |sum, (_, term)| sum.wrapping_add(term));
+
+        let mut bytes = Bytes::copy_of(bytemuck::bytes_of(&[checksum, fault.is_some().into()]));
+        bytes.append(bytemuck::cast_slice(objectives.values));
+        for &is_active in objectives.are_active {
+            bytes.append(&if is_active { record.membership.rank as f64 } else { f64::INFINITY }.to_ne_bytes());
+        }
+        Self(bytes)
+    }
+
+    fn head(&self) -> [u64; Self::HEAD_WORDS] {
+        std::array::from_fn(|index| self.0.words()[index].to_bits())
+    }
+
+    /// The objectives' values, and the ranks that seed them.
+    fn objectives(&self) -> (&[f64], &[f64]) {
+        let tail = &self.0.words()[Self::HEAD_WORDS..];
+        tail.split_at(tail.len() / 2)
+    }
+
+    fn merge(mut self, higher: &Self) -> Self {
+        let (([sum, flag], (values, _)), [their_sum, their_flag]) = ((self.head(), self.objectives()), higher.head());
+        let (their_values, their_ranks) = higher.objectives();
+        let flag = flag | their_flag | u64::from(!objectives_agree(values, their_values));
+        let ranks_start = Self::HEAD_WORDS + values.len();
+        let words = self.0.words_mut();
+        words[..Self::HEAD_WORDS].copy_from_slice(&[sum.wrapping_add(their_sum), flag].map(f64::from_bits));
+        words[ranks_start..].iter_mut().zip(their_ranks).for_each(|(rank, theirs)| *rank = rank.min(*theirs));
+        self
+    }
+}
+
+/// Decides with the other ranks whether to sweep. If so, it gives the indices of the objectives that this rank seeds.
+///
+/// An `Err` means that there is no verdict, because the channel has failed.
+pub(super) async fn agree(mut comm: ScheduleComm<'_>, proposal: Proposal<'_>) -> Result<Verdict<Vec<usize>>> {
+    let merge = |own, other, is_lower| {
+        let (lower, higher) = if is_lower { (own, other) } else { (other, own) };
+        Summary(lower).merge(&Summary(higher)).0
+    };
+    let all = Summary(comm.butterfly(Summary::of(&proposal).0, merge).await?);
+    if all.head() != [0; _] {
+        return diagnose(comm, proposal).await.map(Verdict::Refused);
+    }
+    let ranks = all.objectives().1.iter().enumerate();
+    Ok(Verdict::Accepted(ranks.filter(|&(_, &rank)| rank == comm.rank as f64).map(|(index, _)| index).collect()))
+}

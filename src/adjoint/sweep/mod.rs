@@ -1,0 +1,219 @@
+//! The reverse sweep: the journal's events from last to first, and between each two the piece of tape that they enclose.
+
+mod agreement;
+mod diagnosis;
+mod progress;
+mod proposal;
+
+use bumpalo::Bump;
+use rustc_hash::FxHashMap;
+
+use self::agreement::agree;
+use self::progress::ProgressEngine;
+pub(crate) use self::proposal::Objectives;
+use self::proposal::{Proposal, check_range};
+use super::any_tape::AnyTape;
+use super::channel::{Address, Channel, Inbox, Notice, SweepId};
+use super::journal::{Action, CollectiveAdjoint, CollectiveEnd, Edge, Event, Journal};
+use super::record::{Position, Record};
+use super::recorder::Recorder;
+use super::schedule::{self, ScheduleComm};
+use crate::error::{Error, Result, Verdict, ensure};
+use crate::support::pool::{Bytes, Pooled};
+use crate::support::spans::{self, Activity};
+use crate::transport::Membership;
+use crate::wire::{Run, add_to_slots, has_active, mix, read_slots};
+
+/// The keys of the messages that open and close a sweep.
+const OPENING: u64 = u64::MAX;
+const CLOSING: u64 = u64::MAX - 1;
+
+/// Sweeps from `end` back to `start`, together with the recording's other ranks. All succeed, or all get an error.
+///
+/// `fault` is what went wrong on this rank while seeding. It still takes part, to tell the others.
+pub(crate) fn sweep(
+    recorder: &Recorder,
+    record: &Record,
+    [start, end]: [Position; 2],
+    objectives: Objectives<'_>,
+    fault: Option<Error>,
+) -> Result<()> {
+    ensure!(record.journal.try_borrow_mut().is_ok(), InvalidState, "the recording is being swept already");
+    let (journal, channel) = (&*record.journal.borrow(), &recorder.channel);
+    let id = SweepId { recording: record.id, number: record.sweeps_begun.replace(record.sweeps_begun.get() + 1) };
+    let fault = fault.or_else(|| check_range(record, start, end).err());
+    let events: Vec<&Event<'_>> =
+        if fault.is_none() { journal.between(start.mark, end.mark).collect() } else { Vec::new() };
+
+    let (inbox, mut arena) = (&*channel.inbox(id), Pooled::<Bump>::default());
+    arena.reset();
+    let (progress, width) = (ProgressEngine::new(record, channel, inbox, &arena), record.tape.width());
+    let mut sweep = Sweep { record, journal, channel, inbox, width, progress, run_schedule: schedule::run };
+    let proposal = Proposal { record, journal, events: &events, objectives, fault };
+    let verdict = sweep.progress.wait_to_open(agree(sweep.comm(OPENING, &record.membership), proposal));
+    channel.with_state(record.id.comm_id, |state| state.note_opening(id, verdict.is_ok()));
+    let result = match verdict {
+        Ok(Verdict::Accepted(seeded_here)) => {
+            let seeded = seeded_here.into_iter().try_for_each(objectives.seed);
+            seeded.and_then(|()| sweep.run(&events, start, end)).map_err(|error| {
+                record.tape.clear_adjoints();
+                sweep.abort(error)
+            })
+        }
+        Ok(Verdict::Refused(error)) => Err(error),
+        Err(error) => Err(sweep.abort(error)),
+    };
+    channel.end_sweep(id)?;
+    result.map_err(|error| error.shared_by(&record.membership.local))
+}
+
+/// This rank's part in one sweep.
+struct Sweep<'a, F> {
+    record: &'a Record,
+    journal: &'a Journal,
+    channel: &'a Channel,
+    inbox: &'a Inbox,
+    /// The words of one variable's adjoint.
+    width: usize,
+    progress: ProgressEngine<'a, F>,
+    /// Always [`schedule::run`]. The type of its future cannot be written down, so this field names it `F`.
+    run_schedule: fn(ScheduleComm<'a>, &'a CollectiveAdjoint<'a>, Option<&'a CollectiveEnd<'a>>, &'a dyn AnyTape) -> F,
+}
+
+impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
+    fn comm(&self, key: u64, group: &'a Membership) -> ScheduleComm<'a> {
+        ScheduleComm::new(self.channel, self.inbox, key, group)
+    }
+
+    /// All that follows the agreement.
+    fn run(&mut self, events: &[&'a Event<'a>], start: Position, end: Position) -> Result<()> {
+        let record = self.record;
+        record.replicated_sums_to_shares();
+        self.start_schedules(events)?;
+        let mut position = end.tape;
+        for &event in events.iter().rev() {
+            self.sweep_tape(event.position, position)?;
+            position = event.position;
+            let region = || record.regions.borrow().get_index(event.region as usize)?.0.clone();
+            spans::during_in(Activity::Adjoint, event.site, region, || self.reverse(event))?;
+        }
+        self.sweep_tape(start.tape, position)?;
+        self.progress.wait_for_schedules()?;
+        self.close()
+    }
+
+    /// Sums the adjoints of the replicated inputs, and waits until all ranks are through.
+    fn close(&mut self) -> Result<()> {
+        let (replicated, tape) = (&self.record.replicated, &*self.record.tape);
+        let mut comm = self.comm(CLOSING, &self.record.membership);
+        if !replicated.borrow().is_empty() {
+            let sum = comm.all_reduce(replicated.borrow().shares(tape));
+            let sums = self.progress.wait_for_step(sum, "to sum the replicated inputs' adjoints")?;
+            replicated.borrow_mut().set_sums(tape, &sums);
+        }
+        // This barrier keeps a rank from returning a gradient while another can still fail.
+        self.progress.wait_for_step(comm.all_reduce(Bytes::new(0)), "to finish the sweep").map(drop)
+    }
+
+    fn sweep_tape(&self, start: ampi_tape::Position, end: ampi_tape::Position) -> Result<()> {
+        if start == end {
+            return Ok(());
+        }
+        let swept = self.record.tape.sweep_between(start, end);
+        swept.map_err(|cause| Error::from(cause).prefixed(format_args!("rank {}: ", self.channel.rank)))
+    }
+
+    /// Starts the schedules of all collectives in the range, so that this rank forwards their messages in any wait.
+    fn start_schedules(&mut self, events: &[&'a Event<'a>]) -> Result<()> {
+        let mut ends = FxHashMap::default();
+        let is_start = |event: &&&Event<'_>| matches!(event.action, Action::CollectiveStart { .. });
+        self.progress.reserve(events.iter().filter(is_start).count());
+        for &event in events.iter().rev() {
+            match event.action {
+                Action::CollectiveEnd(end) => drop(ends.insert(end.key, end)),
+                Action::CollectiveStart { start, group } => {
+                    let end = ends.remove(&start.key);
+                    if end.is_none() {
+                        // A dropped collective has no completion at which to send its zero adjoints, so they go now.
+                        start.expected.iter().try_for_each(|edge| self.send_adjoints(edge))?;
+                    }
+                    for adjoint in start.adjoints {
+                        let comm = self.comm(adjoint.key, self.journal.group(group));
+                        let future = (self.run_schedule)(comm, adjoint, end, &*self.record.tape);
+                        self.progress.start(adjoint.key, event, future)?;
+                    }
+                }
+                Action::Sent { .. } | Action::Received(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Where values arrived, their adjoints leave. Where values left, the sweep waits for their adjoints.
+    fn reverse(&mut self, event: &'a Event<'a>) -> Result<()> {
+        let own = |key, round| Address { key, round, peer: self.channel.rank };
+        match event.action {
+            Action::Received(edge) => self.send_adjoints(&edge),
+            Action::Sent { edge, .. } => self.receive_adjoints(&edge, event),
+            Action::CollectiveEnd(end) => {
+                end.received.iter().try_for_each(|edge| self.send_adjoints(edge))?;
+                let Some((key, slots)) = end.result else { return Ok(()) };
+                self.inbox.insert(own(key, Address::RESULT), self.read_adjoints(slots));
+                self.progress.advance_woken()
+            }
+            Action::CollectiveStart { start, .. } => {
+                if let Some(adjoint) = start.adjoints.iter().find(|adjoint| !adjoint.operand_slots.is_empty()) {
+                    let from = own(adjoint.key, Address::OPERAND);
+                    let arrived = self.progress.wait_for_adjoints(from, event, Some(adjoint.key))?;
+                    self.add_adjoints(adjoint.operand_slots, &arrived);
+                }
+                start.sent.iter().try_for_each(|edge| self.receive_adjoints(edge, event))
+            }
+        }
+    }
+
+    /// Sends back the adjoints of what arrived along `edge`. An empty message stands for zeros.
+    fn send_adjoints(&self, edge: &Edge<'_>) -> Result<()> {
+        let adjoints = if has_active(edge.slots) { self.read_adjoints(edge.slots) } else { Bytes::new(0) };
+        spans::arrow(|| self.arrow(edge, [self.channel.rank, edge.peer]), true);
+        self.channel.send(self.inbox.sweep, address_of(edge), adjoints)
+    }
+
+    /// Waits for the adjoints of what left along `edge`, and adds them on the tape.
+    fn receive_adjoints(&mut self, edge: &Edge<'_>, event: &'a Event<'a>) -> Result<()> {
+        let arrived = self.progress.wait_for_adjoints(address_of(edge), event, None)?;
+        self.add_adjoints(edge.slots, &arrived);
+        spans::arrow(|| self.arrow(edge, [edge.peer, self.channel.rank]), false);
+        Ok(())
+    }
+
+    fn read_adjoints(&self, slots: &[Run]) -> Bytes {
+        let mut bytes = Bytes::new(8 * self.width * slots.iter().map(|run| run.len()).sum::<usize>());
+        self.record.tape.with_adjoints(&mut |adjoints| read_slots(adjoints, slots, self.width, bytes.words_mut()));
+        bytes
+    }
+
+    fn add_adjoints(&self, slots: &[Run], arrived: &Bytes) {
+        if !arrived.is_empty() {
+            self.record.tape.with_adjoints(&mut |adjoints| add_to_slots(adjoints, slots, self.width, arrived.words()));
+        }
+    }
+
+    /// The id of a trace's arrow for the adjoints that go along `edge` from one world rank to another.
+    fn arrow(&self, edge: &Edge<'_>, [from, to]: [u32; 2]) -> u64 {
+        mix([edge.key, edge.lane.into(), from.into(), to.into(), self.inbox.sweep.number.into()])
+    }
+
+    /// Tells the neighbours in the tree that the sweep has failed. Their waits then fail, and they tell theirs.
+    fn abort(&self, error: Error) -> Error {
+        for neighbour in self.record.membership.tree_neighbours() {
+            // If the channel itself has failed, the first error is still the one to report.
+            let _ = self.channel.notify(self.inbox.sweep, neighbour, &Notice::abort(&error));
+        }
+        error
+    }
+}
+
+fn address_of(edge: &Edge<'_>) -> Address {
+    Address { key: edge.key, round: edge.lane, peer: edge.peer }
+}
