@@ -1,7 +1,7 @@
 //! The barrier. It moves no values, so the sweep has no part of it.
 
 use super::plan::{Arguments, Plan, Spec};
-use super::timing::{Collective, Nothing};
+use super::{Buffers, Collective};
 use crate::communicator::Communicator;
 use crate::error::Result;
 use crate::ffi::Routine;
@@ -30,8 +30,8 @@ impl Communicator {
     }
 }
 
-fn operation() -> Collective<Nothing> {
-    Collective::new(Spec::new("barrier", plan))
+fn operation() -> Collective<(), [u8], [u8]> {
+    Collective::new(Spec::new("barrier", plan), |()| Buffers::in_place(&mut []))
 }
 
 fn plan(_: &Arguments<'_>, plan: &mut Plan) -> Result<()> {

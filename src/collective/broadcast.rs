@@ -2,9 +2,8 @@
 
 use ampi_tape::DataMut;
 
-use super::Root;
 use super::plan::{Arguments, Plan, Spec, Transpose};
-use super::timing::{Collective, Single};
+use super::{Buffers, Collective, Root};
 use crate::adjoint::Schedule;
 use crate::communicator::Communicator;
 use crate::context::Caller;
@@ -58,8 +57,8 @@ impl Caller {
     }
 }
 
-fn operation<B: DataMut>(root: Root) -> Collective<Single> {
-    Collective::new::<B>(Spec::new("broadcast", plan).root(root))
+fn operation<B: DataMut>(root: Root) -> Collective<B, B, B> {
+    Collective::new(Spec::new("broadcast", plan).root(root), |data| Buffers::in_place(data))
 }
 
 fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {

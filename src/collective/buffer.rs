@@ -3,6 +3,7 @@
 use ampi_tape::{Data, DataMut, Element};
 
 use super::{Blocked, Blocks};
+use crate::wire::{Items, ItemsMut};
 
 /// Stands for a collective's send buffer, and says that what is sent lies in the receive buffer.
 ///
@@ -30,53 +31,88 @@ impl<E: Element, S: sealed::Read<E>> SendBuffer<E> for S {}
 impl<E: Element, R: sealed::Write<E> + ?Sized> ReceiveBuffer<E> for R {}
 
 /// A buffer's data, and its blocks if it has any.
-pub(super) type Parts<'a, D> = (D, Option<&'a Blocks>);
+pub struct Buffer<'a, D> {
+    pub(super) data: D,
+    pub(super) blocks: Option<&'a Blocks>,
+}
 
-pub(super) mod sealed {
-    use super::{Data, DataMut, Parts};
+/// The two buffers of one call.
+pub(crate) struct Buffers<'a, S: ?Sized, R: ?Sized> {
+    /// `None` is in place.
+    pub(super) send: Option<Buffer<'a, &'a S>>,
+    pub(super) receive: Buffer<'a, &'a mut R>,
+}
+
+pub(super) type Erased<'a> = Buffers<'a, dyn Items + 'a, dyn ItemsMut + 'a>;
+
+impl<'a, S: ?Sized, R: ?Sized> Buffers<'a, S, R> {
+    pub fn of<E>(
+        send: &'a impl sealed::Read<E, Data = S>,
+        receive: &'a mut (impl sealed::Write<E, Data = R> + ?Sized),
+    ) -> Self {
+        Self { send: sealed::Read::buffer(send), receive: sealed::Write::buffer(receive) }
+    }
+}
+
+impl<'a, D: ?Sized> Buffers<'a, D, D> {
+    pub(super) fn in_place(data: &'a mut D) -> Self {
+        Self { send: None, receive: Buffer { data, blocks: None } }
+    }
+}
+
+impl<S: Data + ?Sized, R: DataMut + ?Sized> Buffers<'_, S, R> {
+    /// Lends them with their types erased, so that the engine is compiled once.
+    pub(super) fn erased<T>(&mut self, action: impl FnOnce(Erased<'_>) -> T) -> T {
+        let send = self.send.as_ref().map(|send| Buffer { data: &send.data as &dyn Items, blocks: send.blocks });
+        action(Buffers { send, receive: Buffer { data: &mut self.receive.data, blocks: self.receive.blocks } })
+    }
+}
+
+pub(crate) mod sealed {
+    use super::{Buffer, Data, DataMut};
 
     pub trait Read<E> {
         type Data: Data<Item = E> + ?Sized;
 
         /// `None` is in place.
-        fn parts(this: &Self) -> Option<Parts<'_, &Self::Data>>;
+        fn buffer(this: &Self) -> Option<Buffer<'_, &Self::Data>>;
     }
 
     pub trait Write<E> {
         type Data: DataMut<Item = E> + ?Sized;
 
-        fn parts(this: &mut Self) -> Parts<'_, &mut Self::Data>;
+        fn buffer(this: &mut Self) -> Buffer<'_, &mut Self::Data>;
     }
 }
 
 impl<D: Data> sealed::Read<D::Item> for D {
     type Data = D;
 
-    fn parts(this: &Self) -> Option<Parts<'_, &D>> {
-        Some((this, None))
+    fn buffer(this: &Self) -> Option<Buffer<'_, &D>> {
+        Some(Buffer { data: this, blocks: None })
     }
 }
 
 impl<D: Data> sealed::Read<D::Item> for Blocked<D> {
     type Data = D;
 
-    fn parts(this: &Self) -> Option<Parts<'_, &D>> {
-        Some((&this.buffer, Some(&this.blocks)))
+    fn buffer(this: &Self) -> Option<Buffer<'_, &D>> {
+        Some(Buffer { data: &this.buffer, blocks: Some(&this.blocks) })
     }
 }
 
 impl<D: Data> sealed::Read<D::Item> for &Blocked<D> {
     type Data = D;
 
-    fn parts(this: &Self) -> Option<Parts<'_, &D>> {
-        Some((&this.buffer, Some(&this.blocks)))
+    fn buffer(this: &Self) -> Option<Buffer<'_, &D>> {
+        Some(Buffer { data: &this.buffer, blocks: Some(&this.blocks) })
     }
 }
 
 impl<E: Element> sealed::Read<E> for InPlace {
     type Data = [E];
 
-    fn parts(_: &Self) -> Option<Parts<'_, &[E]>> {
+    fn buffer(_: &Self) -> Option<Buffer<'_, &[E]>> {
         None
     }
 }
@@ -84,15 +120,15 @@ impl<E: Element> sealed::Read<E> for InPlace {
 impl<D: DataMut + ?Sized> sealed::Write<D::Item> for D {
     type Data = D;
 
-    fn parts(this: &mut Self) -> Parts<'_, &mut D> {
-        (this, None)
+    fn buffer(this: &mut Self) -> Buffer<'_, &mut D> {
+        Buffer { data: this, blocks: None }
     }
 }
 
 impl<D: DataMut> sealed::Write<D::Item> for Blocked<D> {
     type Data = D;
 
-    fn parts(this: &mut Self) -> Parts<'_, &mut D> {
-        (&mut this.buffer, Some(&this.blocks))
+    fn buffer(this: &mut Self) -> Buffer<'_, &mut D> {
+        Buffer { data: &mut this.buffer, blocks: Some(&this.blocks) }
     }
 }

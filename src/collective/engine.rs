@@ -5,33 +5,23 @@ use std::rc::Rc;
 
 use ampi_tape::hook::Signature;
 
-use super::buffer::Parts;
+use super::buffer::{Buffers, Erased};
 use super::call::Call as Described;
 use super::check;
-use super::plan::{Arguments, Block, Partner, Placement, Plan, Side, Spec};
+use super::plan::{Arguments, Block, Partner, Placement, Plan, Side, Spec, lie_side_by_side};
 use super::transpose::{self, Recorded, Slots};
 use crate::adjoint::Record;
 use crate::context::{Caller, Topology};
-use crate::error::{Result, ensure};
-use crate::ffi::{Call, Collective, Counts, Peer, Routine, Unit};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::ffi::{Call, Collective, Counts, Peer, Routine, Unit, end_the_job};
 use crate::request::Timing;
 use crate::support::pool::{Bytes, Pooled};
-use crate::wire::{Items, ItemsMut, check_writable};
-
-/// The buffers of one call, with their types erased.
-pub(super) struct Buffers<'a> {
-    /// `None` is in place.
-    pub send: Option<Parts<'a, &'a dyn Items>>,
-    pub receive: Parts<'a, &'a dyn ItemsMut>,
-    /// Whether MPI can use the send and the receive buffer's own memory.
-    pub is_direct: [bool; 2],
-}
+use crate::wire::{Items, ItemsMut, check_reals, check_writable};
 
 #[derive(Default)]
 struct Scratch {
     plan: Plan,
-    sent: Counts,
-    received: Counts,
+    counts: Counts,
     slots: Slots,
 }
 
@@ -50,14 +40,6 @@ fn in_bytes(items: &Range<usize>, item: &Signature) -> Range<usize> {
     items.start.saturating_mul(item.bytes)..items.end.saturating_mul(item.bytes)
 }
 
-fn end_in_bytes<'a>(blocks: impl IntoIterator<Item = &'a Block>, item: &Signature) -> usize {
-    blocks.into_iter().map(|block| in_bytes(&block.items, item).end).max().unwrap_or(0)
-}
-
-fn unit(routine: Routine, item: &Signature) -> Unit {
-    routine.op().map_or_else(|| Unit::of(item.basic), |op| op.unit)
-}
-
 /// On a single rank a collective is at most a copy. MPICH 4 misplaces it there, or lets the user's receives match it.
 fn run_alone(plan: &Plan, item: &Signature, send: Option<&[u8]>, receive: Option<&mut [u8]>) {
     if let (Some((send, from)), Some((receive, to))) = (send.zip(plan.sent.first()), receive.zip(plan.received.first()))
@@ -72,11 +54,36 @@ impl Engine {
         Self { spec, item, scratch, is_varying: false, staged_send: None, staged_receive: None, recorded: None }
     }
 
+    /// Checks the arguments of a persistent call.
+    pub fn check(&mut self, caller: &Caller, buffers: &Erased<'_>) -> Result<()> {
+        self.plan(caller, buffers).map_err(|error| self.end_job_if_others_wait(caller, error))
+    }
+
+    /// In a `v` form, only this rank may know that its blocks are too large for MPI's counts. The others have then
+    /// started the call and cannot be told, so returning the error would leave them waiting for ever.
+    #[cold]
+    fn end_job_if_others_wait(&self, caller: &Caller, error: Error) -> Error {
+        let (plan, context) = (&self.scratch.plan, &caller.context);
+        // An all-gather's counts are the same on all ranks, and so are the displacements if they follow from them.
+        let has_common_blocks = matches!(plan.routine, Routine::AllGather) && lie_side_by_side(&plan.received);
+        let all_know = plan.routine.op().is_some()
+            || !context.is_intercommunicator()
+                && (!self.is_varying || has_common_blocks || context.membership.local.len() == 1);
+        if error.kind() == ErrorKind::TooLarge && !all_know {
+            end_the_job(&format!(
+                "{}. The other ranks would wait for this one, so the job ends.",
+                error.at(caller.site)
+            ));
+        }
+        error
+    }
+
     /// Checks the arguments and works out the plan.
-    pub fn plan(&mut self, caller: &Caller, buffers: &Buffers<'_>) -> Result<()> {
-        let (spec, item) = (&self.spec, self.item);
-        let receive = Side { name: "receive", count: buffers.receive.0.count(), blocks: buffers.receive.1 };
-        let send = buffers.send.map_or(receive, |(data, blocks)| Side { name: "send", count: data.count(), blocks });
+    fn plan(&mut self, caller: &Caller, buffers: &Erased<'_>) -> Result<()> {
+        let (spec, item, Buffers { send, receive }) = (&self.spec, self.item, buffers);
+        let receive = Side { name: "receive", count: receive.data.count(), blocks: receive.blocks };
+        let send =
+            send.as_ref().map_or(receive, |send| Side { name: "send", count: send.data.count(), blocks: send.blocks });
         let is_in_place = buffers.send.is_none();
         for (side, takes_blocks) in [send, receive].into_iter().zip(spec.takes_blocks) {
             let is_allowed = takes_blocks || (is_in_place && spec.takes_blocks.contains(&true));
@@ -89,32 +96,44 @@ impl Engine {
         }
         self.is_varying = send.blocks.or(receive.blocks).is_some();
 
-        let Scratch { plan, sent, received, .. } = &mut *self.scratch;
+        let Scratch { plan, counts, .. } = &mut *self.scratch;
         plan.reset(is_in_place);
         (spec.plan)(&Arguments { context: &caller.context, spec, send, receive, is_in_place }, plan)?;
         if !plan.received.is_empty() {
-            check_writable(buffers.receive.0.repeated_position())?;
+            check_writable(buffers.receive.data.repeated_position())?;
         }
+        check_reals(send.count.max(receive.count).saturating_mul(item.reals))?;
         let for_mpi = |block: &Block| match block.partner {
             Partner::Rank { rank, lane } => {
                 (in_bytes(&block.items, item), Some(Peer::new(Some(rank), Some(lane as i32))))
             }
             Partner::Group | Partner::Nobody => (in_bytes(&block.items, item), None),
         };
-        let unit = unit(plan.routine, item);
-        sent.set(unit, plan.sent.iter().map(for_mpi))?;
-        received.set(unit, plan.received.iter().filter(|_| plan.placement != Placement::SendOnly).map(for_mpi))
+        let unit = plan.routine.op().map_or_else(|| Unit::of(item.basic), |op| op.unit);
+        let received = plan.received.iter().filter(|_| plan.placement != Placement::SendOnly);
+        let ranks = caller.context.membership.local.len();
+        counts.set((plan.routine, self.is_varying), unit, ranks, plan.sent.iter().map(for_mpi), received.map(for_mpi))
     }
 
     /// Does all that comes before MPI's call.
-    pub fn begin(&mut self, caller: &Caller, buffers: &Buffers<'_>, timing: Timing) -> Result<()> {
+    ///
+    /// `direct_lengths` are the bytes of the send and the receive buffer, if MPI can use their own memory.
+    pub fn begin(
+        &mut self,
+        caller: &Caller,
+        buffers: &Erased<'_>,
+        direct_lengths: [Option<usize>; 2],
+        timing: Timing,
+    ) -> Result<()> {
         let context = &caller.context;
-        let mut record = self.plan(caller, buffers).and_then(|()| self.stage(caller, buffers));
+        let mut record = self.plan(caller, buffers).and_then(|()| self.stage(caller, buffers, direct_lengths));
         let Scratch { plan, slots, .. } = &*self.scratch;
         let (spec, item, is_varying) = (&self.spec, self.item, self.is_varying);
         let call = Described { caller, spec, plan, item, is_varying, timing };
         if timing == Timing::Blocking && context.settings.get().checks == Some(true) {
             record = check::compare(&call, record);
+        } else {
+            record = record.map_err(|error| self.end_job_if_others_wait(caller, error));
         }
         self.recorded = None;
         if let Some(record) = record? {
@@ -131,18 +150,23 @@ impl Engine {
     }
 
     /// Packs the sent blocks, and finds the recording that the call belongs to.
-    fn stage(&mut self, caller: &Caller, buffers: &Buffers<'_>) -> Result<Option<Rc<Record>>> {
+    fn stage(
+        &mut self,
+        caller: &Caller,
+        buffers: &Erased<'_>,
+        direct_lengths: [Option<usize>; 2],
+    ) -> Result<Option<Rc<Record>>> {
         let (Scratch { plan, slots, .. }, item) = (&mut *self.scratch, self.item);
         let is_apart = plan.placement == Placement::Apart;
-        let stages_send = is_apart && !(buffers.is_direct[0] && buffers.send.is_some());
-        self.staged_send = stages_send.then(|| Bytes::new(end_in_bytes(&plan.sent, item)));
-        self.staged_receive = (plan.spoils_receive_buffer || !buffers.is_direct[1]).then(|| {
-            Bytes::new(end_in_bytes(plan.received.iter().chain(plan.sent.iter().filter(|_| !is_apart)), item))
-        });
+        let [sent, received] = plan.extents().map(|items| items.saturating_mul(item.bytes));
+        let [direct_send, direct_receive] = direct_lengths;
+        self.staged_send = (is_apart && direct_send < Some(sent)).then(|| Bytes::new(sent));
+        self.staged_receive =
+            (plan.spoils_receive_buffer || direct_receive < Some(received)).then(|| Bytes::new(received));
 
         slots.clear();
         if let Some(staged) = if is_apart { &mut self.staged_send } else { &mut self.staged_receive } {
-            let data = buffers.send.map_or(buffers.receive.0 as &dyn Items, |(data, _)| data);
+            let data = buffers.send.as_ref().map_or(&*buffers.receive.data as &dyn Items, |send| send.data);
             for block in &plan.sent {
                 slots.add_block(|runs| {
                     if block.partner != Partner::Nobody {
@@ -160,9 +184,13 @@ impl Engine {
         caller: &'a Caller,
         send: Option<&'a [u8]>,
         receive: Option<&'a mut [u8]>,
-    ) -> Call<'a> {
-        let (Scratch { plan, sent, received, .. }, context) = (&mut *self.scratch, &caller.context);
-        let receive = self.staged_receive.as_deref_mut().or(receive).unwrap_or_default();
+    ) -> Result<Call<'a>> {
+        let (Scratch { plan, counts, .. }, context) = (&mut *self.scratch, &caller.context);
+        let needed = plan.extents()[1].saturating_mul(self.item.bytes);
+        let receive = self.staged_receive.as_deref_mut().or(receive).filter(|bytes| bytes.len() >= needed);
+        let receive = receive.ok_or_else(|| {
+            error!(InvalidArgument, "the receive buffer's `as_mut_slice` gave two different answers in one call")
+        })?;
         let (send, receive) = match plan.placement {
             Placement::Apart => (self.staged_send.as_deref().or(send), Some(receive)),
             Placement::InPlace => (None, Some(receive)),
@@ -173,14 +201,13 @@ impl Engine {
             && !plan.routine.is_among_neighbors()
         {
             run_alone(plan, self.item, send, receive);
-            return Call::Nothing;
+            return Ok(Call::Nothing);
         }
         let comm = match (plan.routine, &context.topology) {
             (Routine::Pairwise, Some(Topology { private: Some(private), .. })) => private,
             _ => &context.raw,
         };
-        let (routine, unit) = (plan.routine, unit(plan.routine, self.item));
-        Call::Collective(Collective { comm, routine, unit, is_varying: self.is_varying, send, sent, receive, received })
+        Ok(Call::Collective(Collective { comm, routine: plan.routine, counts, send, receive }))
     }
 
     /// Does all that comes after MPI's call.

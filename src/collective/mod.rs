@@ -25,9 +25,10 @@ mod timing;
 mod transpose;
 
 pub use blocks::{Blocked, Blocks};
+pub(crate) use buffer::Buffers;
 pub use buffer::{InPlace, ReceiveBuffer, SendBuffer};
 pub(crate) use gather::spec as gather_spec;
 pub use root::Root;
 pub(crate) use scatter::spec as scatter_spec;
-pub(crate) use timing::{Collective, Pair};
+pub(crate) use timing::Collective;
 pub(crate) use transpose::recording_for;

@@ -68,6 +68,11 @@ pub(super) struct Block {
     pub partner: Partner,
 }
 
+/// Whether the blocks fill the front of their buffer, in order and without gaps.
+pub(super) fn lie_side_by_side(blocks: &[Block]) -> bool {
+    blocks.iter().try_fold(0, |end, block| (block.items.start == end).then_some(block.items.end)).is_some()
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Partner {
     /// Two blocks between the same ranks have different lanes.
@@ -133,6 +138,13 @@ impl Plan {
         (self.transpose, self.spoils_receive_buffer) = (Transpose::Edges, false);
         self.sent.clear();
         self.received.clear();
+    }
+
+    /// The elements that MPI needs in the buffer that it sends from, and in the one that it receives into.
+    pub fn extents(&self) -> [usize; 2] {
+        let [sent, received] =
+            [&self.sent, &self.received].map(|blocks| blocks.iter().map(|block| block.items.end).max().unwrap_or(0));
+        if self.placement == Placement::Apart { [sent, received] } else { [0, sent.max(received)] }
     }
 
     /// For a rank that only sends or only receives: MPI does not let it say "in place".

@@ -2,13 +2,13 @@
 
 use ampi_tape::{DataMut, Element};
 
-use super::plan::{Arguments, Plan, Spec, Transpose};
+use super::plan::{Arguments, Placement, Plan, Spec, Transpose};
 use super::timing::timings;
 use super::{InPlace, Root};
 use crate::adjoint::Schedule;
 use crate::communicator::Communicator;
 use crate::error::Result;
-use crate::ffi::Routine;
+use crate::ffi::{Routine, is_open_mpi};
 use crate::op::Op;
 
 timings! {
@@ -42,5 +42,9 @@ fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
         (None, false) => {}
     }
     plan.place_one_way();
+    if plan.placement == Placement::InPlace && root.partner() != Some(0) && !is_open_mpi() {
+        // MPICH 4.0 and 4.1 crash in place at a root other than 0, from 2 KiB on. So the operand is copied.
+        plan.placement = Placement::Apart;
+    }
     Ok(())
 }

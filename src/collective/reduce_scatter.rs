@@ -1,6 +1,6 @@
 //! The reduction whose result is scattered. Its transpose is an all-gather, followed by the op's rule.
 
-use super::plan::{Arguments, Block, Partner, Plan, Spec, Transpose};
+use super::plan::{Arguments, Block, Partner, Plan, Spec, Transpose, lie_side_by_side};
 use super::timing::timings;
 use crate::error::{Result, ensure};
 use crate::ffi::Routine;
@@ -23,9 +23,8 @@ fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     plan.transpose = Transpose::AllGather;
     let membership = &call.context.membership;
     call.send.cut(membership.local.iter().map(|_| Partner::Group), &mut plan.sent)?;
-    let end = plan.sent.iter().try_fold(0, |end, block| (block.items.start == end).then_some(block.items.end));
     ensure!(
-        end.is_some(),
+        lie_side_by_side(&plan.sent),
         InvalidArgument,
         "the {} buffer's blocks must lie side by side from its start",
         call.send.name

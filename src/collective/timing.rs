@@ -1,12 +1,9 @@
 //! Offers a collective as a blocking, a nonblocking and a persistent call.
 
-use std::borrow::BorrowMut;
-use std::marker::PhantomData;
-
 use ampi_tape::{Data, DataMut, Element};
 
-use super::buffer::Parts;
-use super::engine::{Buffers, Engine};
+use super::buffer::Buffers;
+use super::engine::Engine;
 use super::plan::Spec;
 use super::{ReceiveBuffer, SendBuffer};
 use crate::communicator::Communicator;
@@ -15,115 +12,44 @@ use crate::error::Result;
 use crate::ffi::{Call, Outcome};
 use crate::request::{self, Operation, Role, Timing};
 use crate::support::status::Status;
-use crate::wire::{Items, direct_bytes, direct_bytes_mut};
+use crate::wire::{direct_bytes, direct_bytes_mut};
 
-type Sides<'a, S, R> = (Option<Parts<'a, &'a S>>, Parts<'a, &'a mut R>);
-
-/// How the send and the receive buffer are found in a request's buffer `B`.
-pub(crate) trait Access<B> {
-    type Item: Element;
-    type Send: Data<Item = Self::Item> + ?Sized;
-    type Receive: DataMut<Item = Self::Item> + ?Sized;
-
-    fn sides<'a>(buffers: &'a mut B) -> Sides<'a, Self::Send, Self::Receive>
-    where
-        Self: 'a;
-}
-
-/// A pair of a send buffer and a receive buffer `R`, owned or borrowed.
-pub(crate) struct Pair<E, R: ?Sized>(PhantomData<E>, PhantomData<R>);
-
-impl<E: Element, S: SendBuffer<E>, R: ReceiveBuffer<E> + ?Sized, P: BorrowMut<R>> Access<(S, P)> for Pair<E, R> {
-    type Item = E;
-    type Send = S::Data;
-    type Receive = R::Data;
-
-    fn sides<'a>((send, receive): &'a mut (S, P)) -> Sides<'a, Self::Send, Self::Receive>
-    where
-        Self: 'a,
-    {
-        (S::parts(send), R::parts(receive.borrow_mut()))
-    }
-}
-
-/// One buffer, in place.
-pub(super) struct Single;
-
-impl<D: DataMut> Access<D> for Single {
-    type Item = D::Item;
-    type Send = D;
-    type Receive = D;
-
-    fn sides<'a>(data: &'a mut D) -> Sides<'a, D, D>
-    where
-        Self: 'a,
-    {
-        (None, (data, None))
-    }
-}
-
-/// No buffer.
-pub(super) struct Nothing;
-
-impl Access<()> for Nothing {
-    type Item = u8;
-    type Send = [u8];
-    type Receive = [u8];
-
-    fn sides<'a>((): &'a mut ()) -> Sides<'a, [u8], [u8]>
-    where
-        Self: 'a,
-    {
-        (None, (&mut [], None))
-    }
-}
-
-pub(crate) struct Collective<A> {
+/// A collective as an [`Operation`]. A request holds a `B`, in which lie the sent data `S` and the received data `R`.
+pub(crate) struct Collective<B, S: ?Sized, R: ?Sized> {
     engine: Engine,
-    access: PhantomData<A>,
+    buffers_in: fn(&mut B) -> Buffers<'_, S, R>,
 }
 
-impl<A> Collective<A> {
-    pub fn new<B>(spec: Spec) -> Self
-    where
-        A: Access<B>,
-    {
-        Self { engine: Engine::new(spec, const { &A::Item::SIGNATURE }), access: PhantomData }
+impl<B, S: ?Sized, R: DataMut + ?Sized> Collective<B, S, R> {
+    pub fn new(spec: Spec, buffers_in: fn(&mut B) -> Buffers<'_, S, R>) -> Self {
+        Self { engine: Engine::new(spec, const { &R::Item::SIGNATURE }), buffers_in }
     }
 }
 
-fn erased<S: Data + ?Sized, R: DataMut + ?Sized, T>(
-    (send, (receive, blocks)): &Sides<'_, S, R>,
-    action: impl FnOnce(&Buffers<'_>) -> T,
-) -> T {
-    let is_direct = [send.is_some_and(|(data, _)| direct_bytes(data).is_some()), direct_bytes(receive).is_some()];
-    let send = send.as_ref().map(|(data, blocks)| (data as &dyn Items, *blocks));
-    action(&Buffers { send, receive: (receive, *blocks), is_direct })
-}
-
-impl<A: Access<B>, B> Operation<B> for Collective<A> {
+impl<B, S: Data + ?Sized, R: DataMut<Item = S::Item> + ?Sized> Operation<B> for Collective<B, S, R> {
     const ROLE: Role = Role::Collective;
 
     #[inline]
     fn is_recorded() -> bool {
-        A::Item::SIGNATURE.reals > 0
+        R::Item::SIGNATURE.reals > 0
     }
 
-    fn check(&mut self, caller: &Caller, buffers: &mut B) -> Result<()> {
-        erased(&A::sides(buffers), |buffers| self.engine.plan(caller, buffers))
+    fn check(&mut self, caller: &Caller, held: &mut B) -> Result<()> {
+        (self.buffers_in)(held).erased(|buffers| self.engine.check(caller, &buffers))
     }
 
-    fn begin<'a>(&'a mut self, caller: &'a Caller, buffers: &'a mut B, timing: Timing) -> Result<Call<'a>> {
-        let sides = A::sides(buffers);
-        erased(&sides, |buffers| self.engine.begin(caller, buffers, timing))?;
-        let (send, (receive, _)) = sides;
-        Ok(self.engine.call(caller, send.and_then(|(data, _)| direct_bytes(data)), direct_bytes_mut(receive)))
+    fn begin<'a>(&'a mut self, caller: &'a Caller, held: &'a mut B, timing: Timing) -> Result<Call<'a>> {
+        let mut buffers = (self.buffers_in)(held);
+        let send = buffers.send.as_ref().and_then(|send| direct_bytes(send.data));
+        // This borrow must end, since the engine may pack from the buffer. `Engine::call` checks the second answer.
+        let direct_lengths = [send.map(<[u8]>::len), direct_bytes_mut(buffers.receive.data).map(|bytes| bytes.len())];
+        buffers.erased(|buffers| self.engine.begin(caller, &buffers, direct_lengths, timing))?;
+        self.engine.call(caller, send, direct_bytes_mut(buffers.receive.data))
     }
 
-    fn end(&mut self, caller: &Caller, buffers: &mut B, outcome: Outcome) -> Result<Status> {
+    fn end(&mut self, caller: &Caller, held: &mut B, outcome: Outcome) -> Result<Status> {
         outcome.check()?;
-        let (_, (mut receive, _)) = A::sides(buffers);
-        self.engine.end(caller, &mut receive).map(|()| Status::default())
+        self.engine.end(caller, &mut (self.buffers_in)(held).receive.data).map(|()| Status::default())
     }
 }
 
@@ -137,7 +63,7 @@ impl Communicator {
         send: S,
         receive: &mut R,
     ) -> Result<()> {
-        let operation = Collective::<Pair<E, R>>::new::<(S, &mut R)>(spec);
+        let operation = Collective::new(spec, |(send, receive): &mut (S, &mut R)| Buffers::of(send, *receive));
         request::run_blocking(&self.caller(call), operation, (send, receive)).map(drop)
     }
 }
@@ -179,7 +105,8 @@ macro_rules! timings {
             S: $crate::SendBuffer<E> + Send + 'static,
             R: $crate::ReceiveBuffer<E> + Send + 'static,
         {
-            let operation = super::timing::Collective::<super::timing::Pair<E, R>>::new::<(S, R)>($spec);
+            let operation =
+                super::Collective::new($spec, |(send, receive): &mut (S, R)| super::Buffers::of(send, receive));
             $crate::request::$timing(self.caller(stringify!($name)), operation, (send, receive))
         }
     };

@@ -1,5 +1,6 @@
 //! Communicators, and the ways to make one from another.
 
+mod balance;
 mod bridge;
 mod convert;
 mod group;
@@ -122,8 +123,8 @@ impl Communicator {
 
     /// Sets a hint. It is collective: all ranks give the same key and value.
     ///
-    /// An unknown key or a bad value is left out, and is no error. The communicator's recordings, and the
-    /// communicators that are made from it afterwards, inherit ampi's hints.
+    /// An unknown key or a bad value is left out, with a warning if it seems to be meant for ampi. The communicator's
+    /// recordings, and the communicators that are made from it afterwards, inherit ampi's hints.
     #[doc(alias = "MPI_Comm_set_info")]
     #[track_caller]
     pub fn set_hint(&self, key: &str, value: &str) -> Result<()> {

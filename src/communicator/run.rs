@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::communicator::Communicator;
 use crate::context::{Context, Job};
 use crate::error::{At, Error, Result, Site, set_own_rank};
-use crate::ffi::{self, Attachment, Comm};
+use crate::ffi::{self, Attachment, Comm, end_the_job};
 use crate::request;
 use crate::support::settings::Settings;
 
@@ -76,9 +76,9 @@ fn start(world: Comm, tag_bound: i32) -> Result<Communicator> {
     crate::error::ensure!(world.remote_size()?.is_none(), InvalidArgument, "ampi cannot start on an intercommunicator");
     let rank = world.rank()?;
     set_own_rank(rank);
-    let mut settings = Settings::from_environment(|variable, value| {
+    let mut settings = Settings::from_environment(|warning| {
         if rank == 0 {
-            eprintln!("ampi: {variable}={value} is not understood, and is left out");
+            eprintln!("ampi: {warning}");
         }
     });
     // A launcher may pass the environment to some nodes only, and ranks that differ in this would hang.
@@ -110,13 +110,4 @@ fn report_error(rank: usize, error: &(dyn std::error::Error + 'static)) -> ! {
         }
     }
     end_the_job(&report)
-}
-
-fn end_the_job(report: &str) -> ! {
-    use std::io::Write;
-    // One write keeps the line whole among other ranks' output, and the launcher needs a moment to pass it on.
-    let _ = std::io::stdout().flush();
-    let _ = std::io::stderr().write_all(format!("error: {report}\n").as_bytes());
-    std::thread::sleep(Duration::from_millis(50));
-    ffi::abort()
 }

@@ -4,10 +4,10 @@ use std::ops::Deref;
 
 use rustc_hash::FxHashMap;
 
+use super::balance::balanced_sizes;
 use super::{Communicator, check_rank};
 use crate::context::Neighbour;
 use crate::error::{At, Result, Site, ensure};
-use crate::ffi;
 use crate::wire::mix;
 
 /// One axis of a [`Cartesian`] grid.
@@ -150,16 +150,19 @@ fn shifted(dimensions: &[Dimension], rank: usize, axis: usize, steps: isize) -> 
 
 impl Cartesian {
     /// Sizes for a grid of `ranks` ranks in so many dimensions: as close to each other as can be, the largest first.
+    ///
+    /// It makes no MPI call, so it gives the same sizes with any library, on any thread.
     #[doc(alias = "MPI_Dims_create")]
     #[track_caller]
     pub fn balanced_sizes(ranks: usize, dimensions: usize) -> Result<Vec<usize>> {
-        let balance = || {
+        let balance = || -> Result<_> {
             ensure!(
                 ranks > 0 && (1..=64).contains(&dimensions),
                 InvalidArgument,
                 "no grid has {ranks} ranks in {dimensions} dimensions"
             );
-            ffi::balanced_sizes(ranks, dimensions)
+            ensure!(i32::try_from(ranks).is_ok(), TooLarge, "{ranks} ranks are more than MPI can number");
+            Ok(balanced_sizes(ranks, dimensions))
         };
         balance().at(Site::here("balanced_sizes"))
     }

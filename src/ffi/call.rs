@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 
 use mpi::ffi;
 
-use super::{Collective, Comm, Handle, Unit, abort, ampi_byte, ampi_is_open_mpi, checked, code_of, mpi_error, output};
+use super::datatype::Datatype;
+use super::{Collective, Comm, Handle, Unit, ampi_byte, checked, code_of, error_class, mpi_error, overrun};
 use crate::error::{Error, Result};
 
 /// A partner and a tag, as MPI takes them.
@@ -74,28 +75,20 @@ impl Outcome {
             let envelope = has_arrived.then_some((status.MPI_SOURCE as usize, status.MPI_TAG));
             let outcome = Self { envelope, bytes: bytes.max(0) as usize, is_cancelled: is_cancelled != 0, code };
             if code != 0 {
-                outcome.abort_if_overrun();
+                overrun::check_receive(&outcome);
             }
             outcome
         }
     }
 
-    /// Open MPI copies a message that is too large to be sent eagerly in whole, whatever room the buffer has.
-    #[cold]
-    fn abort_if_overrun(&self) {
-        const ALWAYS_EAGER_BYTES: usize = 960;
-        if let Some((source, tag)) = self.envelope
-            && self.bytes > ALWAYS_EAGER_BYTES
-            && self.is_truncated()
-            && ampi_is_open_mpi() != 0
-        {
-            eprintln!(
-                "ampi: the message of {} bytes from rank {source} with tag {tag} is too long for its receive (or is the \
-                 content of another skeleton). Open MPI may have written past the buffer, so the job ends.",
-                self.bytes
-            );
-            abort();
+    /// For a send or a collective, whose status says nothing.
+    #[inline]
+    pub(super) fn of_code(code: c_int) -> Self {
+        if code != 0 {
+            // A send is never truncated, so this passes over it.
+            overrun::check_collective(code);
         }
+        Self { code, ..Self::default() }
     }
 
     #[inline]
@@ -104,11 +97,7 @@ impl Outcome {
     }
 
     pub fn is_truncated(&self) -> bool {
-        let mut class = 0;
-        // SAFETY: the code is one that MPI returned.
-        self.code != 0
-            && unsafe { ffi::MPI_Error_class(self.code, &mut class) } == 0
-            && class == ffi::MPI_ERR_TRUNCATE as c_int
+        self.code != 0 && error_class(self.code) == ffi::MPI_ERR_TRUNCATE as c_int
     }
 
     #[inline]
@@ -174,34 +163,34 @@ impl Call<'_> {
             match self {
                 Self::Nothing => Ok(0),
                 Self::Send { comm, bytes, unit, to, mode } => {
-                    let (comm, count, data) = (comm.raw()?, unit.count(bytes.len())?, address(bytes, false));
-                    let request = handle.map(Handle::next_request);
+                    let (comm, data, (count, datatype)) =
+                        (comm.raw()?, address(bytes, false), unit.message(bytes.len())?);
+                    let (request, unit) = (handle.map(Handle::next_request), datatype.raw);
                     code_of(|| match mode {
                         Mode::Standard => {
-                            either!(request, MPI_Send / MPI_Isend(data, count, unit.raw, to.rank, to.tag, comm))
+                            either!(request, MPI_Send / MPI_Isend(data, count, unit, to.rank, to.tag, comm))
                         }
                         Mode::Synchronous => {
-                            either!(request, MPI_Ssend / MPI_Issend(data, count, unit.raw, to.rank, to.tag, comm))
+                            either!(request, MPI_Ssend / MPI_Issend(data, count, unit, to.rank, to.tag, comm))
                         }
                         Mode::Ready => {
-                            either!(request, MPI_Rsend / MPI_Irsend(data, count, unit.raw, to.rank, to.tag, comm))
+                            either!(request, MPI_Rsend / MPI_Irsend(data, count, unit, to.rank, to.tag, comm))
                         }
                     })
                 }
                 Self::Receive { comm, bytes, unit, from } => {
-                    let (comm, count, data) = (comm.raw()?, unit.count(bytes.len())?, address(&raw mut *bytes, true));
+                    let (comm, (count, datatype)) = (comm.raw()?, unit.message(bytes.len())?);
+                    let (data, unit) = (address(&raw mut *bytes, true), datatype.raw);
                     let request = handle.map(Handle::next_request);
                     code_of(|| {
-                        either!(
-                            request,
-                            MPI_Recv / MPI_Irecv(data, count, unit.raw, from.rank, from.tag, comm) + status
-                        )
+                        either!(request, MPI_Recv / MPI_Irecv(data, count, unit, from.rank, from.tag, comm) + status)
                     })
                 }
                 Self::ReceiveMatched { mut message, bytes, unit } => {
-                    let (count, data) = (unit.count(bytes.len())?, address(&raw mut *bytes, true));
+                    let (count, datatype) = unit.message(bytes.len())?;
+                    let (data, unit) = (address(&raw mut *bytes, true), datatype.raw);
                     let request = handle.map(Handle::next_request);
-                    code_of(|| either!(request, MPI_Mrecv / MPI_Imrecv(data, count, unit.raw, &mut message.0) + status))
+                    code_of(|| either!(request, MPI_Mrecv / MPI_Imrecv(data, count, unit, &mut message.0) + status))
                 }
                 Self::Collective(collective) => collective.issue(handle),
             }
@@ -216,10 +205,7 @@ impl Call<'_> {
     pub(super) unsafe fn start(self, handle: &mut Handle) -> Result<()> {
         handle.reset(self.is_receive(), matches!(self, Self::ReceiveMatched { .. }));
         // SAFETY: passed on to the caller.
-        match unsafe { self.issue(Some(handle), std::ptr::null_mut()) }? {
-            0 => Ok(()),
-            code => Err(mpi_error(code)),
-        }
+        Outcome::of_code(unsafe { self.issue(Some(handle), std::ptr::null_mut()) }?).check()
     }
 
     /// Runs the call to its end.
@@ -229,7 +215,7 @@ impl Call<'_> {
         let mut status = blank_status();
         // SAFETY: a blocking call is done with its memory when it returns.
         let code = unsafe { self.issue(None, &mut status) }?;
-        Ok(if is_receive { Outcome::of_receive(&status, code, false) } else { Outcome { code, ..Outcome::default() } })
+        Ok(if is_receive { Outcome::of_receive(&status, code, false) } else { Outcome::of_code(code) })
     }
 
     /// Runs the calls to their ends by polling, with `meanwhile` in between.
@@ -280,7 +266,8 @@ impl Comm {
         (bytes, unit, to): (&[u8], Unit, Peer),
         (room, incoming, from): (&mut [u8], Unit, Peer),
     ) -> Result<Outcome> {
-        let (comm, count, room_count) = (self.raw()?, unit.count(bytes.len())?, incoming.count(room.len())?);
+        let (comm, (count, unit), (room_count, incoming)) =
+            (self.raw()?, unit.message(bytes.len())?, incoming.message(room.len())?);
         let (data, room, mut status) = (address(bytes, false), address(&raw mut *room, true), blank_status());
         // SAFETY: each count is worked out from its buffer, and the call blocks.
         let code = code_of(|| unsafe {
@@ -342,14 +329,12 @@ impl Comm {
     /// Takes a message of any length out of MPI, with no room for it. It is an error to MPI, and so a last resort.
     pub(crate) fn drop_message(&self, from: Peer) -> Result<()> {
         let (comm, mut room) = (self.raw()?, [0_u8; 3]);
-        // SAFETY: the type spans the three bytes. Its gap makes Open MPI respect the buffer's end.
-        unsafe {
-            let mut gapped = output(|gapped| ffi::MPI_Type_vector(2, 1, 2, ampi_byte(), gapped))?;
-            checked(|| ffi::MPI_Type_commit(&mut gapped))?;
-            // MPI reports that the message does not fit, and is done with it.
-            let room = room.as_mut_ptr().cast();
-            code_of(|| ffi::MPI_Recv(room, 1, gapped, from.rank, from.tag, comm, &mut blank_status()))?;
-            checked(|| ffi::MPI_Type_free(&mut gapped))
-        }
+        // A type with a gap makes Open MPI respect the buffer's end.
+        // SAFETY: there is room for the result.
+        let gapped = Datatype::derive(|new| unsafe { ffi::MPI_Type_vector(2, 1, 2, ampi_byte(), new) })?;
+        let room = room.as_mut_ptr().cast();
+        // SAFETY: the type spans the three bytes. MPI reports that the message does not fit, and is done with it.
+        code_of(|| unsafe { ffi::MPI_Recv(room, 1, gapped.raw, from.rank, from.tag, comm, &mut blank_status()) })
+            .map(drop)
     }
 }

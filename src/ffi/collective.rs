@@ -1,13 +1,12 @@
 //! The table of MPI's collectives.
 
 use std::ffi::{c_int, c_void};
-use std::ops::Range;
 
 use ampi_tape::hook::Basic;
 use mpi::ffi;
 
 use super::call::{address, either};
-use super::{Comm, Handle, Native, Peer, RawOp, Unit, ampi_in_place, code_of};
+use super::{Comm, Counts, Handle, Native, Peer, RawOp, ampi_in_place, code_of};
 use crate::error::Result;
 
 /// A root as MPI takes it.
@@ -66,65 +65,30 @@ impl Routine {
     }
 }
 
-/// The blocks of one buffer, in units.
-#[derive(Default)]
-pub(crate) struct Counts {
-    counts: Vec<c_int>,
-    starts: Vec<c_int>,
-    peers: Vec<Option<Peer>>,
-    end_in_bytes: usize,
-}
-
-impl Counts {
-    /// Takes each block's bytes and, for [`Routine::Pairwise`], its peer.
-    pub fn set(&mut self, unit: Unit, blocks: impl Iterator<Item = (Range<usize>, Option<Peer>)>) -> Result<()> {
-        self.counts.clear();
-        self.starts.clear();
-        self.peers.clear();
-        self.end_in_bytes = 0;
-        for (bytes, peer) in blocks {
-            self.counts.push(unit.count(bytes.len())?);
-            self.starts.push(unit.count(bytes.start)?);
-            self.peers.push(peer);
-            self.end_in_bytes = self.end_in_bytes.max(bytes.end);
-        }
-        Ok(())
-    }
-
-    fn first(&self) -> Option<c_int> {
-        self.counts.first().copied()
-    }
-
-    /// The address, count and peer of each block that has one.
-    fn messages(&self, buffer: *mut c_void, unit: Unit) -> impl Iterator<Item = (*mut c_void, c_int, Peer)> {
-        let start = move |block: usize| buffer.wrapping_byte_add(self.starts[block] as usize * unit.size);
-        (0..self.counts.len()).filter_map(move |block| Some((start(block), self.counts[block], self.peers[block]?)))
-    }
-}
-
-/// A collective call. Each side lists as many blocks as the routine reads there.
+/// A collective call. Each side of `counts` lists as many blocks as the routine reads there.
 pub(crate) struct Collective<'a> {
     pub comm: &'a Comm,
     pub routine: Routine,
-    pub unit: Unit,
-    /// Whether it is the `v` form.
-    pub is_varying: bool,
+    pub counts: &'a mut Counts,
     /// `None` is in place: the sent blocks then lie in `receive`.
     pub send: Option<&'a [u8]>,
-    pub sent: &'a mut Counts,
+    /// `None` is in place, at the root of a scatter.
     pub receive: Option<&'a mut [u8]>,
-    pub received: &'a Counts,
 }
 
 impl Collective<'_> {
     /// # Safety
     /// Given a handle, the call's borrows must be honoured until the handle has landed.
     pub(super) unsafe fn issue(mut self, handle: Option<&mut Handle>) -> Result<c_int> {
+        let Counts { sent, received, .. } = &*self.counts;
         let room = self.receive.as_ref().map_or(0, |bytes| bytes.len());
-        let fits = self.sent.end_in_bytes <= self.send.map_or(room, <[u8]>::len) && self.received.end_in_bytes <= room;
-        assert!(fits, "a buffer changed its length during a call");
-        let send = self.send.map_or_else(|| ampi_in_place(), |bytes| address(bytes, false));
-        let receive = self.receive.take().map_or_else(|| ampi_in_place(), |bytes| address(&raw mut *bytes, true));
+        let fits = sent.extent <= self.send.map_or(room, <[u8]>::len) && received.extent <= room;
+        assert!(fits, "the blocks lie in their buffers");
+        let send = self.send.map(|bytes| address(bytes, false).wrapping_byte_add(sent.origin));
+        let receive =
+            self.receive.take().map(|bytes| address(&raw mut *bytes, true).wrapping_byte_add(received.origin));
+        let [send, receive] = [send, receive].map(|address| address.unwrap_or_else(|| ampi_in_place()));
+        let granule = self.counts.unit.repeated(self.counts.granule)?;
         // SAFETY: the blocks lie inside the buffers, and the caller keeps the memory.
         unsafe {
             match (self.routine, handle) {
@@ -136,12 +100,12 @@ impl Collective<'_> {
                     started.map(|code| if code == 0 { handle.outcome().code } else { code })
                 }
                 (Routine::Broadcast(root), Some(handle)) if self.comm.remote_size()?.is_some() => {
-                    self.start_broadcast_across(receive, root, handle)
+                    self.start_broadcast_across(receive, granule.raw, root, handle)
                 }
                 (Routine::Reduce(_, root), Some(handle)) if self.whole() == 0 && self.comm.remote_size()?.is_some() => {
                     self.start_empty_reduction_across(root, handle)
                 }
-                (_, handle) => self.issue_routine(send, receive, handle.map(Handle::next_request)),
+                (_, handle) => self.issue_routine(send, receive, granule.raw, handle.map(Handle::next_request)),
             }
         }
     }
@@ -149,23 +113,23 @@ impl Collective<'_> {
     /// The count of a routine that has only one.
     fn whole(&self) -> c_int {
         // A bystander has no blocks, and MPI ignores its buffers; but a count of 0 hangs the others.
-        self.sent.first().or(self.received.first()).unwrap_or(1)
+        self.counts.sent.count().or(self.counts.received.count()).unwrap_or(1)
     }
 
     unsafe fn issue_routine(
         &self,
         send: *mut c_void,
         receive: *mut c_void,
+        unit: ffi::MPI_Datatype,
         request: Option<*mut ffi::MPI_Request>,
     ) -> Result<c_int> {
-        let (comm, unit) = (self.comm.raw()?, self.unit.raw);
-        let (sent, received) = (self.sent.first().unwrap_or(0), self.received.first().unwrap_or(0));
-        let (sent_counts, sent_starts) = (self.sent.counts.as_ptr(), self.sent.starts.as_ptr());
-        let (counts, starts) = (self.received.counts.as_ptr(), self.received.starts.as_ptr());
-        let whole = self.whole();
+        let (comm, whole, Counts { sent, received, is_varying, .. }) = (self.comm.raw()?, self.whole(), &*self.counts);
+        let (sent_counts, sent_starts) = (sent.counts.as_ptr(), sent.displacements.as_ptr());
+        let (counts, starts) = (received.counts.as_ptr(), received.displacements.as_ptr());
+        let (sent, received) = (sent.count().unwrap_or(0), received.count().unwrap_or(0));
         // SAFETY: see `issue`.
         code_of(|| unsafe {
-            match (self.routine, self.is_varying) {
+            match (self.routine, is_varying) {
                 (Routine::Barrier, _) => either!(request, MPI_Barrier / MPI_Ibarrier(comm)),
                 (Routine::Broadcast(root), _) => {
                     either!(request, MPI_Bcast / MPI_Ibcast(receive, whole, unit, root.0, comm))
@@ -265,27 +229,37 @@ impl Collective<'_> {
     }
 
     unsafe fn start_pairwise(&self, send: *mut c_void, receive: *mut c_void, handle: &mut Handle) -> Result<c_int> {
-        let (comm, unit) = (self.comm.raw()?, self.unit.raw);
-        // SAFETY: see `issue`.
-        code_of(|| unsafe {
-            let mut code = 0;
-            for (data, count, from) in self.received.messages(receive, self.unit) {
-                code = code.max(ffi::MPI_Irecv(data, count, unit, from.rank, from.tag, comm, handle.next_request()));
+        let (comm, Counts { sent, received, unit, .. }) = (self.comm.raw()?, &*self.counts);
+        let mut code = 0;
+        for (side, buffer, is_send) in [(received, receive, false), (sent, send, true)] {
+            for (bytes, peer) in &side.blocks {
+                let Some(Peer { rank, tag }) = *peer else { continue };
+                let (data, (count, datatype)) = (buffer.wrapping_byte_add(bytes.start), unit.message(bytes.len())?);
+                // SAFETY: see `issue`.
+                code = code.max(code_of(|| unsafe {
+                    match is_send {
+                        true => ffi::MPI_Isend(data, count, datatype.raw, rank, tag, comm, handle.next_request()),
+                        false => ffi::MPI_Irecv(data, count, datatype.raw, rank, tag, comm, handle.next_request()),
+                    }
+                })?);
             }
-            for (data, count, to) in self.sent.messages(send, self.unit) {
-                code = code.max(ffi::MPI_Isend(data, count, unit, to.rank, to.tag, comm, handle.next_request()));
-            }
-            code
-        })
+        }
+        Ok(code)
     }
 
     /// MPICH's `MPI_Ibcast` on an intercommunicator delivers wrong data, so the root scatters one block to all.
-    unsafe fn start_broadcast_across(self, buffer: *mut c_void, root: RawRoot, handle: &mut Handle) -> Result<c_int> {
-        let (comm, unit, peers) = (self.comm.raw()?, self.unit.raw, self.comm.remote_size()?.unwrap_or(0));
-        let (sent, received) = (self.sent.first().unwrap_or(0), self.received.first().unwrap_or(0));
-        self.sent.counts.resize(peers, sent);
-        self.sent.starts.resize(peers, 0);
-        let (counts, starts) = (self.sent.counts.as_ptr(), self.sent.starts.as_ptr());
+    unsafe fn start_broadcast_across(
+        self,
+        buffer: *mut c_void,
+        unit: ffi::MPI_Datatype,
+        root: RawRoot,
+        handle: &mut Handle,
+    ) -> Result<c_int> {
+        let (comm, peers) = (self.comm.raw()?, self.comm.remote_size()?.unwrap_or(0));
+        let (sent, received) = (&mut self.counts.sent, self.counts.received.count().unwrap_or(0));
+        sent.counts.resize(peers, sent.count().unwrap_or(0));
+        sent.displacements.resize(peers, 0);
+        let (counts, starts) = (sent.counts.as_ptr(), sent.displacements.as_ptr());
         let (send, receive) =
             if root == RawRoot::this() { (buffer, address(&[], true)) } else { (address(&[], false), buffer) };
         // SAFETY: see `issue`.

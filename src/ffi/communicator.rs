@@ -227,14 +227,6 @@ impl Comm {
     }
 }
 
-/// Factors `ranks` into so many sizes that are as close as they can be. Both numbers are above 0.
-pub(crate) fn balanced_sizes(ranks: usize, dimensions: usize) -> Result<Vec<usize>> {
-    let (ranks, count, mut sizes) = (c_count(ranks)?, c_count(dimensions)?, vec![0; dimensions]);
-    // SAFETY: the list has `count` entries.
-    checked(|| unsafe { ffi::MPI_Dims_create(ranks, count, sizes.as_mut_ptr()) })?;
-    Ok(sizes.into_iter().map(|size| size as usize).collect())
-}
-
 impl Drop for Comm {
     fn drop(&mut self) {
         match (self.raw(), &self.owner) {

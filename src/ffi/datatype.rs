@@ -66,10 +66,69 @@ impl Unit {
         Self::of(Some(Basic::F64))
     }
 
-    /// How many units `bytes` are, unless MPI cannot count them.
+    /// How many whole units `bytes` are.
     #[inline]
-    pub fn count(self, bytes: usize) -> Result<c_int> {
-        c_count(if self.size.is_power_of_two() { bytes >> self.size.trailing_zeros() } else { bytes / self.size })
+    pub(super) fn count(self, bytes: usize) -> usize {
+        if self.size.is_power_of_two() { bytes >> self.size.trailing_zeros() } else { bytes / self.size }
+    }
+
+    /// The count and the datatype of a message of `bytes`. If an `int` cannot count its units, it is one derived type.
+    #[inline]
+    pub(super) fn message(self, bytes: usize) -> Result<(c_int, Datatype)> {
+        let units = self.count(bytes);
+        match c_int::try_from(units) {
+            Ok(count) => Ok((count, self.repeated(1)?)),
+            Err(_) => Ok((1, self.repeated(units)?)),
+        }
+    }
+
+    /// The datatype of so many units side by side.
+    #[inline]
+    pub(super) fn repeated(self, units: usize) -> Result<Datatype> {
+        if units == 1 { Ok(Datatype { raw: self.raw, is_derived: false }) } else { self.derive_repeated(units) }
+    }
+
+    #[cold]
+    fn derive_repeated(self, units: usize) -> Result<Datatype> {
+        const CHUNK: usize = 1 << 30;
+        if let Ok(count) = c_int::try_from(units) {
+            // SAFETY: the unit's type is live.
+            return Datatype::derive(|new| unsafe { ffi::MPI_Type_contiguous(count, self.raw, new) });
+        }
+        let (chunk, rest) = (self.derive_repeated(CHUNK)?, units % CHUNK);
+        let (counts, types) = ([c_count(units / CHUNK)?, rest as c_int], [chunk.raw, self.raw]);
+        let offsets = [0, ((units - rest) * self.size) as ffi::MPI_Aint];
+        // SAFETY: both types are live, and each list has two entries.
+        Datatype::derive(|new| unsafe {
+            ffi::MPI_Type_create_struct(2, counts.as_ptr(), offsets.as_ptr(), types.as_ptr(), new)
+        })
+    }
+}
+
+/// A datatype, which is freed with this value if ampi has derived it.
+///
+/// A call that has been started with it is unharmed by that (MPI 3.1 §4.1.9).
+pub(super) struct Datatype {
+    pub raw: ffi::MPI_Datatype,
+    is_derived: bool,
+}
+
+impl Datatype {
+    /// Runs one of MPI's constructors, and commits the result.
+    pub fn derive(constructor: impl FnOnce(*mut ffi::MPI_Datatype) -> c_int) -> Result<Self> {
+        let mut derived = Self { raw: output(constructor)?, is_derived: true };
+        // SAFETY: the type has just been made.
+        checked(|| unsafe { ffi::MPI_Type_commit(&mut derived.raw) }).map(|()| derived)
+    }
+}
+
+impl Drop for Datatype {
+    #[inline]
+    fn drop(&mut self) {
+        if self.is_derived {
+            // SAFETY: the type is ours.
+            let _ = checked(|| unsafe { ffi::MPI_Type_free(&mut self.raw) });
+        }
     }
 }
 
@@ -130,24 +189,39 @@ impl RawOp {
         Self { raw, unit: if is_located { Unit { raw: ampi_double_int(), size: 16 } } else { Unit::of(basic) } }
     }
 
-    /// The op that calls `C`. It is made once and lasts as long as MPI.
+    /// The op that calls `C`. It is made once, and lasts until ampi stops.
     pub fn calling<C: Combine>() -> Result<Self> {
-        thread_local!(static MADE: RefCell<FxHashMap<TypeId, RawOp>> = RefCell::default());
-        if let Some(op) = MADE.with_borrow(|made| made.get(&TypeId::of::<C>()).copied()) {
+        if let Some(op) = USER_OPS.with_borrow(|ops| ops.get(&TypeId::of::<C>()).map(|made| made.op)) {
             return Ok(op);
         }
         let size = C::ITEM_BYTES.max(1);
-        let bytes = c_count(size)?;
+        let item = Unit::of(None).derive_repeated(size)?;
         // SAFETY: the callback has the signature that MPI asks for, and is used with this datatype only.
-        let op = unsafe {
-            let mut item = output(|item| ffi::MPI_Type_contiguous(bytes, ampi_byte(), item))?;
-            checked(|| ffi::MPI_Type_commit(&mut item))?;
-            let raw = output(|op| ffi::MPI_Op_create(Some(call_back::<C>), C::COMMUTATIVE.into(), op))?;
-            Self { raw, unit: Unit { raw: item, size } }
-        };
-        MADE.with_borrow_mut(|made| made.insert(TypeId::of::<C>(), op));
+        let raw = output(|op| unsafe { ffi::MPI_Op_create(Some(call_back::<C>), C::COMMUTATIVE.into(), op) })?;
+        let op = Self { raw, unit: Unit { raw: item.raw, size } };
+        USER_OPS.with_borrow_mut(|ops| ops.insert(TypeId::of::<C>(), UserOp { op, _item: item }));
         Ok(op)
     }
+}
+
+/// Owns an op that ampi has made, and the datatype of its items.
+struct UserOp {
+    op: RawOp,
+    _item: Datatype,
+}
+
+impl Drop for UserOp {
+    fn drop(&mut self) {
+        // SAFETY: the op is ours, and MPI keeps it alive for a call that still uses it.
+        let _ = checked(|| unsafe { ffi::MPI_Op_free(&mut self.op.raw) });
+    }
+}
+
+thread_local!(static USER_OPS: RefCell<FxHashMap<TypeId, UserOp>> = RefCell::default());
+
+/// Frees the ops that ampi has made. MPICH would report their datatypes as leaked when it is finalized.
+pub(super) fn release_ops() {
+    USER_OPS.take();
 }
 
 unsafe extern "C" fn call_back<C: Combine>(

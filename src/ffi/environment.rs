@@ -1,8 +1,10 @@
 //! Starting MPI, attaching to it, and ending it.
 
 use std::ffi::{c_int, c_void};
+use std::io::Write;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use mpi::environment::{Threading, is_finalized, is_initialized, threading_support};
 use mpi::ffi;
@@ -29,6 +31,19 @@ pub(crate) fn finalize() {
         // SAFETY: MPI runs, and this thread started it.
         unsafe { ffi::MPI_Finalize() };
     }
+}
+
+/// Prints the report as an error, and ends all processes of the job.
+pub(crate) fn end_the_job(report: &str) -> ! {
+    let _ = std::io::stdout().flush();
+    print_and_abort(format!("error: {report}\n").as_bytes())
+}
+
+pub(super) fn print_and_abort(line: &[u8]) -> ! {
+    // One write keeps the line whole among other ranks' output, and the launcher needs a moment to pass it on.
+    let _ = std::io::stderr().write_all(line);
+    std::thread::sleep(Duration::from_millis(50));
+    abort()
 }
 
 /// Ends all processes of the job with a non-zero status.
@@ -92,6 +107,7 @@ impl Attachment {
 impl Drop for Attachment {
     fn drop(&mut self) {
         super::pieces::release_types();
+        super::datatype::release_ops();
         // SAFETY: the key is ours, and `checked` skips the call if MPI has been finalized.
         let _ = checked(|| unsafe {
             ffi::MPI_Comm_delete_attr(ffi::RSMPI_COMM_SELF, self.finalize_key);

@@ -75,8 +75,8 @@ impl Handle {
     fn land(&mut self, status: &ffi::MPI_Status, code: c_int) {
         if self.is_receive {
             self.outcome = Outcome::of_receive(status, code, self.may_be_cancelled);
-        } else if self.outcome.code == 0 {
-            self.outcome.code = code;
+        } else if code != 0 {
+            self.outcome = Outcome::of_code(code);
         }
         self.current = self.later.pop().unwrap_or_else(null_request);
     }
@@ -213,7 +213,8 @@ impl<S: ?Sized> Drop for Flight<S> {
 pub(crate) enum Until {
     /// Not at all.
     Now,
-    One,
+    /// Until at least one has completed. `MPI_Waitany` will not do: after a failure Open MPI frees all requests that
+    /// have failed, but gives the status of only one.
     Some,
 }
 
@@ -247,23 +248,21 @@ impl Lists {
             return Ok(());
         }
         self.finished.resize(self.requests.len(), 0);
-        // A call that fails as a whole leaves `count` and the lists as they are.
-        self.finished[0] = -1;
         self.statuses.resize(self.requests.len(), blank_status());
         let (requests, finished, statuses) =
             (self.requests.as_mut_ptr(), self.finished.as_mut_ptr(), self.statuses.as_mut_ptr());
-        let mut count = 1;
+        // A call that fails as a whole leaves it at 0.
+        let mut count = 0;
         // SAFETY: the requests are live, and all three lists have `total` entries.
         let code = code_of(|| unsafe {
             match until {
                 Until::Now => ffi::MPI_Testsome(total, requests, &mut count, finished, statuses),
-                Until::One => ffi::MPI_Waitany(total, requests, finished, statuses),
                 Until::Some => ffi::MPI_Waitsome(total, requests, &mut count, finished, statuses),
             }
         })?;
         let mut is_explained = code == 0;
         for (&index, status) in self.finished.iter().zip(&self.statuses).take(count.max(0) as usize) {
-            let own_code = if code == 0 || until == Until::One { code } else { status.MPI_ERROR };
+            let own_code = if code == 0 { 0 } else { status.MPI_ERROR };
             let is_pending = own_code == ffi::MPI_ERR_PENDING as c_int;
             match self.requests.get_mut(index as usize) {
                 Some(request) if *request == null_request() || (own_code != 0 && !is_pending) => {

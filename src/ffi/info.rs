@@ -4,12 +4,17 @@ use std::ffi::{CString, c_char};
 
 use mpi::ffi;
 
-use super::{Comm, checked, output};
+use super::{Comm, checked, is_open_mpi, output};
 use crate::error::{Result, error};
 
 impl Comm {
     /// Passes one hint to MPI. It is collective.
     pub fn set_info(&self, key: &str, value: &str) -> Result<()> {
+        // Open MPI 4 stops numbering a communicator's messages at once, so ranks that set this at different moments
+        // deadlock. It only permits an optimisation, and is safe to leave out.
+        if key == "mpi_assert_allow_overtaking" && is_open_mpi() {
+            return Ok(());
+        }
         let text = |text: &str| CString::new(text).map_err(|_| error!(InvalidArgument, "a hint holds a NUL"));
         let (raw, key, value) = (self.raw()?, text(key)?, text(value)?);
         // SAFETY: the handles are live, and the strings end in NUL.

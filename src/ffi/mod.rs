@@ -9,11 +9,12 @@
 mod call;
 mod collective;
 mod communicator;
-
+mod counts;
 mod datatype;
 mod environment;
 mod flight;
 mod info;
+mod overrun;
 mod pieces;
 mod sections;
 mod unawaited;
@@ -25,11 +26,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use mpi::ffi;
 
 pub(crate) use call::{Call, Matched, Mode, Outcome, Peer};
-pub(crate) use collective::{Collective, Counts, RawRoot, Routine};
-pub(crate) use communicator::{Comm, balanced_sizes};
-
+pub(crate) use collective::{Collective, RawRoot, Routine};
+pub(crate) use communicator::Comm;
+pub(crate) use counts::Counts;
 pub(crate) use datatype::{Combine, Native, RawOp, Unit, bytes_of, bytes_of_mut};
-pub(crate) use environment::{Attachment, abort, finalize, initialize};
+pub(crate) use environment::{Attachment, abort, end_the_job, finalize, initialize};
 pub(crate) use flight::{Flight, Handle, Until, complete_many};
 pub(crate) use pieces::Pieces;
 pub(crate) use sections::Sections;
@@ -44,6 +45,7 @@ unsafe extern "C" {
     safe fn ampi_minloc() -> ffi::MPI_Op;
     safe fn ampi_maxloc() -> ffi::MPI_Op;
     safe fn ampi_is_open_mpi() -> c_int;
+    safe fn ampi_reset_crash_signals();
     fn ampi_create_error_handler(handle: extern "C" fn(c_int), handler: *mut ffi::MPI_Errhandler) -> c_int;
 }
 
@@ -76,8 +78,23 @@ fn code_of(call: impl FnOnce() -> c_int) -> Result<c_int> {
 fn checked(call: impl FnOnce() -> c_int) -> Result<()> {
     match code_of(call)? {
         0 => Ok(()),
-        code => Err(mpi_error(code)),
+        code => {
+            // Some of these calls are collectives, which a user's mismatched collective can truncate.
+            overrun::check_collective(code);
+            Err(mpi_error(code))
+        }
     }
+}
+
+pub(crate) fn is_open_mpi() -> bool {
+    ampi_is_open_mpi() != 0
+}
+
+fn error_class(code: c_int) -> c_int {
+    let mut class = 0;
+    // SAFETY: the code is one that MPI returned.
+    unsafe { ffi::MPI_Error_class(code, &mut class) };
+    class
 }
 
 /// Makes an MPI call whose last argument is its result.
@@ -107,7 +124,5 @@ fn c_text(bytes: &[u8]) -> String {
 /// A count as MPI takes it.
 #[inline]
 fn c_count(count: usize) -> Result<c_int> {
-    c_int::try_from(count).map_err(|_| {
-        error!(TooLarge, "{count} values are more than the {} that MPI can count: send the data in parts", c_int::MAX)
-    })
+    c_int::try_from(count).map_err(|_| error!(TooLarge, "{count} is more than the {} that MPI can count", c_int::MAX))
 }

@@ -7,7 +7,8 @@ use std::marker::PhantomData;
 
 use mpi::ffi;
 
-use super::{Call, Unit, ampi_byte, c_count, checked, output};
+use super::datatype::Datatype;
+use super::{Call, Unit, ampi_byte, c_count};
 use crate::error::Result;
 use crate::support::pool::Pooled;
 
@@ -19,7 +20,7 @@ type Places = Vec<(usize, usize)>;
 
 thread_local! {
     /// The last to be used is first.
-    static KEPT: RefCell<VecDeque<(Places, PiecesType)>> = const { RefCell::new(VecDeque::new()) };
+    static KEPT: RefCell<VecDeque<(Places, Datatype)>> = const { RefCell::new(VecDeque::new()) };
 }
 
 /// Frees the datatypes that are kept.
@@ -43,27 +44,20 @@ impl<P> Default for Pieces<P> {
     }
 }
 
-struct PiecesType(ffi::MPI_Datatype);
-
-impl PiecesType {
-    /// It starts at the first place.
-    fn new(places: &Places) -> Result<Self> {
-        let offsets: Vec<_> = places.iter().map(|place| place.0.wrapping_sub(places[0].0) as ffi::MPI_Aint).collect();
-        let lengths = places.iter().map(|place| c_count(place.1)).collect::<Result<Vec<c_int>>>()?;
-        let (count, lengths, offsets) = (c_count(places.len())?, lengths.as_ptr(), offsets.as_ptr());
-        // SAFETY: both lists have `count` entries.
-        let mut made =
-            Self(output(|raw| unsafe { ffi::MPI_Type_create_hindexed(count, lengths, offsets, ampi_byte(), raw) })?);
-        // SAFETY: the type has just been made.
-        checked(|| unsafe { ffi::MPI_Type_commit(&mut made.0) }).map(|()| made)
+/// The datatype of the bytes in these places, with offsets from the first one.
+fn datatype_of(places: &Places) -> Result<Datatype> {
+    const MOST_BYTES: usize = 1 << 30;
+    let (mut offsets, mut lengths) = (Vec::new(), Vec::new());
+    for &(address, length) in places {
+        // An `int` holds each length, so a long piece is cut.
+        for start in (0..length).step_by(MOST_BYTES) {
+            offsets.push((address + start).wrapping_sub(places[0].0) as ffi::MPI_Aint);
+            lengths.push((length - start).min(MOST_BYTES) as c_int);
+        }
     }
-}
-
-impl Drop for PiecesType {
-    fn drop(&mut self) {
-        // SAFETY: the type is ours, and MPI keeps it alive for a call that still uses it.
-        let _ = checked(|| unsafe { ffi::MPI_Type_free(&mut self.0) });
-    }
+    let (count, lengths, offsets) = (c_count(lengths.len())?, lengths.as_ptr(), offsets.as_ptr());
+    // SAFETY: both lists have `count` entries.
+    Datatype::derive(|new| unsafe { ffi::MPI_Type_create_hindexed(count, lengths, offsets, ampi_byte(), new) })
 }
 
 fn place_of(piece: *const [u8]) -> (usize, usize) {
@@ -80,10 +74,10 @@ impl<P> Pieces<P> {
                 kept.iter().position(|(places, _)| *places == *self.places).and_then(|index| kept.remove(index));
             let entry = match known {
                 Some(known) => known,
-                None => (self.places.clone(), PiecesType::new(&self.places)?),
+                None => (self.places.clone(), datatype_of(&self.places)?),
             };
             kept.truncate(KEPT_TYPES - 1);
-            Ok(Unit { raw: kept.push_front_mut(entry).1.0, size: head.len() })
+            Ok(Unit { raw: kept.push_front_mut(entry).1.raw, size: head.len() })
         })
     }
 }

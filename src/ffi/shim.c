@@ -1,5 +1,6 @@
 /* What the `mpi` crate's bindings lack: constants that are macros, and a variadic error handler. */
 #include <mpi.h>
+#include <signal.h>
 
 _Static_assert(sizeof(struct { double value; int rank; }) == 16, "ampi packs MPI_DOUBLE_INT as two words");
 
@@ -15,6 +16,11 @@ int ampi_is_open_mpi(void) {
 #else
     return 0;
 #endif
+}
+
+void ampi_reset_crash_signals(void) {
+    signal(SIGABRT, SIG_DFL);
+    signal(SIGSEGV, SIG_DFL);
 }
 
 static void (*handle_error)(int code);

@@ -13,7 +13,7 @@ use crate::request::{self, Operation, Request, Role, Timing};
 use crate::support::pool::Bytes;
 use crate::support::status::Status;
 use crate::support::traffic;
-use crate::wire::{ItemsMut, Stamp, blank, check_writable, direct_bytes_mut, scalar_name};
+use crate::wire::{ItemsMut, Stamp, blank, check_writable, direct_bytes_mut, message_bytes, scalar_name};
 
 impl Communicator {
     /// Receives into `data`. A shorter message fills its front, and a longer one is an error.
@@ -95,7 +95,7 @@ impl<D: DataMut> Operation<D> for Receive {
         let unit = Unit::of(item.basic);
         let bytes = match direct_bytes_mut(data).filter(|_| !item.has_derivatives()) {
             Some(bytes) => bytes,
-            None => &mut **self.staged.insert(stage(item, count, unit)?),
+            None => &mut **self.staged.insert(stage(item, count)?),
         };
         Ok(match self.matched.take().and_then(|matched| matched.into_matched()) {
             Some(message) => Call::ReceiveMatched { message, bytes, unit },
@@ -120,12 +120,11 @@ impl<D: DataMut> Operation<D> for Receive {
     }
 }
 
-fn stage(item: &Signature, count: usize, unit: Unit) -> Result<Bytes> {
-    let size = count.saturating_mul(item.bytes).saturating_add(if item.has_derivatives() { Stamp::BYTES } else { 0 });
-    unit.count(size)?;
+fn stage(item: &Signature, count: usize) -> Result<Bytes> {
+    let size = message_bytes(item, count)?;
     let mut staged = Bytes::new(size);
     // An earlier message's stamp must not be taken for this one's.
-    staged[..size.min(8)].fill(0);
+    staged[..size.min(Stamp::BYTES)].fill(0);
     Ok(staged)
 }
 
@@ -168,7 +167,8 @@ fn inspect_closely(item: &Signature, room: usize, bytes: &mut [u8], outcome: Out
         )
     };
     let stamp = Stamp::read(&bytes[..arrived]);
-    if !item.has_derivatives() && Stamp::begins(&bytes[..arrived]) {
+    let is_cut_stamp = is_truncated && arrived < Stamp::BYTES && Stamp::begins(&bytes[..arrived]);
+    if !item.has_derivatives() && (stamp.is_some() || is_cut_stamp) {
         // The user's buffer must not keep the mark, which would spoil the next message sent from it.
         bytes[..8].copy_from_slice(&f64::NAN.to_ne_bytes());
         return Err(different_scalars(stamp.map_or("Real or Dual".into(), |stamp| stamp.scalar_name())));

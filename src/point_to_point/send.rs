@@ -11,7 +11,7 @@ use crate::request::{self, Operation, Request, Role, Timing};
 use crate::support::pool::{Bytes, Pooled};
 use crate::support::status::Status;
 use crate::support::traffic;
-use crate::wire::{Items, Run, Stamp, direct_bytes};
+use crate::wire::{Items, Run, Stamp, direct_bytes, message_bytes};
 
 impl Communicator {
     /// Sends `data`, and returns once it may be changed.
@@ -76,7 +76,6 @@ impl Send {
             SendMode::Ready => Mode::Ready,
         };
         let peer = to.peer(&caller.context)?;
-        unit.count(bytes.len())?;
         traffic::count_messages(to.rank.is_some().into());
         Ok(Call::Send { comm: &caller.context.raw, bytes, unit, to: peer, mode })
     }
@@ -88,10 +87,7 @@ impl Send {
         self.to.peer(context)?;
         let Some(rank) = self.to.rank else { return Self::call(self.to, caller, &[], unit) };
         let header = if item.has_derivatives() { Stamp::BYTES } else { 0 };
-        let size = count.saturating_mul(item.bytes).saturating_add(header);
-        unit.count(size)?;
-
-        self.staged = Bytes::new(size);
+        self.staged = Bytes::new(message_bytes(item, count)?);
         let mut slots = Pooled::<Vec<Run>>::default();
         slots.clear();
         data.pack(0..count, &mut self.staged[header..], &mut slots);

@@ -79,12 +79,12 @@ fn may_block<P: Pending>(requests: &mut [P]) -> bool {
 }
 
 /// Returns once a request is ready, or none is open.
-fn await_one<P: Pending>(requests: &mut [P], until: Until, site: Site) -> Result<()> {
+fn await_one<P: Pending>(requests: &mut [P], site: Site) -> Result<()> {
     let is_over =
         |requests: &mut [P]| each(requests).any(Progress::is_ready) || !each(requests).any(|request| request.is_open());
     while !is_over(requests) {
         if may_block(requests) {
-            drive(requests, until, site)?;
+            drive(requests, Until::Some, site)?;
         } else {
             background::poll_until(|| drive(requests, Until::Now, site).map(|()| is_over(requests).then_some(())))?;
         }
@@ -119,7 +119,7 @@ pub fn wait_all<P: Pending>(requests: &mut [P]) -> Result<()> {
 #[doc(alias = "MPI_Waitany")]
 #[track_caller]
 pub fn wait_any<P: Pending>(requests: &mut [P]) -> Result<Option<(usize, Status)>> {
-    await_one(requests, Until::One, Site::here("wait_any"))?;
+    await_one(requests, Site::here("wait_any"))?;
     complete_ready(requests).next().transpose()
 }
 
@@ -127,7 +127,7 @@ pub fn wait_any<P: Pending>(requests: &mut [P]) -> Result<Option<(usize, Status)
 #[doc(alias = "MPI_Waitsome")]
 #[track_caller]
 pub fn wait_some<P: Pending>(requests: &mut [P]) -> Result<Vec<(usize, Status)>> {
-    await_one(requests, Until::Some, Site::here("wait_some"))?;
+    await_one(requests, Site::here("wait_some"))?;
     complete_ready(requests).collect()
 }
 

@@ -63,10 +63,8 @@ impl Communicator {
 }
 
 /// Room for the stamp, and for the content unless that stays where it is.
-fn stage(tally: Tally, is_unpacked: bool) -> Result<Bytes> {
-    let size = message_bytes(tally);
-    Unit::words().count(size)?;
-    Ok(Bytes::new(if is_unpacked { Stamp::BYTES } else { size }))
+fn stage(tally: Tally, is_unpacked: bool) -> Bytes {
+    Bytes::new(if is_unpacked { Stamp::BYTES } else { message_bytes(tally) })
 }
 
 fn message_bytes(tally: Tally) -> usize {
@@ -107,7 +105,7 @@ impl<S: Structure + ?Sized, B: Borrow<S>> Operation<B> for Sending<S> {
         let structure: &S = (*structure).borrow();
         let mut measured = Measured::of(structure, usize::MAX)?;
         let is_unpacked = measured.tally.travels_unpacked() && mode != SendMode::Buffered;
-        let mut message = stage(measured.tally, is_unpacked)?;
+        let mut message = stage(measured.tally, is_unpacked);
         if is_unpacked {
             let pieces = pieces_of(structure)?;
             stamp::<S>(&measured, None).write(&mut message);
@@ -152,7 +150,7 @@ impl<S: Structure + ?Sized, B: BorrowMut<S>> Operation<B> for Receiving<S> {
         let structure: &mut S = (*structure).borrow_mut();
         let measured = Measured::of(structure, usize::MAX)?;
         let (tally, is_unpacked) = (measured.tally, measured.tally.travels_unpacked());
-        let (.., bytes) = self.staged.insert((tally, stamp::<S>(&measured, None), stage(tally, is_unpacked)?));
+        let (.., bytes) = self.staged.insert((tally, stamp::<S>(&measured, None), stage(tally, is_unpacked)));
         // An earlier message's stamp must not be taken for this one's.
         bytes[..8].fill(0);
         let call = Call::Receive { comm, bytes, unit: Unit::words(), from };

@@ -7,13 +7,12 @@ use ampi_tape::hook::Description;
 
 use crate::context::Caller;
 use crate::error::{Result, ensure, error};
-use crate::ffi::Unit;
 use crate::support::pool::{Bytes, Pooled};
 use crate::transport::BodyId;
 use crate::wire::{Form, Measured, Origin, Run, Stamp, Unpacker, build_structure};
 
 /// A [`Header`] as it travels.
-pub(super) type Words = [u64; 11];
+pub(super) type Words = [u64; Stamp::BYTES / 8 + 5];
 
 /// The header of a structure that its sender could not pack.
 pub(super) const FAILED: Words = [0; _];
@@ -146,7 +145,6 @@ impl Parcel {
         let mut measured = Measured::of(structure, limit(caller))?;
         let (content_bytes, outline_bytes) = (measured.tally.bytes, measured.outline.len());
         let size = (content_bytes + outline_bytes).next_multiple_of(8);
-        Unit::words().count(size)?;
         let mut body = Bytes::new(size);
         let slots = measured.pack(structure, &mut body)?;
         body[content_bytes..][..outline_bytes].copy_from_slice(&measured.outline);

@@ -7,7 +7,7 @@ use ampi_tape::Structure;
 
 use super::parcel::{FAILED, Header, Parcel, Words, has_reals};
 use super::requests;
-use crate::collective::{Collective, Pair, Root, gather_spec, scatter_spec};
+use crate::collective::{Buffers, Collective, Root, gather_spec, scatter_spec};
 use crate::communicator::Communicator;
 use crate::context::Caller;
 use crate::error::{Error, Result, ensure, error};
@@ -122,7 +122,7 @@ type Headers = (Vec<Words>, Vec<Words>);
 
 pub(super) struct Rooted<S, P> {
     root: Root,
-    collective: Option<Collective<Pair<Words, Vec<Words>>>>,
+    collective: Option<Collective<Headers, Vec<Words>, Vec<Words>>>,
     headers: Headers,
     /// Why this rank could not send. It still takes part, so that the others hear of it.
     failure: Option<Error>,
@@ -167,7 +167,8 @@ impl<S: Structure, B, P: Pattern<S, B>> Operation<B> for Rooted<S, P> {
             sent.map_or_else(|error| self.failure = Some(error), |words| *header = words);
         }
         let spec = if P::GATHERS { gather_spec(self.root) } else { scatter_spec(self.root) };
-        self.collective.insert(Collective::new::<Headers>(spec)).begin(caller, &mut self.headers, timing)
+        let collective = Collective::new(spec, |(sent, received): &mut Headers| Buffers::of(sent, received));
+        self.collective.insert(collective).begin(caller, &mut self.headers, timing)
     }
 
     fn end(&mut self, caller: &Caller, buffers: &mut B, outcome: Outcome) -> Result<Status> {

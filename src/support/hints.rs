@@ -1,6 +1,8 @@
 //! Hints: settings as keys and values.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Mutex;
 
 use indexmap::IndexMap;
 
@@ -148,18 +150,26 @@ fn show_bytes(bytes: usize) -> String {
 }
 
 impl Settings {
-    /// Takes a hint, and says whether it was a known key with a good value.
+    /// Takes a hint, and says whether it did. One that seems to be meant for ampi is not left out in silence.
     pub(crate) fn set(&mut self, level: Level, key: &str, value: &str) -> bool {
-        let value = value.trim().to_lowercase();
-        match ASSERTIONS.iter().position(|&name| name == key) {
-            Some(index) => {
-                boolean(&value).filter(|_| level == Level::Communicator).map(|holds| self.asserted[index] = holds)
-            }
-            None => {
-                KEYS.iter().find(|own| own.name == key && level <= own.level).and_then(|own| (own.set)(self, &value))
-            }
+        let Err(refusal) = self.try_set(level, key, value) else { return true };
+        if let Some(reason) = refusal.reason(key) {
+            warn_once(format!("ampi: the hint {key}={value} is left out: {reason}\n"));
         }
-        .is_some()
+        false
+    }
+
+    fn try_set(&mut self, level: Level, key: &str, value: &str) -> Result<(), Refusal> {
+        let value = value.trim().to_lowercase();
+        let allow_down_to = |last| if level <= last { Ok(()) } else { Err(Refusal::OnlyDownTo(last)) };
+        if let Some(index) = ASSERTIONS.iter().position(|&name| name == key) {
+            allow_down_to(Level::Communicator)?;
+            self.asserted[index] = boolean(&value).ok_or(Refusal::BadValue)?;
+            return Ok(());
+        }
+        let own = KEYS.iter().find(|own| own.name == key).ok_or(Refusal::UnknownKey)?;
+        allow_down_to(own.level)?;
+        (own.set)(self, &value).ok_or(Refusal::BadValue)
     }
 
     pub(crate) fn hints(&self, level: Level) -> Hints {
@@ -169,16 +179,64 @@ impl Settings {
         Hints(own.chain(of_mpi).collect())
     }
 
-    /// Reads each of ampi's keys, in capitals, from the environment. `complain` is told of a bad value.
-    pub(crate) fn from_environment(complain: impl Fn(&str, &str)) -> Self {
+    /// Reads each of ampi's keys, in capitals, from the environment. `warn` is told of bad values and misspelt names.
+    pub(crate) fn from_environment(warn: impl Fn(&str)) -> Self {
         let mut settings = Self::default();
-        for key in &KEYS {
-            let variable = key.name.to_uppercase();
-            match std::env::var(&variable) {
-                Ok(value) if !settings.set(Level::Communicator, key.name, &value) => complain(&variable, &value),
-                _ => {}
+        for (variable, value) in std::env::vars_os() {
+            let (variable, value) = (variable.to_string_lossy(), value.to_string_lossy());
+            // Other programs have variables that start so too, so only one that is close to a key counts.
+            let is_candidate = variable.to_uppercase().starts_with("AMPI");
+            let Some(key) = is_candidate.then(|| nearest_key(&variable, own_keys())).flatten() else { continue };
+            if variable != key.to_uppercase() {
+                warn(&format!("{variable}={value} is left out: did you mean {}?", key.to_uppercase()));
+            } else if settings.try_set(Level::Communicator, key, &value).is_err() {
+                warn(&format!("{variable}={value} is not understood, and is left out"));
             }
         }
         settings
+    }
+}
+
+/// Why a hint is left out.
+enum Refusal {
+    UnknownKey,
+    BadValue,
+    OnlyDownTo(Level),
+}
+
+impl Refusal {
+    /// What to tell the user, unless the key may be one of the MPI library's.
+    fn reason(&self, key: &str) -> Option<String> {
+        Some(match self {
+            Self::BadValue => "its value is not understood".into(),
+            Self::OnlyDownTo(Level::Communicator) => "set it on a communicator".into(),
+            Self::OnlyDownTo(_) => "set it on a communicator or a recording".into(),
+            Self::UnknownKey => match nearest_key(key, own_keys().chain(ASSERTIONS)) {
+                Some(nearest) => format!("did you mean {nearest}?"),
+                None if key.starts_with("ampi_") => {
+                    format!("ampi's keys are {}", Vec::from_iter(own_keys()).join(", "))
+                }
+                None => return None,
+            },
+        })
+    }
+}
+
+fn own_keys() -> impl Iterator<Item = &'static str> {
+    KEYS.iter().map(|key| key.name)
+}
+
+/// The key that `typed` is closest to, in any case and with or without `ampi_`, if at most a quarter of it differs.
+fn nearest_key(typed: &str, keys: impl Iterator<Item = &'static str>) -> Option<&'static str> {
+    let typed = typed.trim().to_lowercase();
+    let distance = |key| strsim::osa_distance(&typed, key).min(strsim::osa_distance(&format!("ampi_{typed}"), key));
+    keys.map(|key| (distance(key), key)).filter(|&(edits, key)| edits <= key.len() / 4).min().map(|(_, key)| key)
+}
+
+/// Prints each line once in a process, since hints are often set in a loop.
+fn warn_once(line: String) {
+    static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if PRINTED.lock().is_ok_and(|mut printed| printed.insert(line.clone())) {
+        eprint!("{line}");
     }
 }

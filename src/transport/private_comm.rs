@@ -58,9 +58,8 @@ impl PrivateComm {
 
     /// Waits for all ranks, and meanwhile calls `take_one`, which receives a message and says whether there was one.
     pub fn barrier(&self, take_one: impl Fn() -> Result<bool>) -> Result<()> {
-        let (sent, received) = (&mut Counts::default(), &Counts::default());
-        let (comm, routine, unit) = (&*self.comm, Routine::Barrier, Unit::words());
-        let barrier = Collective { comm, routine, unit, is_varying: false, send: None, sent, receive: None, received };
+        let (comm, counts) = (&*self.comm, &mut Counts::default());
+        let barrier = Collective { comm, routine: Routine::Barrier, counts, send: None, receive: None };
         let mut backoff = Backoff::sleeping();
         let [outcome] = Call::run_together([Call::Collective(barrier)], || {
             if take_one().is_ok_and(|has_found| !has_found) {

@@ -8,8 +8,8 @@ mod structure;
 
 pub use layout::{Laid, Layout};
 pub(crate) use pack::{Items, ItemsMut, Packer, Unpacker, blank, check_writable, direct_bytes, direct_bytes_mut};
-pub(crate) use runs::{Run, add_to_slots, has_active, push_run, read_slots};
-pub(crate) use stamp::{Form, Origin, RecordingId, Stamp, scalar_name};
+pub(crate) use runs::{Run, add_to_slots, check_reals, has_active, push_run, read_slots};
+pub(crate) use stamp::{Form, Origin, RecordingId, Stamp, message_bytes, scalar_name};
 pub(crate) use structure::{Measured, Tally, build_structure, overwrite_content, pieces_of, pieces_of_mut};
 
 /// Hashes a name, alike on every rank.

@@ -166,9 +166,8 @@ impl<D: Data> Items for D {
     }
 
     fn pack(&self, range: Range<usize>, bytes: &mut [u8], runs: &mut Vec<Run>) {
-        if let Some(own) = direct_bytes(self) {
-            let size = size_of::<D::Item>();
-            return bytes.copy_from_slice(&own[range.start * size..range.end * size]);
+        if let Some(own) = D::as_slice(self).and_then(|items| ffi::bytes_of(items.get(range.clone())?)) {
+            return bytes.copy_from_slice(own);
         }
         let mut packer = Packer::new(bytes, runs);
         D::for_each(self, range, |item| D::Item::write_fields(item, &mut packer));

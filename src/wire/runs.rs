@@ -1,5 +1,13 @@
 //! Lists of tape slots, coded as runs of constant stride.
 
+use crate::error::{Result, ensure};
+
+/// Refuses a buffer with more `Real`s than a [`Run`] can count, or a tape can number.
+pub(crate) fn check_reals(reals: usize) -> Result<()> {
+    ensure!(u32::try_from(reals).is_ok(), TooLarge, "{reals} `Real`s are more than the {} of a tape", u32::MAX);
+    Ok(())
+}
+
 /// Slots at a constant stride. Slot 0 stands for a constant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Run {

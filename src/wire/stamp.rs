@@ -2,7 +2,8 @@
 
 use ampi_tape::hook::Signature;
 
-use crate::error::{Result, error};
+use super::{check_reals, mix};
+use crate::error::{Result, ensure, error};
 
 /// A recording, as all its ranks know it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,7 +43,7 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
-    pub const BYTES: usize = 48;
+    pub const BYTES: usize = 56;
     /// A signalling NaN, which no arithmetic produces.
     const MARK: u64 = 0x7ff4_616d_7069_0001;
 
@@ -77,20 +78,28 @@ impl Stamp {
             .origin
             .map_or([0; 3], |from| [from.recording.comm_id, join(from.recording.number, from.sender), from.message]);
         let words = [Self::MARK, join(self.scalar[0], self.scalar[1]), self.types, comm_id, recording, message];
-        bytes[..Self::BYTES].copy_from_slice(bytemuck::bytes_of(&words));
+        let (fields, check) = bytes[..Self::BYTES].split_at_mut(size_of_val(&words));
+        fields.copy_from_slice(bytemuck::bytes_of(&words));
+        check.copy_from_slice(&mix(words).to_ne_bytes());
     }
 
+    /// Whether `bytes` begin with a stamp's first word. Plain data may too: only [`read`](Self::read) can tell.
     #[inline]
     pub fn begins(bytes: &[u8]) -> bool {
         bytes.starts_with(&Self::MARK.to_ne_bytes())
     }
 
+    /// The stamp at the start of `bytes`, if its mark and its check word are right.
     pub fn read(bytes: &[u8]) -> Option<Self> {
-        let [mark, scalar, types, comm_id, recording, message]: [u64; 6] =
-            bytemuck::pod_read_unaligned(bytes.get(..Self::BYTES)?);
+        let [words @ .., check]: [u64; 7] = bytemuck::pod_read_unaligned(bytes.get(..Self::BYTES)?);
+        let [mark, scalar, types, comm_id, recording, message] = words;
         let (recording, sender) = (RecordingId { comm_id, number: recording as u32 }, (recording >> 32) as u32);
         let origin = (message != 0).then_some(Origin { recording, sender, message });
-        (mark == Self::MARK).then_some(Self { scalar: [scalar as u32, (scalar >> 32) as u32], types, origin })
+        (mark == Self::MARK && check == mix(words)).then_some(Self {
+            scalar: [scalar as u32, (scalar >> 32) as u32],
+            types,
+            origin,
+        })
     }
 
     pub fn has_scalar(&self, item: &Signature) -> bool {
@@ -104,6 +113,14 @@ impl Stamp {
     pub fn has_types(&self, item: &Signature, count: usize) -> bool {
         self.types == item.sequence.repeated(count).hash
     }
+}
+
+/// The bytes of a message of so many items, with its stamp if it has one.
+pub(crate) fn message_bytes(item: &Signature, count: usize) -> Result<usize> {
+    check_reals(count.saturating_mul(item.reals))?;
+    let size = count.saturating_mul(item.bytes).saturating_add(if item.has_derivatives() { Stamp::BYTES } else { 0 });
+    ensure!(isize::try_from(size).is_ok(), TooLarge, "{count} elements are more than memory can hold");
+    Ok(size)
 }
 
 fn scalar_of(item: &Signature) -> [u32; 2] {

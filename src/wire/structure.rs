@@ -3,7 +3,7 @@
 use ampi_tape::hook::{Cursor, Flaw, Outline, Reader, Source, Visitor, VisitorMut, Walked};
 use ampi_tape::{Element, Structure};
 
-use super::{Packer, Run, Unpacker};
+use super::{Packer, Run, Unpacker, check_reals};
 use crate::error::{Error, Result, error};
 use crate::ffi::{Pieces, bytes_of, bytes_of_mut};
 use crate::support::pool::Pooled;
@@ -112,6 +112,7 @@ impl Measured {
         let mut walk = Walk { outline: Outline::new(std::mem::take(&mut outline), limit), content: Tally::default() };
         S::visit_parts(structure, &mut walk)?;
         *outline = walk.outline.into_bytes();
+        check_reals(walk.content.reals)?;
         Ok(Self { outline, tally: walk.content })
     }
 

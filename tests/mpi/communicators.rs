@@ -140,3 +140,19 @@ fn a_key_that_does_not_fit_leaves_only_its_own_rank_out_of_a_split() {
         Ok(())
     });
 }
+
+#[test]
+fn balanced_sizes_differ_least_and_need_no_mpi() {
+    let sizes = |ranks, dimensions| ampi::Cartesian::balanced_sizes(ranks, dimensions).unwrap();
+    assert_eq!([sizes(72, 2), sizes(7, 3), sizes(1, 2), sizes(5, 1)], [&[9, 8][..], &[7, 1, 1], &[1, 1], &[5]]);
+    assert_eq!(sizes(1 << 30, 64), [&[2; 30][..], &[1; 34]].concat());
+    assert_eq!(sizes(2_095_133_040, 8).iter().product::<usize>(), 2_095_133_040);
+    for ranks in 1..=400_usize {
+        let divisors = || (1..=ranks).filter(move |&size| ranks.is_multiple_of(size));
+        let pairs =
+            divisors().flat_map(|a| divisors().map(move |b| (a, b))).filter(|(a, b)| ranks.is_multiple_of(a * b));
+        let least = pairs.map(|(a, b)| a.max(b).max(ranks / a / b) - a.min(b).min(ranks / a / b)).min();
+        let [a, b, c] = sizes(ranks, 3)[..] else { panic!("there are three sizes") };
+        assert!(a >= b && b >= c && a * b * c == ranks && Some(a - c) == least, "{ranks}: {a}, {b}, {c}");
+    }
+}

@@ -84,3 +84,48 @@ fn the_tape_limit_of_one_rank_is_an_error_on_all() {
         Ok(())
     });
 }
+
+#[test]
+fn a_hint_that_is_left_out_says_what_was_meant() {
+    let job = Job::new([1]).env("AMPI_SWEEP_TIMELIMIT", "5").env("AMPI_HOME", "/opt").env("AMPI_STRICT", "maybe");
+    let output = job.run(|world| {
+        for key in ["ampi_tape_limt", "ampi_tape_limt", "finite_check", "ampi_colour", "striping_unit"] {
+            world.set_hint(key, "1")?;
+        }
+        assert_eq!(world.hints().get("ampi_tape_limit"), Some("none"));
+        drop(world.record()?.with_hints(&[("ampi_tape_limit", "lots"), ("ampi_checks", "true")]));
+        Ok(world.persistent_barrier()?.set_hint("ampi_sweep_time_limits", "2")?)
+    });
+    let expected = [
+        "AMPI_SWEEP_TIMELIMIT=5 is left out: did you mean AMPI_SWEEP_TIME_LIMIT?",
+        "AMPI_STRICT=maybe is not understood",
+        "ampi_tape_limt=1 is left out: did you mean ampi_tape_limit?",
+        "finite_check=1 is left out: did you mean ampi_finite_check?",
+        "ampi_colour=1 is left out: ampi's keys are ampi_checks, ",
+        "ampi_tape_limit=lots is left out: its value is not understood",
+        "ampi_checks=true is left out: set it on a communicator",
+        "ampi_sweep_time_limits=2 is left out: did you mean ampi_sweep_time_limit?",
+    ];
+    assert!(expected.iter().all(|line| output.contains(line)), "{output}");
+    assert_eq!(output.matches("left out").count(), expected.len(), "{output}");
+}
+
+#[test]
+fn ranks_may_allow_overtaking_at_different_moments() {
+    Job::new([3]).time_limit(std::time::Duration::from_secs(30)).run(|world| {
+        for late in 0..3 {
+            let comm = world.duplicate()?;
+            if world.rank() == late {
+                // The others' next messages arrive while this rank still has the hint off.
+                std::thread::sleep(std::time::Duration::from_millis(100));
+                comm.immediate_probe::<u8>(ampi::Source::ANY)?;
+            }
+            comm.set_hint("mpi_assert_allow_overtaking", "true")?;
+            assert_eq!(comm.all_reduce(1, Sum)?, 3);
+            assert_eq!(comm.hints().get("mpi_assert_allow_overtaking"), Some("true"));
+            comm.set_hint("mpi_assert_allow_overtaking", "false")?;
+            assert_eq!(comm.all_reduce(2, Sum)?, 6);
+        }
+        Ok(())
+    });
+}

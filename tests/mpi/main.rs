@@ -8,6 +8,7 @@ mod datatypes;
 mod growth;
 mod hints;
 mod insight;
+mod large;
 mod legal;
 mod memory;
 mod messages;

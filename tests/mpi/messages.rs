@@ -140,3 +140,27 @@ fn the_derivative_follows_the_value_where_a_commutative_op_meets_a_tie() {
         Ok(())
     });
 }
+
+#[test]
+fn plain_data_that_starts_like_a_stamp_arrives() {
+    ampi::testing::on_ranks(3, |world| {
+        let (left, right) = crate::ring(world);
+        for len in [1, 6, 7, 100] {
+            let sent = Vec::from_iter((0..len).map(|at| [0x7ff4_616d_7069_0001_u64, 1, 0][at.min(2)]));
+            let mut arrived = vec![9; len];
+            world.send_receive_into(&sent, right, &mut arrived, left)?;
+            assert_eq!(arrived, sent);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_job_with_ops_and_datatypes_of_its_own_ends_in_silence() {
+    let output = ampi::testing::Job::new([2]).run(|world| {
+        assert_eq!(world.all_reduce(world.rank(), ampi::Max)?, 1);
+        assert_eq!(world.all_reduce(ampi::Dual::variable(3.0), ampi::Product)?.value(), 9.0);
+        Ok(())
+    });
+    assert_eq!(output.trim(), "");
+}

@@ -463,15 +463,6 @@ fn a_second_thread_cannot_start_ampi_again() {
 }
 
 #[test]
-fn a_message_too_large_for_mpi_is_refused() {
-    on_ranks(1, |world| {
-        // The system supplies no page that is not touched.
-        refused(world.send(&vec![0_u8; 1 << 31], 0), ampi::ErrorKind::TooLarge, &["2147483648 values", "in parts"]);
-        Ok(())
-    });
-}
-
-#[test]
 fn active_values_cannot_leave_their_recording() {
     on_ranks(3, |world| {
         let alone = world.split(world.rank(), 0)?.unwrap();

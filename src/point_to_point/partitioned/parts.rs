@@ -12,12 +12,12 @@ use super::direct::{Direct, Route};
 use crate::adjoint::OpenRequestGuard;
 use crate::context::Caller;
 use crate::error::{At, Result, ensure, error};
-use crate::ffi::{Handle, Sections, Unit};
+use crate::ffi::{Handle, Sections};
 use crate::request::{self, Progress, Role, background};
 use crate::support::pool::{Bytes, Pooled};
 use crate::support::status::Status;
 use crate::support::traffic;
-use crate::wire::{Items, ItemsMut, Run, Stamp, mix};
+use crate::wire::{Items, ItemsMut, Run, Stamp, check_reals, mix};
 
 /// What follows a partition's values: its first byte and its end, the bytes of the whole, and a route's first tag or 0.
 type Trailer = [u64; 4];
@@ -121,7 +121,7 @@ impl<E: Element> Parts<E> {
     fn post_copy(&self, caller: &Caller, items: Range<usize>, rank: usize, tag: i32) -> Result<()> {
         let (item, count) = (&E::SIGNATURE, items.len());
         let size = (Stamp::BYTES + count * item.bytes).next_multiple_of(8);
-        Unit::words().count(size + size_of::<(Trailer, u64)>())?;
+        check_reals(count * item.reals)?;
         let (mut message, mut slots) = (Bytes::new(size), Pooled::<Vec<Run>>::default());
         slots.clear();
         let values = &mut message[Stamp::BYTES..][..count * item.bytes];
