@@ -25,17 +25,17 @@ impl Communicator {
     #[track_caller]
     pub fn all_gather<D: Data + ?Sized>(&self, data: &D) -> Result<Vec<D::Item>> {
         let mut all = vec![blank(); self.context.membership.peers().len() * D::count(data)];
-        self.collect("all_gather", spec(), data, &mut all).map(|()| all)
+        self.run_collective("all_gather", spec(), data, &mut all).map(|()| all)
     }
 
     /// Each rank's `data`, of any length.
     #[track_caller]
     pub fn all_gather_varcount<D: Data + ?Sized>(&self, data: &D) -> Result<Vec<Vec<D::Item>>> {
         let mut counts = vec![0; self.context.membership.peers().len()];
-        self.collect("all_gather_varcount", spec(), D::count(data), &mut counts)?;
+        self.run_collective("all_gather_varcount", spec(), D::count(data), &mut counts)?;
         let blocks = Blocks::new(counts);
         let mut all = blocks.over(vec![blank::<D::Item>(); blocks.extent()]);
-        self.collect("all_gather_varcount", spec(), data, &mut all)?;
+        self.run_collective("all_gather_varcount", spec(), data, &mut all)?;
         Ok(blocks.split(all.buffer()))
     }
 }
@@ -45,9 +45,9 @@ fn spec() -> Spec {
 }
 
 fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    call.refuse_in_place_across()?;
+    call.refuse_in_place_on_intercommunicator()?;
     plan.routine = Routine::AllGather;
-    call.receive.cut_apart(call.peers(), &mut plan.received)?;
+    call.receive.split_disjoint(call.peers(), &mut plan.received)?;
     let items = call.own_block(call.send, &plan.received)?;
     if call.context.is_intercommunicator() {
         plan.sent.extend(call.peers().map(|peer| Block { items: items.clone(), partner: peer.into() }));

@@ -1,4 +1,4 @@
-//! The reduction for all. Its transpose is a sum for all, followed by the op's rule.
+//! The all-reduce. Its transpose is an all-reduce by sum, followed by the op's rule.
 
 use ampi_tape::{DataMut, Element};
 
@@ -29,7 +29,7 @@ impl Communicator {
     /// ```
     #[track_caller]
     pub fn all_reduce<D: DataMut>(&self, mut data: D, op: impl Op<D::Item>) -> Result<D> {
-        self.collect("all_reduce", spec(op), InPlace, &mut data).map(|()| data)
+        self.run_collective("all_reduce", spec(op), InPlace, &mut data).map(|()| data)
     }
 }
 
@@ -41,8 +41,8 @@ fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     plan.routine = Routine::AllReduce(call.op()?);
     plan.transpose = Transpose::Schedule(Schedule::AllReduce);
     if call.context.is_intercommunicator() {
-        // MPI has no form in place there, so the operand is copied.
-        plan.placement = Placement::Apart;
+        // `MPI_IN_PLACE` is for intracommunicators only (MPI 3.1, section 5.9.6), so the operand is copied.
+        plan.placement = Placement::Separate;
     }
     call.element_by_element(plan)
 }

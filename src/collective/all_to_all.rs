@@ -25,7 +25,7 @@ impl Communicator {
     #[track_caller]
     pub fn all_to_all<D: Data + ?Sized>(&self, data: &D) -> Result<Vec<D::Item>> {
         let mut all = vec![blank(); D::count(data)];
-        self.collect("all_to_all", spec(), data, &mut all).map(|()| all)
+        self.run_collective("all_to_all", spec(), data, &mut all).map(|()| all)
     }
 
     /// Sends each rank its part, of any length, and returns the part from each.
@@ -39,10 +39,15 @@ impl Communicator {
     #[track_caller]
     pub fn all_to_all_varcount<D: Data>(&self, parts: &[D]) -> Result<Vec<Vec<D::Item>>> {
         let mut counts = vec![0; self.context.membership.peers().len()];
-        self.collect("all_to_all_varcount", spec(), parts.iter().map(D::count).collect::<Vec<_>>(), &mut counts)?;
+        self.run_collective(
+            "all_to_all_varcount",
+            spec(),
+            parts.iter().map(D::count).collect::<Vec<_>>(),
+            &mut counts,
+        )?;
         let blocks = Blocks::new(counts);
         let mut all = blocks.over(vec![blank::<D::Item>(); blocks.extent()]);
-        self.collect("all_to_all_varcount", spec(), Blocks::join(parts), &mut all)?;
+        self.run_collective("all_to_all_varcount", spec(), Blocks::join(parts), &mut all)?;
         Ok(blocks.split(all.buffer()))
     }
 }
@@ -52,12 +57,13 @@ fn spec() -> Spec {
 }
 
 fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    call.refuse_in_place_across()?;
+    call.refuse_in_place_on_intercommunicator()?;
     plan.routine = Routine::AllToAll;
-    // MPI would copy too. And in place, Open MPI 4 loses count of its nonblocking calls if one rank's blocks are empty.
-    plan.placement = Placement::Apart;
-    call.send.cut(call.peers(), &mut plan.sent)?;
-    call.receive.cut_apart(call.peers(), &mut plan.received)?;
+    // Never give MPI `MPI_IN_PLACE`: it would make a copy anyway, and Open MPI 4 then mismatches later nonblocking
+    // collectives if one rank's blocks are all empty.
+    plan.placement = Placement::Separate;
+    call.send.split(call.peers(), &mut plan.sent)?;
+    call.receive.split_disjoint(call.peers(), &mut plan.received)?;
     if !call.context.is_intercommunicator() {
         let [sent, room] = [&plan.sent, &plan.received].map(|blocks| blocks[call.context.membership.rank].items.len());
         crate::error::ensure!(

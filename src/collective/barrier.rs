@@ -1,4 +1,4 @@
-//! The barrier. It moves no values, so the sweep has no part of it.
+//! The barrier. It moves no values, so it has no adjoint and is not recorded.
 
 use super::plan::{Arguments, Plan, Spec};
 use super::{Buffers, Collective};

@@ -1,4 +1,4 @@
-//! The broadcast. Its transpose is a sum to the root.
+//! The broadcast. Its transpose is a reduction by sum to the root.
 
 use ampi_tape::DataMut;
 

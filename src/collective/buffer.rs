@@ -46,6 +46,7 @@ pub(crate) struct Buffers<'a, S: ?Sized, R: ?Sized> {
 pub(super) type Erased<'a> = Buffers<'a, dyn Items + 'a, dyn ItemsMut + 'a>;
 
 impl<'a, S: ?Sized, R: ?Sized> Buffers<'a, S, R> {
+    /// Finds the data and the blocks in the user's two arguments.
     pub fn of<E>(
         send: &'a impl sealed::Read<E, Data = S>,
         receive: &'a mut (impl sealed::Write<E, Data = R> + ?Sized),

@@ -1,4 +1,4 @@
-//! A collective call, as the other ranks and the recording know it.
+//! Describes a collective call: its key, the checksum that compares it with the other ranks' calls, and its text.
 
 use ampi_tape::hook::Signature;
 
@@ -10,7 +10,7 @@ use crate::wire::{mix, mix_text};
 
 /// A collective call that is about to be made.
 #[derive(Clone, Copy)]
-pub(super) struct Call<'a> {
+pub(super) struct PlannedCall<'a> {
     pub caller: &'a Caller,
     pub spec: &'a Spec,
     pub plan: &'a Plan,
@@ -19,21 +19,26 @@ pub(super) struct Call<'a> {
     pub timing: Timing,
 }
 
+/// The elements that these blocks send or receive.
 pub(super) fn items_in(blocks: &[Block]) -> usize {
     blocks.iter().filter(|block| block.partner != Partner::Nobody).map(|block| block.items.len()).sum()
 }
 
-/// One direction of a flow across an intercommunicator.
-pub(super) struct Crossing {
-    /// The world rank that speaks for the side with the operands.
-    pub supplier: u32,
-    /// The world rank that speaks for the other group.
-    pub counterpart: u32,
-    /// How many ranks of the other group take part.
-    pub counterparts: usize,
+/// On an intercommunicator, the data that goes from one group to the other.
+///
+/// Its adjoint goes back between two *leaders*. A group's leader is the root if that is in the group, and else its rank
+/// 0.
+pub(super) struct GroupTransfer {
+    /// The world rank of the leader of the group that sends.
+    pub sending_leader: u32,
+    /// The world rank of the remote group's leader.
+    pub remote_leader: u32,
+    /// How many ranks of the remote group take part: only the root, or all.
+    pub remote_ranks: usize,
 }
 
-impl Call<'_> {
+impl PlannedCall<'_> {
+    /// The name of this call, which is the same on all its ranks.
     pub fn key(&self) -> u64 {
         self.caller.context.upcoming_collective()
     }
@@ -48,55 +53,60 @@ impl Call<'_> {
         }
     }
 
-    /// The elements of a flow's operand or result. Of a reduce-scatter's result, the rank has only a block.
-    pub fn flow_items(&self) -> usize {
+    /// How many elements the adjoint collective works on: a whole operand or, for an all-gather, the whole result.
+    pub fn adjoint_items(&self) -> usize {
         match self.plan.transpose {
             Transpose::ReduceScatter => items_in(&self.plan.received),
             _ => self.description().count,
         }
     }
 
-    /// The flow across an intercommunicator that leaves this rank, or else the one that arrives, if there is one.
-    pub fn crossing(&self, leaves: bool) -> Option<Crossing> {
+    /// On an intercommunicator, the data that this rank sends if `is_outgoing`, and else the data that it receives.
+    pub fn group_transfer(&self, is_outgoing: bool) -> Option<GroupTransfer> {
         let (membership, root) = (&self.caller.context.membership, self.spec.root);
         let (remote, partner) = (membership.remote.as_ref()?, root.and_then(|root| root.partner()));
-        let speaker = if root.is_some() && partner.is_none() { membership.own() } else { membership.local[0] };
-        let (counterpart, counterparts) = partner.map_or((remote[0], remote.len()), |root| (remote[root], 1));
-        let blocks = if leaves { &self.plan.sent } else { &self.plan.received };
-        (!blocks.is_empty()).then_some(Crossing {
-            supplier: if leaves { speaker } else { counterpart },
-            counterpart,
-            counterparts,
+        let leader = if root.is_some() && partner.is_none() { membership.own() } else { membership.local[0] };
+        let (remote_leader, remote_ranks) = partner.map_or((remote[0], remote.len()), |root| (remote[root], 1));
+        let blocks = if is_outgoing { &self.plan.sent } else { &self.plan.received };
+        (!blocks.is_empty()).then_some(GroupTransfer {
+            sending_leader: if is_outgoing { leader } else { remote_leader },
+            remote_leader,
+            remote_ranks,
         })
     }
 
-    /// This rank's share of a sum that is zero if the calls match: in kind, scalar, op, root, form, timing and counts.
+    /// This rank's term of a wrapping sum that is zero if all ranks' calls match, in kind, scalar, op, root, form,
+    /// timing and counts.
+    ///
+    /// What all ranks must agree on is hashed into terms that cancel around the ring of ranks. What only two ends must
+    /// agree on, such as a block's length, is added by the sender and subtracted by the receiver.
     pub fn checksum(&self) -> u64 {
         let (context, plan, item) = (&self.caller.context, self.plan, self.item);
         let (membership, key) = (&context.membership, self.key());
         let types = |count: usize| item.sequence.repeated(count).hash;
         let of_blocks = |blocks: &[Block]| blocks.iter().fold(0, |hash, block| mix([hash, types(block.items.len())]));
-        let edges = |blocks: &[Block], leaves: bool| {
+        let edges = |blocks: &[Block], is_outgoing: bool| {
             let moved = blocks.iter().filter(|block| !block.items.is_empty());
             let edges = moved.filter_map(|block| {
                 let Partner::Rank { rank, lane } = block.partner else { return None };
                 let (own, peer) = (membership.own(), membership.peers()[rank]);
-                let (from, to) = if leaves { (own, peer) } else { (peer, own) };
+                let (from, to) = if is_outgoing { (own, peer) } else { (peer, own) };
                 Some(mix([key, from.into(), to.into(), lane.into(), types(block.items.len())]))
             });
             edges.fold(0, u64::wrapping_add)
         };
-        let across = |leaves| {
-            let share = |way: Crossing| {
-                mix([key, way.supplier.into(), types(self.flow_items())]).wrapping_mul(way.counterparts as u64)
+        let between_groups = |is_outgoing| {
+            let share = |transfer: GroupTransfer| {
+                mix([key, transfer.sending_leader.into(), types(self.adjoint_items())])
+                    .wrapping_mul(transfer.remote_ranks as u64)
             };
-            self.crossing(leaves).map_or(0, share)
+            self.group_transfer(is_outgoing).map_or(0, share)
         };
-        // What all ranks must have alike, and what each end must have as the other end does.
+        // `common` is the part for all ranks, and `paired` the part for two ends.
         let (common, paired) = match plan.transpose {
             Transpose::Edges => (0, edges(&plan.sent, true).wrapping_sub(edges(&plan.received, false))),
-            _ if context.is_intercommunicator() => (0, across(true).wrapping_sub(across(false))),
-            Transpose::Schedule(_) => (types(self.flow_items()), 0),
+            _ if context.is_intercommunicator() => (0, between_groups(true).wrapping_sub(between_groups(false))),
+            Transpose::Schedule(_) => (types(self.adjoint_items()), 0),
             Transpose::ReduceScatter => (of_blocks(&plan.received), 0),
             Transpose::AllGather => (of_blocks(&plan.sent), 0),
         };
@@ -110,6 +120,7 @@ impl Call<'_> {
         membership.ring_share(mix([key, names, root, form, scalar, common])).wrapping_add(paired)
     }
 
+    /// The call in words, for the error that lists what each rank called.
     pub fn describe(&self) -> String {
         let counts = |blocks: &[Block]| {
             let shown: Vec<usize> = blocks.iter().take(8).map(|block| block.items.len()).collect();

@@ -6,18 +6,19 @@ use std::rc::Rc;
 use ampi_tape::hook::Signature;
 
 use super::buffer::{Buffers, Erased};
-use super::call::Call as Described;
+use super::call::PlannedCall;
 use super::check;
-use super::plan::{Arguments, Block, Partner, Placement, Plan, Side, Spec, lie_side_by_side};
-use super::transpose::{self, Recorded, Slots};
+use super::plan::{Arguments, Block, BufferShape, Partner, Placement, Plan, Spec, lie_side_by_side};
+use super::transpose::{self, RecordedStart, Slots};
 use crate::adjoint::Record;
 use crate::context::{Caller, Topology};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::ffi::{Call, Collective, Counts, Peer, Routine, Unit, end_the_job};
+use crate::ffi::{Call, CollectiveCall, Counts, Peer, Routine, Unit, end_the_job};
 use crate::request::Timing;
 use crate::support::pool::{Bytes, Pooled};
 use crate::wire::{Items, ItemsMut, check_reals, check_writable};
 
+/// The lists of one call. They are pooled, so that a call allocates nothing.
 #[derive(Default)]
 struct Scratch {
     plan: Plan,
@@ -25,23 +26,27 @@ struct Scratch {
     slots: Slots,
 }
 
+/// The state of one collective, from its start to its completion.
 pub(super) struct Engine {
     spec: Spec,
     item: &'static Signature,
     scratch: Pooled<Scratch>,
+    /// Whether the call is in its `v` form.
     is_varying: bool,
-    /// Packed copies, in which the blocks lie where they do in the user's buffers.
+    /// Packed copies of the two buffers, where MPI cannot use the user's own memory. Blocks keep their positions.
     staged_send: Option<Bytes>,
     staged_receive: Option<Bytes>,
-    recorded: Option<Recorded>,
+    /// `None` unless the start of the call was recorded.
+    recorded: Option<RecordedStart>,
 }
 
 fn in_bytes(items: &Range<usize>, item: &Signature) -> Range<usize> {
     items.start.saturating_mul(item.bytes)..items.end.saturating_mul(item.bytes)
 }
 
-/// On a single rank a collective is at most a copy. MPICH 4 misplaces it there, or lets the user's receives match it.
-fn run_alone(plan: &Plan, item: &Signature, send: Option<&[u8]>, receive: Option<&mut [u8]>) {
+/// On a single rank a collective is at most a copy, so MPI is not called. MPICH 4 would put the block in the wrong
+/// place, or send it as a message that the user's receives can match.
+fn copy_on_one_rank(plan: &Plan, item: &Signature, send: Option<&[u8]>, receive: Option<&mut [u8]>) {
     if let (Some((send, from)), Some((receive, to))) = (send.zip(plan.sent.first()), receive.zip(plan.received.first()))
     {
         receive[in_bytes(&to.items, item)].copy_from_slice(&send[in_bytes(&from.items, item)]);
@@ -81,9 +86,12 @@ impl Engine {
     /// Checks the arguments and works out the plan.
     fn plan(&mut self, caller: &Caller, buffers: &Erased<'_>) -> Result<()> {
         let (spec, item, Buffers { send, receive }) = (&self.spec, self.item, buffers);
-        let receive = Side { name: "receive", count: receive.data.count(), blocks: receive.blocks };
-        let send =
-            send.as_ref().map_or(receive, |send| Side { name: "send", count: send.data.count(), blocks: send.blocks });
+        let receive = BufferShape { name: "receive", count: receive.data.count(), blocks: receive.blocks };
+        let send = send.as_ref().map_or(receive, |send| BufferShape {
+            name: "send",
+            count: send.data.count(),
+            blocks: send.blocks,
+        });
         let is_in_place = buffers.send.is_none();
         for (side, takes_blocks) in [send, receive].into_iter().zip(spec.takes_blocks) {
             let is_allowed = takes_blocks || (is_in_place && spec.takes_blocks.contains(&true));
@@ -115,7 +123,7 @@ impl Engine {
         counts.set((plan.routine, self.is_varying), unit, ranks, plan.sent.iter().map(for_mpi), received.map(for_mpi))
     }
 
-    /// Does all that comes before MPI's call.
+    /// Plans, packs and records the start: all that comes before MPI's call.
     ///
     /// `direct_lengths` are the bytes of the send and the receive buffer, if MPI can use their own memory.
     pub fn begin(
@@ -129,7 +137,7 @@ impl Engine {
         let mut record = self.plan(caller, buffers).and_then(|()| self.stage(caller, buffers, direct_lengths));
         let Scratch { plan, slots, .. } = &*self.scratch;
         let (spec, item, is_varying) = (&self.spec, self.item, self.is_varying);
-        let call = Described { caller, spec, plan, item, is_varying, timing };
+        let call = PlannedCall { caller, spec, plan, item, is_varying, timing };
         if timing == Timing::Blocking && context.settings.get().checks == Some(true) {
             record = check::compare(&call, record);
         } else {
@@ -137,7 +145,7 @@ impl Engine {
         }
         self.recorded = None;
         if let Some(record) = record? {
-            let staged = if plan.placement == Placement::Apart { &self.staged_send } else { &self.staged_receive };
+            let staged = if plan.placement == Placement::Separate { &self.staged_send } else { &self.staged_receive };
             let packed = plan.sent.first().zip(plan.sent.last()).zip(staged.as_ref());
             let operand = packed.filter(|_| spec.reduction.is_some());
             let operand = operand.map_or(&[][..], |((first, last), staged)| {
@@ -157,15 +165,15 @@ impl Engine {
         direct_lengths: [Option<usize>; 2],
     ) -> Result<Option<Rc<Record>>> {
         let (Scratch { plan, slots, .. }, item) = (&mut *self.scratch, self.item);
-        let is_apart = plan.placement == Placement::Apart;
+        let is_separate = plan.placement == Placement::Separate;
         let [sent, received] = plan.extents().map(|items| items.saturating_mul(item.bytes));
         let [direct_send, direct_receive] = direct_lengths;
-        self.staged_send = (is_apart && direct_send < Some(sent)).then(|| Bytes::new(sent));
+        self.staged_send = (is_separate && direct_send < Some(sent)).then(|| Bytes::new(sent));
         self.staged_receive =
-            (plan.spoils_receive_buffer || direct_receive < Some(received)).then(|| Bytes::new(received));
+            (plan.clobbers_receive_buffer || direct_receive < Some(received)).then(|| Bytes::new(received));
 
         slots.clear();
-        if let Some(staged) = if is_apart { &mut self.staged_send } else { &mut self.staged_receive } {
+        if let Some(staged) = if is_separate { &mut self.staged_send } else { &mut self.staged_receive } {
             let data = buffers.send.as_ref().map_or(&*buffers.receive.data as &dyn Items, |send| send.data);
             for block in &plan.sent {
                 slots.add_block(|runs| {
@@ -192,7 +200,7 @@ impl Engine {
             error!(InvalidArgument, "the receive buffer's `as_mut_slice` gave two different answers in one call")
         })?;
         let (send, receive) = match plan.placement {
-            Placement::Apart => (self.staged_send.as_deref().or(send), Some(receive)),
+            Placement::Separate => (self.staged_send.as_deref().or(send), Some(receive)),
             Placement::InPlace => (None, Some(receive)),
             Placement::SendOnly => (Some(&*receive), plan.received.is_empty().then_some(&mut [][..])),
         };
@@ -200,17 +208,17 @@ impl Engine {
             && !context.is_intercommunicator()
             && !plan.routine.is_among_neighbors()
         {
-            run_alone(plan, self.item, send, receive);
+            copy_on_one_rank(plan, self.item, send, receive);
             return Ok(Call::Nothing);
         }
         let comm = match (plan.routine, &context.topology) {
             (Routine::Pairwise, Some(Topology { private: Some(private), .. })) => private,
             _ => &context.raw,
         };
-        Ok(Call::Collective(Collective { comm, routine: plan.routine, counts, send, receive }))
+        Ok(Call::Collective(CollectiveCall { comm, routine: plan.routine, counts, send, receive }))
     }
 
-    /// Does all that comes after MPI's call.
+    /// Unpacks and records the end: all that comes after MPI's call.
     pub fn end(&mut self, caller: &Caller, receive: &mut dyn ItemsMut) -> Result<()> {
         let (sent, recorded) = (self.staged_send.take(), self.recorded.take());
         let Some(staged) = self.staged_receive.take() else { return Ok(()) };

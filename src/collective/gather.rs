@@ -24,9 +24,9 @@ impl Communicator {
     /// All ranks' `data`, which have one length, side by side on the root.
     #[track_caller]
     pub fn gather<D: Data + ?Sized>(&self, data: &D, root: usize) -> Result<Option<Vec<D::Item>>> {
-        let (is_root, root) = self.root_within(root, "gather")?;
+        let (is_root, root) = self.intra_root(root, "gather")?;
         let mut all = vec![blank(); if is_root { self.size() * D::count(data) } else { 0 }];
-        self.collect("gather", spec(root), data, &mut all)?;
+        self.run_collective("gather", spec(root), data, &mut all)?;
         Ok(is_root.then_some(all))
     }
 
@@ -41,12 +41,12 @@ impl Communicator {
     /// ```
     #[track_caller]
     pub fn gather_varcount<D: Data + ?Sized>(&self, data: &D, root: usize) -> Result<Option<Vec<Vec<D::Item>>>> {
-        let (is_root, root) = self.root_within(root, "gather_varcount")?;
+        let (is_root, root) = self.intra_root(root, "gather_varcount")?;
         let mut counts = vec![0; if is_root { self.size() } else { 0 }];
-        self.collect("gather_varcount", spec(root), D::count(data), &mut counts)?;
+        self.run_collective("gather_varcount", spec(root), D::count(data), &mut counts)?;
         let blocks = Blocks::new(counts);
         let mut all = blocks.over(vec![blank::<D::Item>(); blocks.extent()]);
-        self.collect("gather_varcount", spec(root), data, &mut all)?;
+        self.run_collective("gather_varcount", spec(root), data, &mut all)?;
         Ok(is_root.then(|| blocks.split(all.buffer())))
     }
 }
@@ -59,7 +59,7 @@ fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     let (root, raw) = call.root()?;
     plan.routine = Routine::Gather(raw);
     if root.is_here(call.context) {
-        call.receive.cut_apart(call.peers(), &mut plan.received)?;
+        call.receive.split_disjoint(call.peers(), &mut plan.received)?;
     }
     if let Some(root) = root.partner() {
         plan.sent.push(Block { items: call.own_block(call.send, &plan.received)?, partner: root.into() });

@@ -33,7 +33,7 @@ fn plan_receiving<'a>(call: &Arguments<'a>, plan: &mut Plan, routine: Routine) -
     let topology = call.context.topology.as_ref().ok_or_else(missing)?;
     ensure!(!call.is_in_place, InvalidArgument, "a neighbour collective cannot be in place");
     plan.routine = if topology.private.is_some() { Routine::Pairwise } else { routine };
-    call.receive.cut_apart(topology.sources.iter(), &mut plan.received).map(|()| topology)
+    call.receive.split_disjoint(topology.sources.iter(), &mut plan.received).map(|()| topology)
 }
 
 fn plan_all_gather(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
@@ -43,11 +43,11 @@ fn plan_all_gather(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
 }
 
 fn plan_all_to_all(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    call.send.cut(plan_receiving(call, plan, Routine::NeighborAllToAll)?.destinations.iter(), &mut plan.sent)?;
+    call.send.split(plan_receiving(call, plan, Routine::NeighborAllToAll)?.destinations.iter(), &mut plan.sent)?;
     check_sizes(call, plan)
 }
 
-/// Without blocks, MPI takes one size for both directions.
+/// Without [`Blocks`](crate::Blocks), the sent and the received blocks must all have one size.
 fn check_sizes(call: &Arguments<'_>, plan: &Plan) -> Result<()> {
     let sizes = plan.sent.first().zip(plan.received.first()).map(|(sent, room)| (sent.items.len(), room.items.len()));
     let (sent, room) = sizes.filter(|_| call.send.blocks.or(call.receive.blocks).is_none()).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! What a collective does with its arguments, whatever the scalar and the timing.
+//! The plan of a collective: which blocks this rank sends and receives, whatever the scalar and the timing.
 
 use std::ops::Range;
 
@@ -44,18 +44,19 @@ impl Spec {
     }
 }
 
+/// What a collective's `plan` function is given.
 pub(super) struct Arguments<'a> {
     pub context: &'a Context,
     pub spec: &'a Spec,
     /// In place, this is the receive buffer too.
-    pub send: Side<'a>,
-    pub receive: Side<'a>,
+    pub send: BufferShape<'a>,
+    pub receive: BufferShape<'a>,
     pub is_in_place: bool,
 }
 
 /// The shape of one buffer.
 #[derive(Clone, Copy)]
-pub(super) struct Side<'a> {
+pub(super) struct BufferShape<'a> {
     pub name: &'static str,
     pub count: usize,
     pub blocks: Option<&'a Blocks>,
@@ -75,11 +76,12 @@ pub(super) fn lie_side_by_side(blocks: &[Block]) -> bool {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Partner {
-    /// Two blocks between the same ranks have different lanes.
+    /// The block goes to or comes from one rank. Several blocks between the same two ranks are told apart by their
+    /// `lane`, which both ends number alike.
     Rank { rank: usize, lane: u32 },
-    /// The block is an operand or a result of the whole group's.
+    /// The block is combined with those of all ranks, or goes to all, or is the result of that.
     Group,
-    /// The block stays as it is.
+    /// The block is neither sent nor changed, as that of a missing neighbour.
     Nobody,
 }
 
@@ -100,27 +102,29 @@ impl From<&Neighbour> for Partner {
 pub(super) enum Placement {
     /// One to send from, and one to receive into.
     #[default]
-    Apart,
-    /// The receive buffer, which holds the sent blocks too.
+    Separate,
+    /// Only the receive buffer, with `MPI_IN_PLACE`. It holds the sent blocks too.
     InPlace,
-    /// The receive buffer as the one to send from. What it receives, it holds already.
+    /// The user's receive buffer, as MPI's send buffer. This rank receives nothing that it does not hold already.
     SendOnly,
 }
 
 /// How the adjoints of the received blocks reach the sent ones.
 #[derive(Clone, Copy, Default)]
 pub(super) enum Transpose {
-    /// Each goes back to its partner.
+    /// Each block's adjoint goes back to its partner, as one message.
     #[default]
     Edges,
-    /// By this schedule or, on an intercommunicator, summed over one group and spread over the other.
+    /// By this schedule. On an intercommunicator it is ignored: the adjoints are summed over the group that received,
+    /// and broadcast in the group that sent.
     Schedule(Schedule<'static>),
-    /// Summed over the ranks, each of which gets that of the block it supplied.
+    /// The adjoints are summed over the ranks, and each rank gets the sum for the block that it sent.
     ReduceScatter,
-    /// Each rank's is one block of what all get.
+    /// Each rank has the adjoint of one block, and all ranks get all of them.
     AllGather,
 }
 
+/// This rank's part in one call.
 #[derive(Default)]
 pub(super) struct Plan {
     pub routine: Routine,
@@ -128,14 +132,14 @@ pub(super) struct Plan {
     pub transpose: Transpose,
     pub sent: Vec<Block>,
     pub received: Vec<Block>,
-    /// Whether MPI may spoil the receive buffer, which must therefore be a copy.
-    pub spoils_receive_buffer: bool,
+    /// Whether MPI may leave rubbish in the receive buffer. It is then given a copy.
+    pub clobbers_receive_buffer: bool,
 }
 
 impl Plan {
     pub fn reset(&mut self, is_in_place: bool) {
-        self.placement = if is_in_place { Placement::InPlace } else { Placement::Apart };
-        (self.transpose, self.spoils_receive_buffer) = (Transpose::Edges, false);
+        self.placement = if is_in_place { Placement::InPlace } else { Placement::Separate };
+        (self.transpose, self.clobbers_receive_buffer) = (Transpose::Edges, false);
         self.sent.clear();
         self.received.clear();
     }
@@ -144,13 +148,14 @@ impl Plan {
     pub fn extents(&self) -> [usize; 2] {
         let [sent, received] =
             [&self.sent, &self.received].map(|blocks| blocks.iter().map(|block| block.items.end).max().unwrap_or(0));
-        if self.placement == Placement::Apart { [sent, received] } else { [0, sent.max(received)] }
+        if self.placement == Placement::Separate { [sent, received] } else { [0, sent.max(received)] }
     }
 
-    /// For a rank that only sends or only receives: MPI does not let it say "in place".
+    /// Turns "in place" into an ordinary send or receive on a rank that does only one of them. In a rooted collective,
+    /// MPI allows `MPI_IN_PLACE` at the root only (MPI 3.1, sections 5.5, 5.6 and 5.9.1).
     pub fn place_one_way(&mut self) {
         if self.placement == Placement::InPlace && (self.sent.is_empty() || self.received.is_empty()) {
-            self.placement = if self.sent.is_empty() { Placement::Apart } else { Placement::SendOnly };
+            self.placement = if self.sent.is_empty() { Placement::Separate } else { Placement::SendOnly };
         }
     }
 }
@@ -170,14 +175,17 @@ impl Arguments<'_> {
         0..self.context.membership.peers().len()
     }
 
-    pub fn refuse_in_place_across(&self) -> Result<()> {
+    pub fn refuse_in_place_on_intercommunicator(&self) -> Result<()> {
         let is_refused = self.is_in_place && self.context.is_intercommunicator();
         ensure!(!is_refused, InvalidArgument, "on an intercommunicator this call cannot be in place");
         Ok(())
     }
 
-    /// The elements of `single` that match this rank's own block among `blocks`. Across a bridge it has none.
-    pub fn own_block(&self, single: Side<'_>, blocks: &[Block]) -> Result<Range<usize>> {
+    /// Where this rank's own block lies in `single`, the buffer that holds only that block.
+    ///
+    /// `blocks` are those of the call's other buffer, which has one for each rank. If this rank's is among them, the
+    /// lengths must agree, and in place it is that very block.
+    pub fn own_block(&self, single: BufferShape<'_>, blocks: &[Block]) -> Result<Range<usize>> {
         let is_own = !self.context.is_intercommunicator();
         match blocks.get(self.context.membership.rank).filter(|_| is_own) {
             Some(own) if self.is_in_place => Ok(own.items.clone()),
@@ -196,7 +204,7 @@ impl Arguments<'_> {
     }
 }
 
-impl Side<'_> {
+impl BufferShape<'_> {
     pub fn whole(self) -> Block {
         Block { items: 0..self.count, partner: Partner::Group }
     }
@@ -213,8 +221,8 @@ impl Side<'_> {
         Ok(0..count)
     }
 
-    /// Cuts it into a block for each partner: its own blocks, or else equal ones.
-    pub fn cut(self, partners: impl ExactSizeIterator<Item: Into<Partner>>, cut: &mut Vec<Block>) -> Result<()> {
+    /// Splits the buffer into a block for each partner: the user's [`Blocks`], or else equal ones.
+    pub fn split(self, partners: impl ExactSizeIterator<Item: Into<Partner>>, list: &mut Vec<Block>) -> Result<()> {
         let (Self { name, count, blocks }, wanted) = (self, partners.len());
         let Some(ranges) = blocks.map(Blocks::ranges) else {
             let size = count.checked_div(wanted).unwrap_or(0);
@@ -223,7 +231,7 @@ impl Side<'_> {
                 InvalidArgument,
                 "the {name} buffer's {count} elements are not {wanted} equal blocks"
             );
-            cut.extend(
+            list.extend(
                 partners
                     .enumerate()
                     .map(|(index, to)| Block { items: index * size..(index + 1) * size, partner: to.into() }),
@@ -243,14 +251,18 @@ impl Side<'_> {
                 InvalidArgument,
                 "block {index} is {items:?}, which does not lie in the {name} buffer's {count} elements"
             );
-            cut.push(Block { items, partner: partner.into() });
+            list.push(Block { items, partner: partner.into() });
         }
         Ok(())
     }
 
-    /// As [`cut`](Self::cut), for blocks that are written.
-    pub fn cut_apart(self, partners: impl ExactSizeIterator<Item: Into<Partner>>, cut: &mut Vec<Block>) -> Result<()> {
-        self.cut(partners, cut)?;
+    /// As [`split`](Self::split), for blocks that are written and so must not overlap.
+    pub fn split_disjoint(
+        self,
+        partners: impl ExactSizeIterator<Item: Into<Partner>>,
+        list: &mut Vec<Block>,
+    ) -> Result<()> {
+        self.split(partners, list)?;
         match self.blocks.and_then(Blocks::overlap) {
             Some([first, second]) => Err(crate::error::error!(
                 InvalidArgument,

@@ -22,7 +22,7 @@ impl Communicator {
     #[track_caller]
     pub fn reduce<D: DataMut>(&self, mut data: D, op: impl Op<D::Item>, root: impl Into<Root>) -> Result<Option<D>> {
         let root = root.into();
-        self.collect("reduce", spec(op, root), InPlace, &mut data)?;
+        self.run_collective("reduce", spec(op, root), InPlace, &mut data)?;
         Ok(root.is_here(&self.context).then_some(data))
     }
 }
@@ -44,7 +44,7 @@ fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     plan.place_one_way();
     if plan.placement == Placement::InPlace && root.partner() != Some(0) && !is_open_mpi() {
         // MPICH 4.0 and 4.1 crash in place at a root other than 0, from 2 KiB on. So the operand is copied.
-        plan.placement = Placement::Apart;
+        plan.placement = Placement::Separate;
     }
     Ok(())
 }

@@ -18,11 +18,11 @@ timings! {
 }
 
 fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    call.refuse_in_place_across()?;
+    call.refuse_in_place_on_intercommunicator()?;
     plan.routine = Routine::ReduceScatter(call.op()?);
     plan.transpose = Transpose::AllGather;
     let membership = &call.context.membership;
-    call.send.cut(membership.local.iter().map(|_| Partner::Group), &mut plan.sent)?;
+    call.send.split(membership.local.iter().map(|_| Partner::Group), &mut plan.sent)?;
     ensure!(
         lie_side_by_side(&plan.sent),
         InvalidArgument,

@@ -10,10 +10,10 @@ use crate::ffi::RawRoot;
 /// On an intercommunicator, the root passes [`THIS`](Self::THIS), the rest of its group
 /// [`BYSTANDER`](Self::BYSTANDER), and the other group the root's rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Root(Who);
+pub struct Root(Kind);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Who {
+enum Kind {
     Rank(usize),
     This,
     Bystander,
@@ -22,14 +22,14 @@ enum Who {
 impl Root {
     /// On an intercommunicator: this rank is the root.
     #[doc(alias = "MPI_ROOT")]
-    pub const THIS: Self = Self(Who::This);
+    pub const THIS: Self = Self(Kind::This);
 
     /// On an intercommunicator: another rank of this group is the root. This rank's buffers are ignored.
-    pub const BYSTANDER: Self = Self(Who::Bystander);
+    pub const BYSTANDER: Self = Self(Kind::Bystander);
 
     /// The root's rank, if this rank sends to it or receives from it.
     pub(crate) fn partner(self) -> Option<usize> {
-        if let Who::Rank(rank) = self.0 { Some(rank) } else { None }
+        if let Kind::Rank(rank) = self.0 { Some(rank) } else { None }
     }
 
     pub(crate) fn is_here(self, context: &Context) -> bool {
@@ -38,7 +38,7 @@ impl Root {
 
     pub(crate) fn raw(self, context: &Context) -> Result<RawRoot> {
         let size = context.membership.peers().len();
-        let Who::Rank(rank) = self.0 else {
+        let Kind::Rank(rank) = self.0 else {
             ensure!(
                 context.is_intercommunicator(),
                 InvalidArgument,
@@ -58,14 +58,15 @@ impl Root {
 
 impl From<usize> for Root {
     fn from(rank: usize) -> Self {
-        Self(Who::Rank(rank))
+        Self(Kind::Rank(rank))
     }
 }
 
 impl Communicator {
-    /// For a call that sizes its own result, and so needs both ends in one group: whether this rank is the root.
+    /// Whether this rank is the root, and the root. It is for the calls that allocate their result, which an
+    /// intercommunicator's root cannot do: it has no data of its own to take the length from.
     #[track_caller]
-    pub(crate) fn root_within(&self, root: usize, call: &'static str) -> Result<(bool, Root)> {
+    pub(crate) fn intra_root(&self, root: usize, call: &'static str) -> Result<(bool, Root)> {
         if self.context.is_intercommunicator() {
             return Err(error!(InvalidArgument, "on an intercommunicator, use the call that ends in `_into`")
                 .at(Site::here(call)));

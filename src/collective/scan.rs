@@ -27,7 +27,7 @@ impl Communicator {
     /// The combination of the `data` of the ranks up to and including this one.
     #[track_caller]
     pub fn scan<D: DataMut>(&self, mut data: D, op: impl Op<D::Item>) -> Result<D> {
-        self.collect("scan", inclusive(op), InPlace, &mut data).map(|()| data)
+        self.run_collective("scan", inclusive(op), InPlace, &mut data).map(|()| data)
     }
 
     /// The combination of the `data` of the ranks before this one, of which rank 0 has none.
@@ -40,7 +40,7 @@ impl Communicator {
     /// ```
     #[track_caller]
     pub fn exclusive_scan<D: DataMut>(&self, mut data: D, op: impl Op<D::Item>) -> Result<Option<D>> {
-        self.collect("exclusive_scan", exclusive(op), InPlace, &mut data)?;
+        self.run_collective("exclusive_scan", exclusive(op), InPlace, &mut data)?;
         Ok((self.rank() > 0).then_some(data))
     }
 }
@@ -59,7 +59,8 @@ fn plan_scan(call: &Arguments<'_>, plan: &mut Plan, exclusive: bool) -> Result<(
     plan.transpose = Transpose::Schedule(Schedule::ReverseScan { exclusive });
     call.element_by_element(plan)?;
     if exclusive && call.context.membership.rank == 0 {
-        (plan.received[0].partner, plan.spoils_receive_buffer) = (Partner::Nobody, true);
+        // MPI leaves rank 0's result undefined (MPI 3.1, section 5.11.2), and ampi promises to keep what was there.
+        (plan.received[0].partner, plan.clobbers_receive_buffer) = (Partner::Nobody, true);
     }
     Ok(())
 }

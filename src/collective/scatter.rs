@@ -31,12 +31,12 @@ impl Communicator {
     /// ```
     #[track_caller]
     pub fn scatter_varcount<D: Data>(&self, parts: &[D], root: usize) -> Result<Vec<D::Item>> {
-        let (is_root, root) = self.root_within(root, "scatter_varcount")?;
+        let (is_root, root) = self.intra_root(root, "scatter_varcount")?;
         let parts = if is_root { parts } else { &[] };
         let (counts, mut count) = (parts.iter().map(D::count).collect::<Vec<_>>(), 0_usize);
-        self.collect("scatter_varcount", spec(root), counts, &mut count)?;
+        self.run_collective("scatter_varcount", spec(root), counts, &mut count)?;
         let mut own = vec![blank::<D::Item>(); count];
-        self.collect("scatter_varcount", spec(root), Blocks::join(parts), &mut own)?;
+        self.run_collective("scatter_varcount", spec(root), Blocks::join(parts), &mut own)?;
         Ok(own)
     }
 }
@@ -49,7 +49,7 @@ fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     let (root, raw) = call.root()?;
     plan.routine = Routine::Scatter(raw);
     if root.is_here(call.context) {
-        call.send.cut(call.peers(), &mut plan.sent)?;
+        call.send.split(call.peers(), &mut plan.sent)?;
     }
     if let Some(root) = root.partner() {
         plan.received.push(Block { items: call.own_block(call.receive, &plan.sent)?, partner: root.into() });

@@ -56,7 +56,7 @@ impl<B, S: Data + ?Sized, R: DataMut<Item = S::Item> + ?Sized> Operation<B> for 
 impl Communicator {
     /// Runs a collective to its end, for the user's call of this name.
     #[track_caller]
-    pub(super) fn collect<E: Element, S: SendBuffer<E>, R: ReceiveBuffer<E> + ?Sized>(
+    pub(super) fn run_collective<E: Element, S: SendBuffer<E>, R: ReceiveBuffer<E> + ?Sized>(
         &self,
         call: &'static str,
         spec: Spec,
@@ -68,7 +68,10 @@ impl Communicator {
     }
 }
 
-/// Writes the three calls of a collective with two buffers, whose elements are `E`.
+/// Writes the blocking, the nonblocking and the persistent call of a collective with a send and a receive buffer.
+///
+/// Each name is followed by its MPI names, for the documentation's search. The further arguments may use the element
+/// type `E`. After `=>` comes the expression for the [`Spec`].
 macro_rules! timings {
     (
         $(#[$doc:meta])*
@@ -85,7 +88,7 @@ macro_rules! timings {
                 receive: &mut (impl $crate::ReceiveBuffer<E> + ?Sized),
                 $($argument: $type),*
             ) -> $crate::Result<()> {
-                self.collect(stringify!($blocking), $spec, send, receive)
+                self.run_collective(stringify!($blocking), $spec, send, receive)
             }
 
             timings!(@request immediate "Starts [`", $blocking, $immediate $immediate_names ($($argument: $type),*) => $spec);

@@ -1,10 +1,10 @@
-//! What a collective on `Real`s leaves in the recording.
+//! Records the start and the end of a collective on `Real`s, with what the sweep needs to run its transpose.
 
 use std::rc::Rc;
 
 use ampi_tape::hook::{self, Signature};
 
-use super::call::{Call, Crossing, items_in};
+use super::call::{GroupTransfer, PlannedCall, items_in};
 use super::plan::{Block, Partner, Placement, Plan, Transpose};
 use crate::adjoint::{
     Arena, CollectiveAdjoint, CollectiveEnd, CollectiveStart, Edge, Record, Rule, Schedule, Sizes, winners,
@@ -44,7 +44,7 @@ impl Slots {
     }
 }
 
-/// Makes an error that the next sweep reports on all ranks too.
+/// Marks the recording as failed, so that the next sweep reports this error on all ranks.
 fn poison(record: &Record, caller: &Caller, error: Error) -> Error {
     record.tape.poison(format!("{}: {}", caller.site, error.reason()));
     error
@@ -95,12 +95,13 @@ fn sizes<'a>(arena: &'a Arena, blocks: &[Block], reals: usize) -> Sizes<'a> {
 }
 
 /// A collective whose start is in a recording.
-pub(super) struct Recorded {
+pub(super) struct RecordedStart {
     recording: RecordingId,
     key: u64,
     /// The key of the schedule that takes the adjoints of this rank's result.
     result_key: Option<u64>,
-    /// For how many `Real`s that schedule takes zeros, before and after the result.
+    /// How many zeros go before and after those adjoints. Only a reduce-scatter on an intercommunicator has any: its
+    /// adjoint sums whole vectors, of which each rank knows one block.
     padding: [usize; 2],
     /// Whether the rule is [`Rule::FirstWinner`].
     needs_winners: bool,
@@ -108,9 +109,15 @@ pub(super) struct Recorded {
     kept_operand: Option<Bytes>,
 }
 
-/// `operand` is what this rank gives to a reduction, packed.
-pub(super) fn record_start(call: &Call<'_>, record: &Record, sent: &Slots, operand: &[u8]) -> Result<Recorded> {
-    let (Call { caller, plan, item, .. }, key) = (*call, call.key());
+/// Records the start of a call. `sent` are the slots of the sent blocks, and `operand` their packed values if the call
+/// is a reduction.
+pub(super) fn record_start(
+    call: &PlannedCall<'_>,
+    record: &Record,
+    sent: &Slots,
+    operand: &[u8],
+) -> Result<RecordedStart> {
+    let (PlannedCall { caller, plan, item, .. }, key) = (*call, call.key());
     let (context, reduction) = (&caller.context, call.spec.reduction);
     if let Some(index) = reduction.and_then(|reduction| reduction.first_nan(operand)) {
         let op = call.description().op.unwrap_or_default();
@@ -120,13 +127,13 @@ pub(super) fn record_start(call: &Call<'_>, record: &Record, sent: &Slots, opera
             error!(Tape, "element {index} of this rank's operand is NaN, for which MPI's {op} has no defined result"),
         );
     }
-    let is_bridge = context.is_intercommunicator();
-    let knows_result = matches!(plan.routine, Routine::AllReduce(_)) && call.timing == Timing::Blocking && !is_bridge;
+    let is_inter = context.is_intercommunicator();
+    let knows_result = matches!(plan.routine, Routine::AllReduce(_)) && call.timing == Timing::Blocking && !is_inter;
     let rule = reduction.map_or(Rule::Sum, |reduction| reduction.rule(knows_result));
     let needs_winners = matches!(rule, Rule::FirstWinner);
-    let kept_operand = (needs_winners && plan.placement != Placement::Apart).then(|| Bytes::copy_of(operand));
+    let kept_operand = (needs_winners && plan.placement != Placement::Separate).then(|| Bytes::copy_of(operand));
     let mut recorded =
-        Recorded { recording: record.id, key, result_key: None, padding: [0; 2], needs_winners, kept_operand };
+        RecordedStart { recording: record.id, key, result_key: None, padding: [0; 2], needs_winners, kept_operand };
 
     let operand = if matches!(rule, Rule::Replay(_)) { operand } else { &[] };
     record.push_collective_start(caller.site, caller.hints.sweep_time_limit, &context.membership, |arena| {
@@ -135,12 +142,12 @@ pub(super) fn record_start(call: &Call<'_>, record: &Record, sent: &Slots, opera
         if let Transpose::Edges = plan.transpose {
             start.sent = edges(arena, caller, key, &plan.sent, |block| sent.of_block(block));
             start.expected = edges(arena, caller, key, &plan.received, |_| &[]);
-        } else if call.flow_items() > 0 {
+        } else if call.adjoint_items() > 0 {
             start.adjoints = adjoints(arena, call, rule, operand, if sent.has_active() { &sent.runs } else { &[] });
             recorded.result_key = start.adjoints.last().filter(|_| items_in(&plan.received) > 0).map(|last| last.key);
-            if is_bridge && let Transpose::AllGather = plan.transpose {
+            if is_inter && let Transpose::AllGather = plan.transpose {
                 let own = &plan.sent[context.membership.rank].items;
-                recorded.padding = [own.start, call.flow_items() - own.end].map(|items| items * item.reals);
+                recorded.padding = [own.start, call.adjoint_items() - own.end].map(|items| items * item.reals);
             }
         }
         start
@@ -151,12 +158,12 @@ pub(super) fn record_start(call: &Call<'_>, record: &Record, sent: &Slots, opera
 /// The schedules that this rank takes part in. If it gets a result, the last is the one for that.
 fn adjoints<'a>(
     arena: &'a Arena,
-    call: &Call<'_>,
+    call: &PlannedCall<'_>,
     rule: Rule,
     operand: &[u8],
     operand_slots: &[Run],
 ) -> &'a [CollectiveAdjoint<'a>] {
-    let (Call { caller, plan, item, .. }, key) = (*call, call.key());
+    let (PlannedCall { caller, plan, item, .. }, key) = (*call, call.key());
     let (operand, operand_slots) = (arena.copy(operand), arena.copy(operand_slots));
     let adjoint = |schedule, items: usize| CollectiveAdjoint {
         key,
@@ -168,25 +175,26 @@ fn adjoints<'a>(
     };
     if caller.context.is_intercommunicator() {
         let alone = call.spec.root.is_some_and(|root| root.is_here(&caller.context));
-        let across = |way: &Crossing, schedule| CollectiveAdjoint {
-            key: mix([key, way.supplier.into()]),
-            ..adjoint(schedule, call.flow_items())
+        let between_groups = |transfer: &GroupTransfer, schedule| CollectiveAdjoint {
+            key: mix([key, transfer.sending_leader.into()]),
+            ..adjoint(schedule, call.adjoint_items())
         };
-        let of_operand =
-            call.crossing(true).map(|way| across(&way, Schedule::InterBroadcast { from: way.counterpart, alone }));
-        let of_result = call.crossing(false).map(|way| CollectiveAdjoint {
+        let of_operand = call.group_transfer(true).map(|transfer| {
+            between_groups(&transfer, Schedule::InterBroadcast { from: transfer.remote_leader, alone })
+        });
+        let of_result = call.group_transfer(false).map(|transfer| CollectiveAdjoint {
             operand: &[],
             operand_slots: &[],
-            ..across(&way, Schedule::InterReduce { to: way.counterpart, alone })
+            ..between_groups(&transfer, Schedule::InterReduce { to: transfer.remote_leader, alone })
         });
         let both = of_operand.into_iter().chain(of_result);
         return arena.list(both.clone().count(), both);
     }
     arena.copy(&[match plan.transpose {
         Transpose::Edges => return &[],
-        Transpose::Schedule(schedule) => adjoint(schedule, call.flow_items()),
+        Transpose::Schedule(schedule) => adjoint(schedule, call.adjoint_items()),
         Transpose::ReduceScatter => {
-            adjoint(Schedule::ReduceScatter(sizes(arena, &plan.received, item.reals)), call.flow_items())
+            adjoint(Schedule::ReduceScatter(sizes(arena, &plan.received, item.reals)), call.adjoint_items())
         }
         Transpose::AllGather => {
             adjoint(Schedule::AllGather(sizes(arena, &plan.sent, item.reals)), items_in(&plan.received))
@@ -194,8 +202,9 @@ fn adjoints<'a>(
     }])
 }
 
-impl Recorded {
-    /// The recording that the results join. If it has ended, they are stale constants.
+impl RecordedStart {
+    /// The recording that the results belong to. If it has ended since the start, they become constants and are counted
+    /// as stale.
     pub fn recording_at_end(&self, caller: &Caller, plan: &Plan, item: &Signature) -> Result<Option<Rc<Record>>> {
         match caller.recorder().find(self.recording) {
             Some(record) if record.is_innermost() => Ok(Some(record)),
@@ -209,7 +218,7 @@ impl Recorded {
         }
     }
 
-    /// `operand` and `result` are the packed send and receive buffers.
+    /// Records the completion of the call. `operand` and `result` are the packed send and receive buffers.
     pub fn record_end(
         self,
         caller: &Caller,

@@ -1,7 +1,7 @@
 //! Factors a number of ranks into the sizes of a grid.
 //!
-//! The standard asks `MPI_Dims_create` for sizes "as close to each other as possible" (MPI 3.1 §7.5.2), but Open MPI
-//! deals out prime factors greedily, and makes 12 × 6 of 72. Searching here gives every library the same grid.
+//! The standard asks `MPI_Dims_create` for sizes "as close to each other as possible" (MPI 3.1, section 7.5.2), but
+//! Open MPI deals out prime factors greedily, and makes 12 × 6 of 72. Searching here gives every library the same grid.
 
 /// The descending sizes with the product `ranks` whose largest and smallest differ least. Both numbers are above 0.
 pub(super) fn balanced_sizes(ranks: usize, dimensions: usize) -> Vec<usize> {

@@ -1,9 +1,9 @@
 //! Communicators, and the ways to make one from another.
 
 mod balance;
-mod bridge;
 mod convert;
 mod group;
+mod intercommunicator;
 mod run;
 mod topology;
 
@@ -24,7 +24,8 @@ use crate::support::settings::Settings;
 /// A group of ranks that exchange messages. [`run`](crate::run) gives the first one, the world.
 ///
 /// A clone is a second handle to the same communicator. It is freed with its last handle and request, which may be
-/// before the sweep. MPI counts that as collective, so all ranks let go of it at the same point. It stays on its thread:
+/// before the sweep. MPI counts that as collective, so all ranks let go of it at the same point. It stays on its
+/// thread:
 ///
 /// ```compile_fail,E0277
 /// ampi::run(|world| {
@@ -64,7 +65,8 @@ impl Communicator {
         self.context.membership.local.len()
     }
 
-    /// Runs a constructor, once the communicators that only dropped requests held have been freed.
+    /// Runs a constructor. It first releases dropped requests that have completed, since they may be all that keeps an
+    /// old communicator alive, and MPICH has only about 2,000.
     #[track_caller]
     fn make<T>(&self, call: &'static str, make: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
         request::release_abandoned().and_then(|()| make(&self.context)).at(Site::here(call))

@@ -81,8 +81,9 @@ fn start(world: Comm, tag_bound: i32) -> Result<Communicator> {
             eprintln!("ampi: {warning}");
         }
     });
-    // A launcher may pass the environment to some nodes only, and ranks that differ in this would hang.
-    settings.checks = Some(world.total((settings.checks == Some(true)).into())? > 0);
+    // A launcher may pass the environment to some nodes only. The checks are collective, so ranks that differ in them
+    // would hang: they are on for all if they are on for any.
+    settings.checks = Some(world.all_reduce_sum((settings.checks == Some(true)).into())? > 0);
     let job = Rc::new(Job::new(&world, tag_bound)?);
     Context::new(job, world, None, settings).map(Communicator::new)
 }
@@ -97,10 +98,11 @@ fn stop(world: &Communicator) -> Result<()> {
 
 fn report_error(rank: usize, error: &(dyn std::error::Error + 'static)) -> ! {
     let own = error.downcast_ref::<Error>();
-    if let Some((speaks_for_all, report)) = own.and_then(Error::shared_report) {
-        // The error may follow from another rank's, which should be printed first. If this rank's spokesman has
-        // handled the error and goes on, this rank ends the job after all.
-        std::thread::sleep(Duration::from_millis(if speaks_for_all { 500 } else { 5000 }));
+    if let Some((is_lowest, report)) = own.and_then(Error::shared_report) {
+        // All ranks have this error, and it should be printed once. So the lowest of them waits briefly, in case
+        // another rank is about to print the cause. The others wait longer, and print it only if that rank has handled
+        // the error and goes on.
+        std::thread::sleep(Duration::from_millis(if is_lowest { 500 } else { 5000 }));
         end_the_job(&report);
     }
     let mut report = if own.is_some() { error.to_string() } else { format!("rank {rank}: {error}") };

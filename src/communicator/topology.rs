@@ -82,11 +82,12 @@ impl Communicator {
             );
             let axes: Vec<_> = dimensions.iter().map(|dimension| (dimension.size, dimension.is_periodic)).collect();
             let Some(raw) = context.raw.cartesian(&axes)? else { return Ok(None) };
-            // A block's lane is the direction in which it travels.
-            let neighbours = |turn: u32| {
+            // The neighbours come in the order down, up for each axis, and a block's lane is the index of the direction
+            // in which it travels. A block from the lower neighbour travels up, so for sources the last bit is flipped.
+            let neighbours = |flip: u32| {
                 let lanes = 0..2 * dimensions.len() as u32;
                 let rank = |lane: u32| shifted(dimensions, self.rank(), lane as usize / 2, [-1, 1][lane as usize % 2]);
-                lanes.map(|lane| Neighbour { rank: rank(lane), lane: lane ^ turn }).collect()
+                lanes.map(|lane| Neighbour { rank: rank(lane), lane: lane ^ flip }).collect()
             };
             let communicator = Self::new(self.adopt(raw)?.with_topology(neighbours(1), neighbours(0))?);
             Ok(Some(Cartesian { communicator, dimensions: dimensions.into() }))
@@ -104,10 +105,11 @@ impl Communicator {
     pub fn graph(&self, sources: &[usize], destinations: &[usize]) -> Result<Self> {
         self.make("graph", |context| {
             context.refuse_intercommunicator()?;
+            // An edge's hash is added at one end and subtracted at the other, so the sum is zero if both list it.
             let own = self.rank() as u64;
             let outward = destinations.iter().map(|&to| mix([own, to as u64]));
             let inward = sources.iter().map(|&from| mix([from as u64, own]).wrapping_neg());
-            let unmatched = context.raw.total(outward.chain(inward).fold(0, u64::wrapping_add))?;
+            let unmatched = context.raw.all_reduce_sum(outward.chain(inward).fold(0, u64::wrapping_add))?;
             sources.iter().chain(destinations).try_for_each(|&rank| check_rank("neighbour", rank, self.size()))?;
             ensure!(unmatched == 0, Mismatch, "an edge of the graph is listed at one of its ends only");
             let raw = |ranks: &[usize]| ranks.iter().map(|&rank| rank as i32).collect::<Vec<_>>();
@@ -128,7 +130,7 @@ impl Communicator {
     }
 }
 
-/// Gives repeated edges the lanes 0, 1, 2, ...
+/// The neighbours of a graph. The edges to one rank get the lanes 0, 1, 2, ..., so that they match in order.
 fn in_order(ranks: &[usize]) -> Vec<Neighbour> {
     let mut seen = FxHashMap::<usize, u32>::default();
     let mut lane = |rank| *seen.entry(rank).and_modify(|lane| *lane += 1).or_default();

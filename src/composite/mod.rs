@@ -142,7 +142,7 @@ struct Running<C> {
 
 struct State<C> {
     operation: C,
-    /// After a cancel: the requests that have yet to answer it.
+    /// `Some` after a cancel: the indices of the cancelled requests, which must still complete.
     cancelled: Option<Vec<usize>>,
     result: Option<Result<Status>>,
 }
@@ -161,7 +161,7 @@ impl<C: Composite> State<C> {
 }
 
 impl<C: Composite> Running<C> {
-    /// Steps, unless it is in the middle of a step or has its result.
+    /// Makes a step, unless it has its result or is being called from inside its own step.
     fn step(&self) {
         if let Ok(mut state) = self.state.try_borrow_mut()
             && state.result.is_none()
@@ -170,8 +170,8 @@ impl<C: Composite> Running<C> {
         }
     }
 
-    /// Steps with the tape as it was at the start, so that what is recorded does not depend on which wait advances it.
-    /// It cannot while a nested tape is open.
+    /// Makes a step with the recording paused or not as it was at the start, so that what is recorded does not depend
+    /// on which wait advances the operation. While a nested tape is open it makes none, and returns `false`.
     fn advance_as_started(&self) -> bool {
         match self.recording.and_then(|(id, was_paused)| Some((self.caller.recorder().find(id)?, was_paused))) {
             Some((record, _)) if !record.is_innermost() => return false,
@@ -192,14 +192,14 @@ impl<C: Composite> Background for Running<C> {
     }
 }
 
-/// What a request shows of its operation.
-trait Holds<B>: Composite {
+/// The part `B` of an operation that its request's `data` gives to the user.
+trait HasBuffer<B>: Composite {
     fn buffer(&self) -> &B;
     fn buffer_mut(&mut self) -> &mut B;
     fn into_buffer(self) -> B;
 }
 
-impl<C: Composite> Holds<C> for C {
+impl<C: Composite> HasBuffer<C> for C {
     fn buffer(&self) -> &C {
         self
     }
@@ -213,7 +213,7 @@ impl<C: Composite> Holds<C> for C {
     }
 }
 
-impl<T: 'static, F: FnMut() -> Result<Option<T>> + 'static> Holds<Option<T>> for Polled<F, T> {
+impl<T: 'static, F: FnMut() -> Result<Option<T>> + 'static> HasBuffer<Option<T>> for Polled<F, T> {
     fn buffer(&self) -> &Option<T> {
         &self.result
     }
@@ -227,8 +227,8 @@ impl<T: 'static, F: FnMut() -> Result<Option<T>> + 'static> Holds<Option<T>> for
     }
 }
 
-/// The operation is either idle or running.
-struct Holder<C> {
+/// A composite operation as the task of a request. Exactly one of `idle` and `running` is `Some`.
+struct CompositeTask<C> {
     caller: Caller,
     idle: Option<C>,
     running: Option<Rc<Running<C>>>,
@@ -236,11 +236,11 @@ struct Holder<C> {
 
 const IDLE: &str = "the request is not open";
 
-fn idle<C: Holds<B>, B>(caller: Caller, operation: C) -> Request<B> {
-    Request::new(Box::new(Holder { caller, idle: Some(operation), running: None }), Role::Composite, false)
+fn idle<C: HasBuffer<B>, B>(caller: Caller, operation: C) -> Request<B> {
+    Request::new(Box::new(CompositeTask { caller, idle: Some(operation), running: None }), Role::Composite, false)
 }
 
-impl<C: Holds<B>, B> Task<B> for Holder<C> {
+impl<C: HasBuffer<B>, B> Task<B> for CompositeTask<C> {
     fn caller(&self) -> &Caller {
         &self.caller
     }

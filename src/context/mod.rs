@@ -74,7 +74,7 @@ impl Context {
             }
         };
         job.communicators_made.set(job.communicators_made.get() + 1);
-        let id = raw.total(crate::wire::mix([membership.own().into(), job.communicators_made.get()]))?;
+        let id = raw.all_reduce_sum(crate::wire::mix([membership.own().into(), job.communicators_made.get()]))?;
         Ok(Self {
             raw,
             id,
@@ -95,7 +95,7 @@ impl Context {
             let mut seen = FxHashSet::from_iter([self.membership.rank]);
             !neighbours.iter().filter_map(|neighbour| neighbour.rank).all(|rank| seen.insert(rank))
         };
-        let needs_messages = self.raw.total((has_repeats(&sources) || has_repeats(&destinations)).into())? > 0;
+        let needs_messages = self.raw.all_reduce_sum((has_repeats(&sources) || has_repeats(&destinations)).into())? > 0;
         let private = needs_messages.then(|| self.raw.duplicate()).transpose()?;
         Ok(Self { topology: Some(Topology { sources, destinations, private }), ..self })
     }

@@ -1,4 +1,4 @@
-//! A communication call as a value, which can be run or started, and the probes.
+//! A send, a receive or a collective as a value, which can be run to its end or only started. Also the probes.
 
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use mpi::ffi;
 
 use super::datatype::Datatype;
-use super::{Collective, Comm, Handle, Unit, ampi_byte, checked, code_of, error_class, mpi_error, overrun};
+use super::{CollectiveCall, Comm, Handle, Unit, ampi_byte, checked, code_of, error_class, mpi_error, overrun};
 use crate::error::{Error, Result};
 
 /// A partner and a tag, as MPI takes them.
@@ -29,6 +29,7 @@ impl Peer {
         }
     }
 
+    /// `MPI_PROC_NULL`: a call with this partner succeeds at once, and moves nothing.
     pub fn nobody() -> Self {
         // SAFETY: this is a constant of the library.
         Self { rank: unsafe { ffi::RSMPI_PROC_NULL }, tag: 0 }
@@ -81,11 +82,11 @@ impl Outcome {
         }
     }
 
-    /// For a send or a collective, whose status says nothing.
+    /// For a send or a collective. Their status holds no source, tag or count.
     #[inline]
     pub(super) fn of_code(code: c_int) -> Self {
         if code != 0 {
-            // A send is never truncated, so this passes over it.
+            // Only a collective can be truncated, so this does nothing for a send.
             overrun::check_collective(code);
         }
         Self { code, ..Self::default() }
@@ -106,7 +107,7 @@ impl Outcome {
     }
 }
 
-/// A message that a probe has taken out of MPI's matching.
+/// A message that a matching probe has taken, so that no other receive can get it (MPI 3.1, section 3.8.2).
 pub(crate) struct Matched(ffi::MPI_Message);
 
 /// A call with the memory that it uses.
@@ -115,7 +116,7 @@ pub(crate) enum Call<'a> {
     Send { comm: &'a Comm, bytes: &'a [u8], unit: Unit, to: Peer, mode: Mode },
     Receive { comm: &'a Comm, bytes: &'a mut [u8], unit: Unit, from: Peer },
     ReceiveMatched { message: Matched, bytes: &'a mut [u8], unit: Unit },
-    Collective(Collective<'a>),
+    Collective(CollectiveCall<'a>),
 }
 
 /// Calls the blocking function or, given a place for a request, the nonblocking one.
@@ -130,7 +131,10 @@ macro_rules! either {
 
 pub(super) use either;
 
-/// The address of a buffer. An empty one's would be 1, which is Open MPI's `MPI_IN_PLACE`.
+/// The address to give MPI for a buffer.
+///
+/// Rust puts an empty slice at address 1, which Open MPI reads as `MPI_IN_PLACE`. So an empty buffer gets the address
+/// of a dummy, and of a second one if it `is_written`, since a call's two buffers must differ.
 #[inline]
 pub(super) fn address(bytes: *const [u8], is_written: bool) -> *mut c_void {
     static mut UNUSED: [u128; 2] = [0; 2];
@@ -141,7 +145,8 @@ pub(super) fn address(bytes: *const [u8], is_written: bool) -> *mut c_void {
 }
 
 impl Call<'_> {
-    /// Whether its status has to be read. That of a receive from nobody names rank 0 in MPICH 4.
+    /// Whether it receives from a real rank, so that its status has to be read. After a receive from `MPI_PROC_NULL`,
+    /// MPICH 4 wrongly reports rank 0 as the source.
     #[inline]
     fn is_receive(&self) -> bool {
         match self {
@@ -155,7 +160,7 @@ impl Call<'_> {
     /// Makes the call and returns MPI's error code.
     ///
     /// # Safety
-    /// Given a handle, the call's borrows must be honoured until the handle has landed.
+    /// Given a handle, the call's borrows must be honoured until the handle is complete.
     #[inline]
     unsafe fn issue(self, handle: Option<&mut Handle>, status: *mut ffi::MPI_Status) -> Result<c_int> {
         // SAFETY: each count is worked out from its buffer, the communicator is live, and the caller keeps the memory.
@@ -200,7 +205,7 @@ impl Call<'_> {
     /// Starts the call.
     ///
     /// # Safety
-    /// The call's borrows must be honoured until the handle has landed, also if this fails.
+    /// The call's borrows must be honoured until the handle is complete, also if this fails.
     #[inline]
     pub(super) unsafe fn start(self, handle: &mut Handle) -> Result<()> {
         handle.reset(self.is_receive(), matches!(self, Self::ReceiveMatched { .. }));
@@ -220,39 +225,39 @@ impl Call<'_> {
 
     /// Runs the calls to their ends by polling, with `meanwhile` in between.
     pub fn run_together<const N: usize>(calls: [Call<'_>; N], mut meanwhile: impl FnMut()) -> Result<[Outcome; N]> {
-        let mut landings = [(); N].map(|()| Landing(Handle::default()));
-        for (call, landing) in calls.into_iter().zip(&mut landings) {
-            // SAFETY: `Landing` waits before this function returns or unwinds.
-            unsafe { call.start(&mut landing.0) }?;
+        let mut guards = [(); N].map(|()| WaitOnDrop(Handle::default()));
+        for (call, guard) in calls.into_iter().zip(&mut guards) {
+            // SAFETY: `WaitOnDrop` waits before this function returns or unwinds.
+            unsafe { call.start(&mut guard.0) }?;
         }
-        for landing in &mut landings {
-            while !landing.0.test()? {
+        for guard in &mut guards {
+            while !guard.0.test()? {
                 meanwhile();
             }
         }
-        Ok(landings.each_ref().map(|landing| landing.0.outcome()))
+        Ok(guards.each_ref().map(|guard| guard.0.outcome()))
     }
 
     /// Starts the calls, runs `action`, and then waits for them.
     pub fn run_around<T>(calls: impl Iterator<Item = Result<Self>>, action: impl FnOnce() -> T) -> Result<T> {
-        let mut landings = Vec::new();
+        let mut guards = Vec::new();
         for call in calls {
-            // SAFETY: `Landing` waits before this function returns or unwinds.
-            unsafe { call?.start(&mut landings.push_mut(Landing(Handle::default())).0) }?;
+            // SAFETY: `WaitOnDrop` waits before this function returns or unwinds.
+            unsafe { call?.start(&mut guards.push_mut(WaitOnDrop(Handle::default())).0) }?;
         }
         let result = action();
-        landings.iter_mut().try_for_each(|landing| landing.0.wait().and_then(|()| landing.0.outcome().check()))?;
+        guards.iter_mut().try_for_each(|guard| guard.0.wait().and_then(|()| guard.0.outcome().check()))?;
         Ok(result)
     }
 }
 
-/// Whatever happens, borrowed memory is not given back before MPI is done with it.
-struct Landing(Handle);
+/// A started call on borrowed memory. Dropping it waits for the call, so the borrow cannot end while MPI uses it.
+struct WaitOnDrop(Handle);
 
-impl Drop for Landing {
+impl Drop for WaitOnDrop {
     fn drop(&mut self) {
-        if std::thread::panicking() && !self.0.has_landed() {
-            // The partner may never come. The panic has been printed, and would end the job anyway.
+        if std::thread::panicking() && !self.0.is_complete() {
+            // Waiting could hang, since the partner may never make its call. The panic has been printed already.
             super::abort();
         }
         let _ = self.0.cancel().and_then(|()| self.0.wait());
@@ -290,7 +295,7 @@ impl Comm {
         Ok(Outcome::of_receive(&status, code, false))
     }
 
-    /// Looks for a message. With `blocks`, there always is one.
+    /// Looks for a message without receiving it. If it `blocks`, the result is never `None`.
     pub fn probe(&self, from: Peer, blocks: bool) -> Result<Option<Outcome>> {
         let (comm, mut found, mut status) = (self.raw()?, 1, blank_status());
         // SAFETY: the handle is live.
@@ -303,7 +308,7 @@ impl Comm {
         Ok((found != 0).then(|| Outcome::of_receive(&status, 0, false)))
     }
 
-    /// As [`probe`](Self::probe), and takes the message out of MPI's matching.
+    /// As [`probe`](Self::probe), and reserves the message for [`Call::ReceiveMatched`].
     #[inline]
     pub fn matched_probe(&self, from: Peer, blocks: bool) -> Result<Option<(Matched, Outcome)>> {
         let (comm, mut found, mut status) = (self.raw()?, 1, blank_status());
@@ -318,7 +323,7 @@ impl Comm {
     }
 }
 
-/// It names no sender.
+/// A status whose source is no rank, so that it reads as "nothing arrived" unless MPI fills it in.
 #[inline]
 pub(super) fn blank_status() -> ffi::MPI_Status {
     // SAFETY: a status is a C struct of integers.
@@ -326,10 +331,11 @@ pub(super) fn blank_status() -> ffi::MPI_Status {
 }
 
 impl Comm {
-    /// Takes a message of any length out of MPI, with no room for it. It is an error to MPI, and so a last resort.
+    /// Throws away a message that is too long to make room for. MPI counts that as a truncation, so it is a last
+    /// resort.
     pub(crate) fn drop_message(&self, from: Peer) -> Result<()> {
         let (comm, mut room) = (self.raw()?, [0_u8; 3]);
-        // A type with a gap makes Open MPI respect the buffer's end.
+        // Open MPI overruns only a contiguous buffer, so this one has a gap.
         // SAFETY: there is room for the result.
         let gapped = Datatype::derive(|new| unsafe { ffi::MPI_Type_vector(2, 1, 2, ampi_byte(), new) })?;
         let room = room.as_mut_ptr().cast();

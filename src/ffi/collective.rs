@@ -1,4 +1,4 @@
-//! The table of MPI's collectives.
+//! MPI's collective calls: one match arm for each routine, in its plain and its `v` form.
 
 use std::ffi::{c_int, c_void};
 
@@ -44,7 +44,8 @@ pub(crate) enum Routine {
     ExclusiveScan(RawOp),
     NeighborAllGather,
     NeighborAllToAll,
-    /// A message for each block that has a peer. It stands in for those two where the libraries get them wrong.
+    /// A send or a receive for each block. It replaces the two above where a rank has the same neighbour twice, since
+    /// both Open MPI and MPICH then mix up the blocks.
     Pairwise,
 }
 
@@ -66,7 +67,7 @@ impl Routine {
 }
 
 /// A collective call. Each side of `counts` lists as many blocks as the routine reads there.
-pub(crate) struct Collective<'a> {
+pub(crate) struct CollectiveCall<'a> {
     pub comm: &'a Comm,
     pub routine: Routine,
     pub counts: &'a mut Counts,
@@ -76,9 +77,9 @@ pub(crate) struct Collective<'a> {
     pub receive: Option<&'a mut [u8]>,
 }
 
-impl Collective<'_> {
+impl CollectiveCall<'_> {
     /// # Safety
-    /// Given a handle, the call's borrows must be honoured until the handle has landed.
+    /// Given a handle, the call's borrows must be honoured until the handle is complete.
     pub(super) unsafe fn issue(mut self, handle: Option<&mut Handle>) -> Result<c_int> {
         let Counts { sent, received, .. } = &*self.counts;
         let room = self.receive.as_ref().map_or(0, |bytes| bytes.len());
@@ -100,19 +101,22 @@ impl Collective<'_> {
                     started.map(|code| if code == 0 { handle.outcome().code } else { code })
                 }
                 (Routine::Broadcast(root), Some(handle)) if self.comm.remote_size()?.is_some() => {
-                    self.start_broadcast_across(receive, granule.raw, root, handle)
+                    self.start_inter_broadcast(receive, granule.raw, root, handle)
                 }
-                (Routine::Reduce(_, root), Some(handle)) if self.whole() == 0 && self.comm.remote_size()?.is_some() => {
-                    self.start_empty_reduction_across(root, handle)
+                (Routine::Reduce(_, root), Some(handle))
+                    if self.only_count() == 0 && self.comm.remote_size()?.is_some() =>
+                {
+                    self.start_empty_inter_reduce(root, handle)
                 }
                 (_, handle) => self.issue_routine(send, receive, granule.raw, handle.map(Handle::next_request)),
             }
         }
     }
 
-    /// The count of a routine that has only one.
-    fn whole(&self) -> c_int {
-        // A bystander has no blocks, and MPI ignores its buffers; but a count of 0 hangs the others.
+    /// The count of a routine that takes only one, such as a broadcast.
+    fn only_count(&self) -> c_int {
+        // On an intercommunicator, a rank that passes `MPI_PROC_NULL` as the root has no blocks. MPI ignores its
+        // buffers, but if its count is 0 the libraries skip the call there, and the other ranks hang.
         self.counts.sent.count().or(self.counts.received.count()).unwrap_or(1)
     }
 
@@ -123,7 +127,8 @@ impl Collective<'_> {
         unit: ffi::MPI_Datatype,
         request: Option<*mut ffi::MPI_Request>,
     ) -> Result<c_int> {
-        let (comm, whole, Counts { sent, received, is_varying, .. }) = (self.comm.raw()?, self.whole(), &*self.counts);
+        let (comm, only_count, Counts { sent, received, is_varying, .. }) =
+            (self.comm.raw()?, self.only_count(), &*self.counts);
         let (sent_counts, sent_starts) = (sent.counts.as_ptr(), sent.displacements.as_ptr());
         let (counts, starts) = (received.counts.as_ptr(), received.displacements.as_ptr());
         let (sent, received) = (sent.count().unwrap_or(0), received.count().unwrap_or(0));
@@ -132,7 +137,7 @@ impl Collective<'_> {
             match (self.routine, is_varying) {
                 (Routine::Barrier, _) => either!(request, MPI_Barrier / MPI_Ibarrier(comm)),
                 (Routine::Broadcast(root), _) => {
-                    either!(request, MPI_Bcast / MPI_Ibcast(receive, whole, unit, root.0, comm))
+                    either!(request, MPI_Bcast / MPI_Ibcast(receive, only_count, unit, root.0, comm))
                 }
                 (Routine::Gather(root), false) => {
                     either!(request, MPI_Gather / MPI_Igather(send, sent, unit, receive, received, unit, root.0, comm))
@@ -172,10 +177,10 @@ impl Collective<'_> {
                         / MPI_Ialltoallv(send, sent_counts, sent_starts, unit, receive, counts, starts, unit, comm)
                 ),
                 (Routine::Reduce(op, root), _) => {
-                    either!(request, MPI_Reduce / MPI_Ireduce(send, receive, whole, unit, op.raw, root.0, comm))
+                    either!(request, MPI_Reduce / MPI_Ireduce(send, receive, only_count, unit, op.raw, root.0, comm))
                 }
                 (Routine::AllReduce(op), _) => {
-                    either!(request, MPI_Allreduce / MPI_Iallreduce(send, receive, whole, unit, op.raw, comm))
+                    either!(request, MPI_Allreduce / MPI_Iallreduce(send, receive, only_count, unit, op.raw, comm))
                 }
                 (Routine::ReduceScatter(op), false) => {
                     either!(
@@ -190,14 +195,15 @@ impl Collective<'_> {
                     )
                 }
                 (Routine::Scan(op), _) => {
-                    either!(request, MPI_Scan / MPI_Iscan(send, receive, whole, unit, op.raw, comm))
+                    either!(request, MPI_Scan / MPI_Iscan(send, receive, only_count, unit, op.raw, comm))
                 }
                 (Routine::ExclusiveScan(op), _) => {
-                    either!(request, MPI_Exscan / MPI_Iexscan(send, receive, whole, unit, op.raw, comm))
+                    either!(request, MPI_Exscan / MPI_Iexscan(send, receive, only_count, unit, op.raw, comm))
                 }
                 (Routine::NeighborAllGather, false) => either!(
                     request,
-                    MPI_Neighbor_allgather / MPI_Ineighbor_allgather(send, whole, unit, receive, whole, unit, comm)
+                    MPI_Neighbor_allgather
+                        / MPI_Ineighbor_allgather(send, only_count, unit, receive, only_count, unit, comm)
                 ),
                 (Routine::NeighborAllGather, true) => either!(
                     request,
@@ -206,7 +212,8 @@ impl Collective<'_> {
                 ),
                 (Routine::NeighborAllToAll, false) => either!(
                     request,
-                    MPI_Neighbor_alltoall / MPI_Ineighbor_alltoall(send, whole, unit, receive, whole, unit, comm)
+                    MPI_Neighbor_alltoall
+                        / MPI_Ineighbor_alltoall(send, only_count, unit, receive, only_count, unit, comm)
                 ),
                 (Routine::NeighborAllToAll, true) => either!(
                     request,
@@ -248,7 +255,7 @@ impl Collective<'_> {
     }
 
     /// MPICH's `MPI_Ibcast` on an intercommunicator delivers wrong data, so the root scatters one block to all.
-    unsafe fn start_broadcast_across(
+    unsafe fn start_inter_broadcast(
         self,
         buffer: *mut c_void,
         unit: ffi::MPI_Datatype,
@@ -268,9 +275,11 @@ impl Collective<'_> {
         })
     }
 
-    /// Open MPI numbers its nonblocking collectives but skips an empty one, which a bystander cannot know to be empty.
-    /// The ranks' later calls would then pair wrongly, so one unused byte is reduced.
-    fn start_empty_reduction_across(self, root: RawRoot, handle: &mut Handle) -> Result<c_int> {
+    /// Reduces one unused byte, in place of a nonblocking reduction of nothing on an intercommunicator.
+    ///
+    /// Open MPI matches nonblocking collectives by counting them, and does not count an empty one. Ranks that pass
+    /// `MPI_PROC_NULL` cannot know that it is empty, and would count it. All later calls would then match wrongly.
+    fn start_empty_inter_reduce(self, root: RawRoot, handle: &mut Handle) -> Result<c_int> {
         let (comm, op) = (self.comm.raw()?, RawOp::native(Native::BitOr, Some(Basic::U8)));
         let (send, receive) = (address(&[], false), address(&[], true));
         // SAFETY: both addresses have room for a byte for ever, and only MPI touches it.

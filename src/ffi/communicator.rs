@@ -79,29 +79,29 @@ impl Comm {
     }
 
     /// Runs a query that takes the handle and gives one result.
-    fn ask<T>(&self, query: unsafe extern "C" fn(ffi::MPI_Comm, *mut T) -> c_int) -> Result<T> {
+    fn query<T>(&self, query: unsafe extern "C" fn(ffi::MPI_Comm, *mut T) -> c_int) -> Result<T> {
         let raw = self.raw()?;
         // SAFETY: the handle is live.
         output(|answer| unsafe { query(raw, answer) })
     }
 
     pub fn rank(&self) -> Result<usize> {
-        Ok(self.ask(ffi::MPI_Comm_rank)? as usize)
+        Ok(self.query(ffi::MPI_Comm_rank)? as usize)
     }
 
     pub fn size(&self) -> Result<usize> {
-        Ok(self.ask(ffi::MPI_Comm_size)? as usize)
+        Ok(self.query(ffi::MPI_Comm_size)? as usize)
     }
 
     pub fn remote_size(&self) -> Result<Option<usize>> {
-        let is_inter = self.ask(ffi::MPI_Comm_test_inter)? != 0;
-        is_inter.then(|| Ok(self.ask(ffi::MPI_Comm_remote_size)? as usize)).transpose()
+        let is_inter = self.query(ffi::MPI_Comm_test_inter)? != 0;
+        is_inter.then(|| Ok(self.query(ffi::MPI_Comm_remote_size)? as usize)).transpose()
     }
 
     /// The ranks in `world` of the local or the remote group.
     pub fn ranks_in(&self, world: &Self, remote: bool) -> Result<Vec<u32>> {
-        let group = Group(self.ask(if remote { ffi::MPI_Comm_remote_group } else { ffi::MPI_Comm_group })?);
-        let world = Group(world.ask(ffi::MPI_Comm_group)?);
+        let group = Group(self.query(if remote { ffi::MPI_Comm_remote_group } else { ffi::MPI_Comm_group })?);
+        let world = Group(world.query(ffi::MPI_Comm_group)?);
         // SAFETY: the groups are live, and both lists have the group's size.
         let translated = unsafe {
             let size = output(|size| ffi::MPI_Group_size(group.0, size))?;
@@ -118,47 +118,52 @@ impl Comm {
     }
 
     /// Runs a constructor. The result is `None` on a rank that is not in the new communicator.
-    fn make_some(&self, make: impl FnOnce(ffi::MPI_Comm, *mut ffi::MPI_Comm) -> c_int) -> Result<Option<Self>> {
+    fn construct_optional(
+        &self,
+        make: impl FnOnce(ffi::MPI_Comm, *mut ffi::MPI_Comm) -> c_int,
+    ) -> Result<Option<Self>> {
         let raw = self.raw()?;
         let new = output(|new| make(raw, new))?;
         // SAFETY: MPI has just made the communicator, and only the result frees it.
         unsafe { (new != ffi::RSMPI_COMM_NULL).then(|| Self::new(new, Owner::Ampi)).transpose() }
     }
 
-    fn make(&self, make: impl FnOnce(ffi::MPI_Comm, *mut ffi::MPI_Comm) -> c_int) -> Result<Self> {
-        Ok(self.make_some(make)?.expect("this constructor includes every rank"))
+    fn construct(&self, make: impl FnOnce(ffi::MPI_Comm, *mut ffi::MPI_Comm) -> c_int) -> Result<Self> {
+        Ok(self.construct_optional(make)?.expect("this constructor includes every rank"))
     }
 
-    /// It has none of MPI's hints, which `MPI_Comm_dup` would hand down before MPI 4.
+    /// A duplicate without MPI's hints. Before MPI 4, `MPI_Comm_dup` would copy them (MPI 3.1, section 6.4.2).
     pub fn duplicate(&self) -> Result<Self> {
-        // SAFETY: `make` passes a live handle and room for the result, here and below.
-        with_info(|empty| self.make(|raw, new| unsafe { ffi::MPI_Comm_dup_with_info(raw, empty, new) }))
+        // SAFETY: `construct` passes a live handle and room for the result, here and below.
+        with_info(|empty| self.construct(|raw, new| unsafe { ffi::MPI_Comm_dup_with_info(raw, empty, new) }))
     }
 
     pub fn split(&self, color: Option<c_int>, key: c_int) -> Result<Option<Self>> {
         // SAFETY: see `duplicate`.
-        self.make_some(|raw, new| unsafe { ffi::MPI_Comm_split(raw, color.unwrap_or(ffi::RSMPI_UNDEFINED), key, new) })
+        self.construct_optional(|raw, new| unsafe {
+            ffi::MPI_Comm_split(raw, color.unwrap_or(ffi::RSMPI_UNDEFINED), key, new)
+        })
     }
 
     pub fn split_shared(&self, key: c_int) -> Result<Self> {
         // SAFETY: see `duplicate`.
-        self.make(|raw, new| unsafe {
+        self.construct(|raw, new| unsafe {
             ffi::MPI_Comm_split_type(raw, ffi::RSMPI_COMM_TYPE_SHARED, key, ffi::RSMPI_INFO_NULL, new)
         })
     }
 
     /// Collective over the listed ranks only, which are distinct and include the caller.
-    pub fn of_ranks(&self, ranks: &[c_int], tag: c_int) -> Result<Self> {
-        let (whole, count) = (Group(self.ask(ffi::MPI_Comm_group)?), c_count(ranks.len())?);
+    pub fn create_group(&self, ranks: &[c_int], tag: c_int) -> Result<Self> {
+        let (whole, count) = (Group(self.query(ffi::MPI_Comm_group)?), c_count(ranks.len())?);
         // SAFETY: the groups are live, and the list has `count` entries.
         unsafe {
             let part = Group(output(|part| ffi::MPI_Group_incl(whole.0, count, ranks.as_ptr(), part))?);
-            self.make(|raw, new| ffi::MPI_Comm_create_group(raw, part.0, tag, new))
+            self.construct(|raw, new| ffi::MPI_Comm_create_group(raw, part.0, tag, new))
         }
     }
 
     /// The same ranks with no topology. Open MPI 5 would take a graph that is made from a grid for a grid.
-    fn bare(&self) -> Result<Self> {
+    fn without_topology(&self) -> Result<Self> {
         Ok(self.split(Some(0), 0)?.expect("every rank has a colour"))
     }
 
@@ -168,7 +173,7 @@ impl Comm {
         let periodic: Vec<c_int> = dimensions.iter().map(|&(_, periodic)| periodic.into()).collect();
         let count = c_count(dimensions.len())?;
         // SAFETY: see `duplicate`; both lists have `count` entries.
-        self.bare()?.make_some(|raw, new| unsafe {
+        self.without_topology()?.construct_optional(|raw, new| unsafe {
             ffi::MPI_Cart_create(raw, count, sizes.as_ptr(), periodic.as_ptr(), 0, new)
         })
     }
@@ -176,26 +181,26 @@ impl Comm {
     pub fn graph(&self, sources: &[c_int], destinations: &[c_int]) -> Result<Self> {
         let (inward, outward) = (c_count(sources.len())?, c_count(destinations.len())?);
         // SAFETY: see `duplicate`; each list goes with its length.
-        self.bare()?.make(|raw, new| unsafe {
+        self.without_topology()?.construct(|raw, new| unsafe {
             let (from, to, unweighted) = (sources.as_ptr(), destinations.as_ptr(), ffi::RSMPI_UNWEIGHTED());
             let info = ffi::RSMPI_INFO_NULL;
             ffi::MPI_Dist_graph_create_adjacent(raw, inward, from, unweighted, outward, to, unweighted, info, 0, new)
         })
     }
 
-    pub fn bridge(&self, leader: c_int, meeting: &Self, remote_leader: c_int, tag: c_int) -> Result<Self> {
-        let meeting = meeting.raw()?;
+    pub fn intercommunicator(&self, leader: c_int, peer_comm: &Self, remote_leader: c_int, tag: c_int) -> Result<Self> {
+        let peer_comm = peer_comm.raw()?;
         // SAFETY: see `duplicate`.
-        self.make(|raw, new| unsafe { ffi::MPI_Intercomm_create(raw, leader, meeting, remote_leader, tag, new) })
+        self.construct(|raw, new| unsafe { ffi::MPI_Intercomm_create(raw, leader, peer_comm, remote_leader, tag, new) })
     }
 
     pub fn merge(&self, high: bool) -> Result<Self> {
         // SAFETY: see `duplicate`.
-        self.make(|raw, new| unsafe { ffi::MPI_Intercomm_merge(raw, high.into(), new) })
+        self.construct(|raw, new| unsafe { ffi::MPI_Intercomm_merge(raw, high.into(), new) })
     }
 
     /// The wrapping sum over the ranks; on an intercommunicator, over both groups.
-    pub fn total(&self, share: u64) -> Result<u64> {
+    pub fn all_reduce_sum(&self, share: u64) -> Result<u64> {
         let raw = self.raw()?;
         let sum = |share: u64| {
             // SAFETY: the handle is live, and both buffers hold one `u64`.
@@ -207,12 +212,13 @@ impl Comm {
         if self.remote_size()?.is_none() {
             return Ok(first);
         }
-        // Across a bridge each group gets the other's sum, so one rank sends it back.
+        // On an intercommunicator each group gets the other group's sum (MPI 3.1, section 5.9.6). To learn its own as
+        // well, it has the other group send that back.
         Ok(first.wrapping_add(sum(if self.rank()? == 0 { first } else { 0 })?))
     }
 
     /// A short text from each rank; on an intercommunicator, from each of the remote group.
-    pub fn texts(&self, own: &str) -> Result<Vec<String>> {
+    pub fn all_gather_text(&self, own: &str) -> Result<Vec<String>> {
         const ROOM: usize = 512;
         let (raw, peers) = (self.raw()?, self.remote_size()?.map_or_else(|| self.size(), Ok)?);
         let mut sent = own.as_bytes()[..own.floor_char_boundary(ROOM - 1)].to_vec();
@@ -230,7 +236,7 @@ impl Comm {
 impl Drop for Comm {
     fn drop(&mut self) {
         match (self.raw(), &self.owner) {
-            // SAFETY: the handle is live and ours. Collectives in flight hold on to their `Comm`.
+            // SAFETY: the handle is live and ours. No collective is open on it, since each keeps its `Comm` alive.
             (Ok(mut raw), Owner::Ampi) => drop(checked(|| unsafe { ffi::MPI_Comm_free(&mut raw) })),
             (Ok(_), Owner::Program(_)) => {}
             // rsmpi's object would abort the process if MPI has been finalized.

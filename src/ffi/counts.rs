@@ -2,7 +2,7 @@
 //!
 //! Usually they count [`Unit`]s. If a buffer has more than 2³¹ − 1 of those, they count *granules* instead: the longest
 //! run of units that divides every block's length and start. Ranks may choose different granules, since only the
-//! sequences of basic types have to match (MPI 3.1 §5.1).
+//! sequences of basic types have to match (MPI 3.1, section 5.1).
 
 use std::ffi::c_int;
 use std::ops::Range;
@@ -14,7 +14,7 @@ const MOST: usize = c_int::MAX as usize;
 
 /// The blocks of one buffer.
 #[derive(Default)]
-pub(super) struct Side {
+pub(super) struct BufferCounts {
     /// Each block's bytes and, for [`Routine::Pairwise`], its peer.
     pub blocks: Vec<(Range<usize>, Option<Peer>)>,
     pub counts: Vec<c_int>,
@@ -26,7 +26,7 @@ pub(super) struct Side {
     pub extent: usize,
 }
 
-impl Side {
+impl BufferCounts {
     fn list(&mut self, blocks: impl Iterator<Item = (Range<usize>, Option<Peer>)>) {
         self.blocks.clear();
         self.blocks.extend(blocks);
@@ -66,8 +66,8 @@ impl Side {
 
 /// The blocks of both buffers of a collective, as MPI takes them.
 pub(crate) struct Counts {
-    pub(super) sent: Side,
-    pub(super) received: Side,
+    pub(super) sent: BufferCounts,
+    pub(super) received: BufferCounts,
     pub(super) unit: Unit,
     /// In units.
     pub(super) granule: usize,
@@ -77,7 +77,13 @@ pub(crate) struct Counts {
 
 impl Default for Counts {
     fn default() -> Self {
-        Self { sent: Side::default(), received: Side::default(), unit: Unit::of(None), granule: 1, is_varying: false }
+        Self {
+            sent: BufferCounts::default(),
+            received: BufferCounts::default(),
+            unit: Unit::of(None),
+            granule: 1,
+            is_varying: false,
+        }
     }
 }
 
@@ -105,7 +111,7 @@ impl Counts {
             _ => {}
         }
         if units > MOST {
-            // MPI's own ops are defined on basic types only (MPI 3.1 §5.9.2).
+            // MPI's own ops are defined on basic types only (MPI 3.1, section 5.9.2).
             ensure!(
                 routine.op().is_none(),
                 TooLarge,

@@ -28,10 +28,11 @@ pub(crate) fn bytes_of_mut<E: Element>(items: &mut [E]) -> Option<&mut [u8]> {
         .then(|| unsafe { std::slice::from_raw_parts_mut(items.as_mut_ptr().cast(), size_of_val(items)) })
 }
 
-/// What MPI counts in.
+/// The datatype that a call is counted in, and its size in bytes.
 ///
-/// Outside reductions it is always a basic type. Every rank then cuts a message at the same places, however it groups
-/// the values, which Open MPI's pipelined collectives rely on.
+/// Except in a reduction it is a basic type, such as `MPI_DOUBLE`. Two ranks may group the same values differently, as
+/// `[f64; 2]` and as `f64`. Open MPI cuts a long collective into segments of whole datatypes, so with a datatype for
+/// each grouping they would cut at different places.
 #[derive(Clone, Copy)]
 pub(crate) struct Unit {
     pub(super) raw: ffi::MPI_Datatype,
@@ -39,7 +40,7 @@ pub(crate) struct Unit {
 }
 
 impl Unit {
-    /// Bytes stand in for a mixture of types.
+    /// The unit of an element whose fields are all of this `basic` type. One of mixed fields is counted in bytes.
     #[inline]
     pub fn of(basic: Option<Basic>) -> Self {
         // SAFETY: these are constants of the library.
@@ -62,6 +63,7 @@ impl Unit {
         Self { raw, size: basic.map_or(1, Basic::size) }
     }
 
+    /// The unit of ampi's own messages: 8 bytes.
     pub fn words() -> Self {
         Self::of(Some(Basic::F64))
     }
@@ -107,7 +109,7 @@ impl Unit {
 
 /// A datatype, which is freed with this value if ampi has derived it.
 ///
-/// A call that has been started with it is unharmed by that (MPI 3.1 §4.1.9).
+/// A call that has been started with it is unharmed by that (MPI 3.1, section 4.1.9).
 pub(super) struct Datatype {
     pub raw: ffi::MPI_Datatype,
     is_derived: bool,
@@ -139,7 +141,7 @@ pub enum Native {
     Product,
     Min,
     Max,
-    /// On a double, an int and four bytes of padding.
+    /// This and the next work on `MPI_DOUBLE_INT`: a double, an int and four bytes of padding.
     MinLoc,
     MaxLoc,
     LogicalAnd,
@@ -150,7 +152,7 @@ pub enum Native {
     BitXor,
 }
 
-/// An op of ours that MPI calls back, on packed items.
+/// An op that MPI calls back, on packed items (MPI 3.1, section 5.9.5).
 pub(crate) trait Combine: 'static {
     const ITEM_BYTES: usize;
     const COMMUTATIVE: bool;

@@ -55,7 +55,7 @@ pub(crate) fn abort() -> ! {
     std::process::exit(1)
 }
 
-/// ampi's hold on a running MPI. There is at most one, and handles work only while it lasts.
+/// The time during which ampi uses a running MPI. There is at most one, and handles work only while it lasts.
 pub(crate) struct Attachment {
     finalize_key: c_int,
 }
@@ -78,12 +78,13 @@ impl Attachment {
 
         // SAFETY: MPI runs, and the callback has the signature that it asks for.
         let finalize_key = unsafe {
-            // Errors of requests are raised on these two.
+            // MPI raises an error that belongs to no communicator on one of these two.
             return_errors(ffi::RSMPI_COMM_WORLD)?;
             return_errors(ffi::RSMPI_COMM_SELF)?;
-            // MPI deletes the attributes of `MPI_COMM_SELF` first when it is finalized.
+            // The program may finalize MPI itself. That first deletes the attributes of `MPI_COMM_SELF`, so an
+            // attribute's callback tells us in time (MPI 3.1, section 8.7.1).
             let key =
-                output(|key| ffi::MPI_Comm_create_keyval(Some(copy_nothing), Some(note_the_end), key, null_mut()))?;
+                output(|key| ffi::MPI_Comm_create_keyval(Some(copy_nothing), Some(on_finalize), key, null_mut()))?;
             checked(|| ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null_mut()))?;
             key
         };
@@ -130,12 +131,12 @@ unsafe extern "C" fn copy_nothing(
     0
 }
 
-extern "C" fn note_the_end(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+extern "C" fn on_finalize(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
     GENERATION.store(0, Ordering::Release);
     0
 }
 
-/// Has errors of ampi's calls on `comm` returned. Those of other code stay fatal, since rsmpi ignores error codes.
+/// Makes ampi's calls on `comm` return their errors. For other code they stay fatal, since rsmpi ignores error codes.
 ///
 /// # Safety
 /// `comm` is a live communicator.

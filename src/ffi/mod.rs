@@ -1,8 +1,14 @@
 //! Every `unsafe` call into MPI, behind a safe interface that knows nothing of derivatives.
 //!
-//! Three invariants make it sound. Handles are not `Send`, so one thread calls MPI. Each call goes through
-//! [`checked`], which refuses once ampi has stopped. And memory reaches MPI only as a [`Call`], whose borrows either
-//! last for a blocking call or are locked away, as in a [`Flight`], until MPI is done.
+//! Three rules make it sound:
+//!
+//! 1. No handle is `Send`, so only the thread that started ampi calls MPI.
+//! 2. Each call goes through [`code_of`], which refuses it once ampi has stopped.
+//! 3. A buffer reaches MPI only inside a [`Call`], which borrows it. A blocking call is done when the borrow ends. For
+//!    a nonblocking one, an owner such as [`PendingCall`] keeps the buffer out of reach until MPI has completed the
+//!    call.
+//!
+//! Where a library breaks the standard and writes past a buffer, [`overrun`] ends the job.
 
 #![allow(unsafe_code)]
 
@@ -12,9 +18,9 @@ mod communicator;
 mod counts;
 mod datatype;
 mod environment;
-mod flight;
 mod info;
 mod overrun;
+mod pending;
 mod pieces;
 mod sections;
 mod unawaited;
@@ -26,12 +32,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use mpi::ffi;
 
 pub(crate) use call::{Call, Matched, Mode, Outcome, Peer};
-pub(crate) use collective::{Collective, RawRoot, Routine};
+pub(crate) use collective::{CollectiveCall, RawRoot, Routine};
 pub(crate) use communicator::Comm;
 pub(crate) use counts::Counts;
 pub(crate) use datatype::{Combine, Native, RawOp, Unit, bytes_of, bytes_of_mut};
 pub(crate) use environment::{Attachment, abort, end_the_job, finalize, initialize};
-pub(crate) use flight::{Flight, Handle, Until, complete_many};
+pub(crate) use pending::{Handle, PendingCall, Until, complete_many};
 pub(crate) use pieces::Pieces;
 pub(crate) use sections::Sections;
 pub(crate) use unawaited::{OwnedSend, Unawaited};
@@ -49,11 +55,11 @@ unsafe extern "C" {
     fn ampi_create_error_handler(handle: extern "C" fn(c_int), handler: *mut ffi::MPI_Errhandler) -> c_int;
 }
 
-/// Tells the times that ampi attached to MPI apart. It is 0 while ampi is not attached.
+/// Which [`Attachment`] is current, counted from 1, or 0 if there is none. A handle from an earlier one is refused.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
-    /// During an MPI call of ampi's, the code that the error handler was given, or 0.
+    /// `Some` while ampi is inside an MPI call. It then holds the code that MPI gave to our error handler, or else 0.
     static HANDLED_CODE: Cell<Option<c_int>> = const { Cell::new(None) };
 }
 
@@ -74,12 +80,13 @@ fn code_of(call: impl FnOnce() -> c_int) -> Result<c_int> {
     Ok(if returned == 0 { handled.unwrap_or(0) } else { returned })
 }
 
+/// Makes an MPI call, and turns its error code into an error.
 #[inline]
 fn checked(call: impl FnOnce() -> c_int) -> Result<()> {
     match code_of(call)? {
         0 => Ok(()),
         code => {
-            // Some of these calls are collectives, which a user's mismatched collective can truncate.
+            // This may have been a collective of ampi's own that met a longer one of the user's on another rank.
             overrun::check_collective(code);
             Err(mpi_error(code))
         }

@@ -1,8 +1,8 @@
 //! Ends the job when Open MPI may have written past a buffer.
 //!
-//! A message that is longer than its receive must not change memory outside the buffer (MPI 3.1 §3.2.4). Open MPI keeps
-//! to that only for the short messages that it sends eagerly. A long one it copies whole, and reports the truncation
-//! afterwards. By then memory is corrupt, so returning an error would let safe code run on over it.
+//! A message that is longer than its receive must not change memory outside the buffer (MPI 3.1, section 3.2.4). Open
+//! MPI keeps to that only for the short messages that it sends eagerly. A long one it copies whole, and reports the
+//! truncation afterwards. By then memory is corrupt, so returning an error would let safe code run on over it.
 
 use std::ffi::c_int;
 use std::fmt;

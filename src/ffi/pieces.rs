@@ -12,14 +12,14 @@ use super::{Call, Unit, ampi_byte, c_count};
 use crate::error::Result;
 use crate::support::pool::Pooled;
 
-/// Making a datatype costs a quarter of sending its rows, so those of so many structures are kept.
+/// Making a datatype takes a quarter as long as the send itself, so this many are kept for reuse.
 const KEPT_TYPES: usize = 32;
 
 /// The address and the length of each piece.
 type Places = Vec<(usize, usize)>;
 
 thread_local! {
-    /// The last to be used is first.
+    /// The datatypes, with the most recently used one first.
     static KEPT: RefCell<VecDeque<(Places, Datatype)>> = const { RefCell::new(VecDeque::new()) };
 }
 
@@ -30,7 +30,7 @@ pub(super) fn release_types() {
 
 /// The pieces, each borrowed as a `P`.
 pub(crate) struct Pieces<P> {
-    /// The first is for the call's own buffer.
+    /// The first entry is reserved for the call's own buffer, which holds the stamp.
     places: Pooled<Places>,
     borrowed: PhantomData<P>,
 }
@@ -65,7 +65,8 @@ fn place_of(piece: *const [u8]) -> (usize, usize) {
 }
 
 impl<P> Pieces<P> {
-    /// A type of which `head` is one unit, and which goes on into the pieces. It lasts until the call is made.
+    /// A datatype that covers `head` and then all pieces. It is given the size of `head`, so that a call on `head` has
+    /// a count of 1. It stays in `KEPT` at least until that call has started.
     fn unit_behind(mut self, head: *const [u8]) -> Result<Unit> {
         assert!(!head.is_empty(), "a unit has a size");
         self.places[0] = place_of(head);
@@ -87,7 +88,7 @@ impl<'a> Pieces<&'a [u8]> {
         self.places.push(place_of(piece));
     }
 
-    /// Has a send go on from its buffer into the pieces.
+    /// Makes a send take the pieces too, after its own buffer.
     pub fn append_to(self, mut call: Call<'a>) -> Result<Call<'a>> {
         if let Call::Send { bytes, unit, .. } = &mut call {
             *unit = self.unit_behind(*bytes)?;
@@ -101,7 +102,7 @@ impl<'a> Pieces<&'a mut [u8]> {
         self.places.push(place_of(&raw mut *piece));
     }
 
-    /// Has a receive go on from its buffer into the pieces.
+    /// Makes a receive fill the pieces too, after its own buffer.
     pub fn append_to(self, mut call: Call<'a>) -> Result<Call<'a>> {
         if let Call::Receive { bytes, unit, .. } = &mut call {
             *unit = self.unit_behind(&raw mut **bytes)?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ampi_tape::Element;
 
-use super::{Call, Comm, Flight, Handle, Mode, Peer, Unit, bytes_of_mut};
+use super::{Call, Comm, Handle, Mode, Peer, PendingCall, Unit, bytes_of_mut};
 use crate::error::Result;
 
 pub(crate) struct Sections<E> {
@@ -37,17 +37,18 @@ impl<E: Element> Sections<E> {
         self.items.len() / self.handles.len()
     }
 
-    fn is_in_reach(&self, items: &Range<usize>) -> bool {
+    /// Whether these items exist, and MPI is using none of them.
+    fn is_accessible(&self, items: &Range<usize>) -> bool {
         let sections = || items.start / self.section_size()..items.end.div_ceil(self.section_size());
         items.start <= items.end
             && items.end <= self.items.len()
-            && (self.handles.is_empty() || self.handles[sections()].iter().all(Handle::has_landed))
+            && (self.handles.is_empty() || self.handles[sections()].iter().all(Handle::is_complete))
     }
 
     /// # Panics
     /// If MPI is using one of the items.
     pub fn get(&self, items: Range<usize>) -> &[E] {
-        assert!(self.is_in_reach(&items));
+        assert!(self.is_accessible(&items));
         // SAFETY: they lie in the vector, and MPI is done with them.
         unsafe { std::slice::from_raw_parts(self.items.as_ptr().add(items.start), items.len()) }
     }
@@ -58,7 +59,7 @@ impl<E: Element> Sections<E> {
     }
 
     fn get_with_handles(&mut self, items: Range<usize>) -> (&mut [E], &mut [Handle]) {
-        assert!(self.is_in_reach(&items));
+        assert!(self.is_accessible(&items));
         // SAFETY: see `get`.
         let items = unsafe { std::slice::from_raw_parts_mut(self.items.as_mut_ptr().add(items.start), items.len()) };
         (items, &mut self.handles)
@@ -73,29 +74,29 @@ impl<E: Element> Sections<E> {
             true => Call::Send { comm, bytes, unit, to: peer, mode: Mode::Standard },
             false => Call::Receive { comm, bytes, unit, from: peer },
         };
-        // SAFETY: the section is out of reach until its handle has landed, and is not freed before.
+        // SAFETY: the section is out of reach until its handle is complete, and is not freed before.
         unsafe { call.start(&mut handles[section]) }
     }
 
     /// # Panics
-    /// If a section is in flight.
+    /// If a section is still being sent or received.
     pub fn take_items(&mut self) -> Vec<E> {
-        assert!(self.handles.iter().all(Handle::has_landed));
+        assert!(self.handles.iter().all(Handle::is_complete));
         self.handles.clear();
         std::mem::take(&mut self.items)
     }
 
     /// Moves the items and their calls out, for someone else to wait for.
-    pub fn detach(&mut self) -> Flight<Vec<E>> {
-        let mut flight = Flight::new(Box::new(std::mem::take(&mut self.items)));
-        self.handles.drain(..).for_each(|handle| flight.handle().absorb(handle));
-        flight
+    pub fn detach(&mut self) -> PendingCall<Vec<E>> {
+        let mut pending = PendingCall::new(Box::new(std::mem::take(&mut self.items)));
+        self.handles.drain(..).for_each(|handle| pending.handle().merge(handle));
+        pending
     }
 }
 
 impl<E> Drop for Sections<E> {
     fn drop(&mut self) {
-        if !self.handles.iter().all(Handle::has_landed) {
+        if !self.handles.iter().all(Handle::is_complete) {
             std::mem::forget(std::mem::take(&mut self.items));
         }
     }

@@ -48,7 +48,7 @@ impl<C: AsMut<Handle>> Unawaited<C> {
     /// Frees all completed calls.
     pub fn release_all(&mut self) -> Result<()> {
         let tested = complete_many(self.calls.make_contiguous(), C::as_mut, Until::Now);
-        self.calls.retain_mut(|call| !call.as_mut().has_landed() || call.as_mut().outcome().has_failed());
+        self.calls.retain_mut(|call| !call.as_mut().is_complete() || call.as_mut().outcome().has_failed());
         self.next_test_at = 2 * self.calls.len() + 8;
         tested.and_then(|()| self.calls.iter_mut().try_for_each(|call| call.as_mut().outcome().check()))
     }
@@ -72,7 +72,7 @@ impl Drop for OwnedSend {
             // A send whose request is freed still goes on (MPI 3.1, section 3.7.3).
             std::mem::forget(std::mem::take(&mut self.bytes));
             // SAFETY: the bytes have just been leaked.
-            let _ = unsafe { std::mem::take(&mut self.handle).give_up() };
+            let _ = unsafe { std::mem::take(&mut self.handle).free_request() };
         }
     }
 }

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 
 use super::Role;
 use crate::error::Result;
-use crate::ffi::{Flight, Handle, Unawaited};
+use crate::ffi::{Handle, PendingCall, Unawaited};
 
 /// A dropped request, whatever its buffer.
 trait Abandoned {
@@ -17,7 +17,7 @@ trait Abandoned {
     fn finish(&mut self) -> Result<()>;
 }
 
-impl<S: ?Sized + 'static> Abandoned for (Flight<S>, Role) {
+impl<S: ?Sized + 'static> Abandoned for (PendingCall<S>, Role) {
     fn handle(&mut self) -> &mut Handle {
         self.0.handle()
     }
@@ -25,7 +25,7 @@ impl<S: ?Sized + 'static> Abandoned for (Flight<S>, Role) {
     fn finish(&mut self) -> Result<()> {
         match self {
             (call, Role::Collective) => call.handle().wait().and_then(|()| call.handle().outcome().check()),
-            (call, _) => call.give_up(),
+            (call, _) => call.free_request(),
         }
     }
 }
@@ -39,8 +39,8 @@ impl AsMut<Handle> for Box<dyn Abandoned> {
 thread_local!(static ABANDONED: RefCell<Unawaited<Box<dyn Abandoned>>> = RefCell::default());
 
 /// Keeps the call until it has completed.
-pub(crate) fn abandon<S: ?Sized + 'static>(mut call: Flight<S>, role: Role) {
-    if call.handle().has_landed() {
+pub(crate) fn abandon<S: ?Sized + 'static>(mut call: PendingCall<S>, role: Role) {
+    if call.handle().is_complete() {
         return;
     }
     let is_test_due = ABANDONED.try_with(|all| {

@@ -6,7 +6,7 @@ use super::many::Progress;
 use super::{Role, Task, abandoned, background};
 use crate::adjoint::OpenRequestGuard;
 use crate::error::{At, Result, Site, ensure, error};
-use crate::ffi::{Flight, Handle};
+use crate::ffi::{Handle, PendingCall};
 use crate::support::hints::{Hints, Level};
 use crate::support::spans::{self, Activity};
 use crate::support::status::Status;
@@ -34,7 +34,7 @@ use crate::support::traffic;
 #[doc(alias = "MPI_Request", alias = "MPI_Request_free")]
 #[must_use = "a receive is cancelled when its request is dropped"]
 pub struct Request<B: 'static> {
-    flight: Flight<dyn Task<B>>,
+    pending: PendingCall<dyn Task<B>>,
     site: Site,
     role: Role,
     is_recorded: bool,
@@ -52,7 +52,7 @@ impl<B: 'static> Request<B> {
     pub(crate) fn new(task: Box<dyn Task<B>>, role: Role, is_recorded: bool) -> Self {
         let (site, status) = (task.caller().site, Status::default());
         Self {
-            flight: Flight::new(task),
+            pending: PendingCall::new(task),
             site,
             role,
             is_recorded,
@@ -70,9 +70,9 @@ impl<B: 'static> Request<B> {
         B: Send,
     {
         self.is_persistent = false;
-        match self.launch() {
+        match self.start_call() {
             Ok(()) => Ok(self),
-            Err(error) => Err(match self.flight.take_state().and_then(Task::release) {
+            Err(error) => Err(match self.pending.take_state().and_then(Task::release) {
                 Some(buffer) => error.with_buffer(buffer),
                 None => error,
             }),
@@ -82,14 +82,14 @@ impl<B: 'static> Request<B> {
     /// As [`started_once`](Self::started_once), for a buffer that an error cannot hold.
     pub(crate) fn started(mut self) -> Result<Self> {
         self.is_persistent = false;
-        self.launch().map(|()| self)
+        self.start_call().map(|()| self)
     }
 
     #[inline(always)]
-    fn launch(&mut self) -> Result<()> {
+    fn start_call(&mut self) -> Result<()> {
         let recording =
-            self.flight.state().filter(|_| self.is_recorded).and_then(|task| task.caller().recorder().current());
-        spans::during(Activity::Call, self.site, || self.flight.launch(|task| task.begin())).at(self.site)?;
+            self.pending.state().filter(|_| self.is_recorded).and_then(|task| task.caller().recorder().current());
+        spans::during(Activity::Call, self.site, || self.pending.start(|task| task.begin())).at(self.site)?;
         self.open_guard = recording.map(|recording| recording.open_request(self.site));
         self.is_open = true;
         traffic::count_requests(1);
@@ -104,7 +104,7 @@ impl<B: 'static> Request<B> {
     fn let_sends_drain(&mut self) {
         if traffic::open_requests() % 32 == 0 {
             // An error shows again when the request is completed.
-            (0..1000).any(|_| self.flight.handle().test().unwrap_or(true));
+            (0..1000).any(|_| self.pending.handle().test().unwrap_or(true));
         }
     }
 
@@ -116,7 +116,7 @@ impl<B: 'static> Request<B> {
     #[track_caller]
     pub fn start(&mut self) -> Result<()> {
         self.check_start().at(Site::here("start"))?;
-        self.launch()
+        self.start_call()
     }
 
     /// Blocks until it has completed. If it is not open, that gives its last status at once.
@@ -132,7 +132,7 @@ impl<B: 'static> Request<B> {
     #[inline(always)]
     fn await_completion(&mut self) -> Result<Status> {
         if self.role != Role::Composite && background::is_idle() {
-            self.flight.handle().wait().at(self.site)?;
+            self.pending.handle().wait().at(self.site)?;
         } else {
             background::poll_until(|| Ok(self.is_done()?.then_some(())))?;
         }
@@ -151,7 +151,7 @@ impl<B: 'static> Request<B> {
 
     /// Whether a wait would return at once. It does not complete the request.
     pub(crate) fn is_done(&mut self) -> Result<bool> {
-        Ok(!self.is_open || (self.flight.handle().test().at(self.site)? && self.is_ready()))
+        Ok(!self.is_open || (self.pending.handle().test().at(self.site)? && self.is_ready()))
     }
 
     /// Asks to cancel a receive or a request of one's own. A wait or a test then tells whether that came in time.
@@ -161,10 +161,10 @@ impl<B: 'static> Request<B> {
     #[doc(alias = "MPI_Cancel")]
     #[track_caller]
     pub fn cancel(&mut self) -> Result<()> {
-        match (self.role, self.flight.state_mut()) {
+        match (self.role, self.pending.state_mut()) {
             _ if !self.is_open => Ok(()),
             (Role::Composite, Some(task)) => task.cancel(),
-            (Role::Receive, _) => self.flight.handle().cancel(),
+            (Role::Receive, _) => self.pending.handle().cancel(),
             _ => Err(error!(InvalidState, "a send or a collective cannot be cancelled, and {} started one", self.site)),
         }
         .at(Site::here("cancel"))
@@ -188,7 +188,7 @@ impl<B: 'static> Request<B> {
 
     #[track_caller]
     fn task(&self, call: &'static str) -> Result<&(dyn Task<B> + 'static)> {
-        match self.flight.state() {
+        match self.pending.state() {
             Some(task) if !self.is_open => Ok(task),
             _ => Err(Self::still_open(self.site, call)),
         }
@@ -196,7 +196,7 @@ impl<B: 'static> Request<B> {
 
     #[track_caller]
     fn task_mut(&mut self, call: &'static str) -> Result<&mut (dyn Task<B> + 'static)> {
-        match self.flight.state_mut() {
+        match self.pending.state_mut() {
             Some(task) if !self.is_open => Ok(task),
             _ => Err(Self::still_open(self.site, call)),
         }
@@ -218,7 +218,7 @@ impl<B: 'static> Request<B> {
     #[inline(always)]
     pub fn into_data(mut self) -> Result<B> {
         self.wait()?;
-        Ok(self.flight.take_state().and_then(Task::release).expect("it has completed"))
+        Ok(self.pending.take_state().and_then(Task::release).expect("it has completed"))
     }
 
     /// Sets a hint for the starts to come, which wins over the communicator's and the recording's.
@@ -258,19 +258,19 @@ impl<B: 'static> Progress for Request<B> {
     }
 
     fn handle(&mut self) -> &mut Handle {
-        self.flight.handle()
+        self.pending.handle()
     }
 
     fn is_ready(&mut self) -> bool {
-        self.is_open && self.flight.state_mut().is_some_and(|task| task.poll())
+        self.is_open && self.pending.state_mut().is_some_and(|task| task.poll())
     }
 
     #[inline]
     fn complete(&mut self) -> Result<Status> {
-        let outcome = self.flight.handle().outcome();
+        let outcome = self.pending.handle().outcome();
         traffic::count_requests(-1);
         (self.is_open, self.open_guard, self.status) = (false, None, Status::default());
-        self.status = self.flight.state_mut().expect("it has landed").end(outcome).at(self.site)?;
+        self.status = self.pending.state_mut().expect("it is complete").end(outcome).at(self.site)?;
         Ok(self.status)
     }
 
@@ -299,14 +299,14 @@ impl<B: 'static> Request<B> {
     #[cold]
     fn abandon(&mut self) {
         traffic::count_requests(-1);
-        let handle = self.flight.handle();
+        let handle = self.pending.handle();
         let is_taken_back = match self.role {
             Role::Receive => handle.cancel().and_then(|()| handle.wait()).is_ok(),
             Role::Composite => true,
-            Role::Send | Role::Collective => return abandoned::abandon(self.flight.detach(), self.role),
+            Role::Send | Role::Collective => return abandoned::abandon(self.pending.detach(), self.role),
         };
         let outcome = handle.outcome();
-        if let Some(task) = self.flight.state_mut().filter(|_| is_taken_back) {
+        if let Some(task) = self.pending.state_mut().filter(|_| is_taken_back) {
             task.discard(outcome);
         }
     }
@@ -318,7 +318,7 @@ impl<B: 'static> Drop for Request<B> {
         if self.is_open {
             self.abandon();
         }
-        drop(self.flight.take_state().map(Task::release));
+        drop(self.pending.take_state().map(Task::release));
     }
 }
 

@@ -1,9 +1,10 @@
-//! The blocking broadcast of a structure, which costs O(log P) both ways.
+//! The blocking broadcast of a structure. MPI broadcasts the header and then the body, so it and its adjoint take O(log
+//! P) steps.
 
 use ampi_tape::Structure;
 
-use super::parcel::{FAILED, Header, Parcel};
-use super::rooted::{Rooted, Spread};
+use super::packed::{FAILED, Header, PackedStructure};
+use super::rooted::{Broadcast, Rooted};
 use crate::adjoint::Schedule;
 use crate::collective::{Root, recording_for};
 use crate::communicator::Communicator;
@@ -27,18 +28,19 @@ impl Communicator {
     pub fn broadcast_structure<S: Structure>(&self, structure: &mut Option<S>, root: impl Into<Root>) -> Result<()> {
         let (caller, root) = (self.caller("broadcast_structure"), root.into());
         match root.partner().filter(|_| !self.context.is_intercommunicator()) {
-            Some(root) => self.broadcast_within(&caller, structure, root).at(caller.site),
-            None => request::run_lending(&caller, Rooted::<S, Spread>::new(root), structure).map(drop),
+            Some(root) => self.intra_broadcast(&caller, structure, root).at(caller.site),
+            None => request::run_lending(&caller, Rooted::<S, Broadcast>::new(root), structure).map(drop),
         }
     }
 
-    fn broadcast_within<S: Structure>(&self, caller: &Caller, structure: &mut Option<S>, root: usize) -> Result<()> {
+    fn intra_broadcast<S: Structure>(&self, caller: &Caller, structure: &mut Option<S>, root: usize) -> Result<()> {
         let missing = || error!(InvalidArgument, "the root has no structure to broadcast");
-        let parcel = (self.rank() == root).then(|| Parcel::pack(caller, structure.as_ref().ok_or_else(missing)?));
-        let mut words = [parcel.iter().flatten().next().map_or(FAILED, |parcel| parcel.header.words())];
+        let packed =
+            (self.rank() == root).then(|| PackedStructure::pack(caller, structure.as_ref().ok_or_else(missing)?));
+        let mut words = [packed.iter().flatten().next().map_or(FAILED, |packed| packed.header.words())];
         caller.broadcast(&mut words, root.into())?;
-        let (header, mut body, slots) = match parcel.transpose()? {
-            Some(Parcel { header, body, slots }) => (header, body, Some(slots)),
+        let (header, mut body, slots) = match packed.transpose()? {
+            Some(PackedStructure { header, body, slots }) => (header, body, Some(slots)),
             None => {
                 let header = Header::read_unless_failed::<S>(&words[0], root)?;
                 (header, Bytes::new(header.checked_size::<S>(caller, root)?), None)

@@ -8,7 +8,7 @@ use ampi_tape::Structure;
 use ampi_tape::hook::Description;
 use rustc_hash::FxBuildHasher;
 
-use super::parcel::has_reals;
+use super::packed::has_reals;
 use super::requests;
 use crate::communicator::Communicator;
 use crate::context::Caller;
@@ -18,10 +18,13 @@ use crate::point_to_point::{Send, SendMode, Source, To, count_arrival, discard};
 use crate::request::{self, Operation, Role, Timing};
 use crate::support::pool::Bytes;
 use crate::support::status::Status;
-use crate::wire::{Form, Measured, Origin, Stamp, Tally, Unpacker, mix, overwrite_content, pieces_of, pieces_of_mut};
+use crate::wire::{
+    ContentSize, Form, Measured, Origin, Stamp, Unpacker, mix, overwrite_content, pieces_of, pieces_of_mut,
+};
 
 impl Communicator {
-    /// Sends the numbers of a structure whose *skeleton* the receiver has already: its lengths, variants, keys and texts.
+    /// Sends the numbers of a structure whose *skeleton* the receiver has already: its lengths, variants, keys and
+    /// texts.
     ///
     /// It is one message. Long rows of plain data go to MPI uncopied, so a receive that fails may have changed them.
     ///
@@ -62,13 +65,13 @@ impl Communicator {
     );
 }
 
-/// Room for the stamp, and for the content unless that stays where it is.
-fn stage(tally: Tally, is_unpacked: bool) -> Bytes {
-    Bytes::new(if is_unpacked { Stamp::BYTES } else { message_bytes(tally) })
+/// A buffer for the stamp and, unless MPI uses the structure's own memory, for the content.
+fn stage(content_size: ContentSize, is_zero_copy: bool) -> Bytes {
+    Bytes::new(if is_zero_copy { Stamp::BYTES } else { message_bytes(content_size) })
 }
 
-fn message_bytes(tally: Tally) -> usize {
-    Stamp::BYTES + tally.bytes.next_multiple_of(8)
+fn message_bytes(content_size: ContentSize) -> usize {
+    Stamp::BYTES + content_size.bytes.next_multiple_of(8)
 }
 
 fn stamp<S: Structure + ?Sized>(measured: &Measured, origin: Option<Origin>) -> Stamp {
@@ -104,9 +107,9 @@ impl<S: Structure + ?Sized, B: Borrow<S>> Operation<B> for Sending<S> {
         let To { rank: Some(rank), tag, mode } = self.message.to else { return Ok(Call::Nothing) };
         let structure: &S = (*structure).borrow();
         let mut measured = Measured::of(structure, usize::MAX)?;
-        let is_unpacked = measured.tally.travels_unpacked() && mode != SendMode::Buffered;
-        let mut message = stage(measured.tally, is_unpacked);
-        if is_unpacked {
+        let is_zero_copy = measured.content_size.is_zero_copy() && mode != SendMode::Buffered;
+        let mut message = stage(measured.content_size, is_zero_copy);
+        if is_zero_copy {
             let pieces = pieces_of(structure)?;
             stamp::<S>(&measured, None).write(&mut message);
             return pieces.append_to(self.message.begin_packed(caller, message)?);
@@ -123,8 +126,8 @@ impl<S: Structure + ?Sized, B: Borrow<S>> Operation<B> for Sending<S> {
 
 struct Receiving<S: ?Sized> {
     from: Source,
-    /// What is expected, and the room for it. That is worked out while the message is still on its way.
-    staged: Option<(Tally, Stamp, Bytes)>,
+    /// The size and the stamp that the message must have, and the buffer for it.
+    staged: Option<(ContentSize, Stamp, Bytes)>,
     structure: PhantomData<S>,
 }
 
@@ -149,17 +152,18 @@ impl<S: Structure + ?Sized, B: BorrowMut<S>> Operation<B> for Receiving<S> {
         let (comm, from) = (&caller.context.raw, self.from.peer(&caller.context)?);
         let structure: &mut S = (*structure).borrow_mut();
         let measured = Measured::of(structure, usize::MAX)?;
-        let (tally, is_unpacked) = (measured.tally, measured.tally.travels_unpacked());
-        let (.., bytes) = self.staged.insert((tally, stamp::<S>(&measured, None), stage(tally, is_unpacked)));
+        let (content_size, is_zero_copy) = (measured.content_size, measured.content_size.is_zero_copy());
+        let (.., bytes) =
+            self.staged.insert((content_size, stamp::<S>(&measured, None), stage(content_size, is_zero_copy)));
         // An earlier message's stamp must not be taken for this one's.
         bytes[..8].fill(0);
         let call = Call::Receive { comm, bytes, unit: Unit::words(), from };
-        if is_unpacked { pieces_of_mut(structure).append_to(call) } else { Ok(call) }
+        if is_zero_copy { pieces_of_mut(structure).append_to(call) } else { Ok(call) }
     }
 
     fn end(&mut self, caller: &Caller, structure: &mut B, outcome: Outcome) -> Result<Status> {
         count_arrival(outcome);
-        let (tally, wanted, message) = self.staged.take().expect("it has begun");
+        let (content_size, wanted, message) = self.staged.take().expect("it has begun");
         let Some((source, tag)) = outcome.envelope else {
             return outcome.check().map(|()| if outcome.is_cancelled { Status::CANCELLED } else { Status::default() });
         };
@@ -170,12 +174,12 @@ impl<S: Structure + ?Sized, B: BorrowMut<S>> Operation<B> for Receiving<S> {
         }
         outcome.check()?;
         let stamp = wanted.read_like(&message, source)?;
-        if !stamp.has_types_of(&wanted) || outcome.bytes != message_bytes(tally) {
+        if !stamp.has_types_of(&wanted) || outcome.bytes != message_bytes(content_size) {
             return Err(changed());
         }
-        caller.record_receive(stamp.origin, tally.reals, |is_active| {
-            let (content, slots) = Unpacker::numbering(&message[Stamp::BYTES..], tally.reals, is_active);
-            if !tally.travels_unpacked() {
+        caller.record_receive(stamp.origin, content_size.reals, |is_active| {
+            let (content, slots) = Unpacker::numbering(&message[Stamp::BYTES..], content_size.reals, is_active);
+            if !content_size.is_zero_copy() {
                 overwrite_content::<S>((*structure).borrow_mut(), content);
             }
             slots

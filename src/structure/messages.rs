@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use ampi_tape::Structure;
 
-use super::parcel::{FAILED, Header, Parcel, Words, has_reals};
+use super::packed::{FAILED, Header, HeaderWords, PackedStructure, has_reals};
 use super::requests;
 use crate::communicator::Communicator;
 use crate::context::Caller;
@@ -79,7 +79,7 @@ impl<S: Structure + ?Sized, B: Borrow<S>> Operation<B> for Sending<S> {
     fn begin<'a>(&'a mut self, caller: &'a Caller, structure: &'a mut B, _: Timing) -> Result<Call<'a>> {
         self.check(caller, structure)?;
         let To { rank: Some(rank), tag, .. } = self.header.to else { return Ok(Call::Nothing) };
-        let header = Parcel::pack::<S>(caller, (*structure).borrow())?.dispatch(caller, rank, tag)?;
+        let header = PackedStructure::pack::<S>(caller, (*structure).borrow())?.send_body(caller, rank, tag)?;
         self.header.begin_packed(caller, Bytes::copy_of(bytemuck::bytes_of(&header)))
     }
 
@@ -90,7 +90,7 @@ impl<S: Structure + ?Sized, B: Borrow<S>> Operation<B> for Sending<S> {
 
 struct Receiving {
     from: Source,
-    header: Words,
+    header: HeaderWords,
 }
 
 impl Receiving {

@@ -1,12 +1,17 @@
 //! Communicating data of varying size.
 //!
-//! A receiver cannot post a buffer of unknown size, and a probe hangs in `irecv; barrier; wait`. So a [`parcel`] has a
-//! header of fixed size, which MPI matches on the user's communicator, and a body that waits on a private one.
+//! A receiver cannot post a buffer for a message of unknown size. Nor can it probe for the size when it waits: in
+//! `irecv; barrier; wait` against `send; barrier`, the send may block until a receive is posted, and then both ranks
+//! hang.
+//!
+//! So a structure travels as two messages, which [`packed`] makes. The *header* has a fixed size and goes on the user's
+//! communicator, where MPI matches it as usual. The *body* goes on a private communicator, by a send that never blocks,
+//! and is fetched once its header has arrived.
 
 mod broadcast;
 mod content;
 mod messages;
-mod parcel;
+mod packed;
 mod rooted;
 
 /// Writes the nonblocking and the persistent form of the call `$blocking`.

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use ampi_tape::Structure;
 
-use super::parcel::{FAILED, Header, Parcel, Words, has_reals};
+use super::packed::{FAILED, Header, HeaderWords, PackedStructure, has_reals};
 use super::requests;
 use crate::collective::{Buffers, Collective, Root, gather_spec, scatter_spec};
 use crate::communicator::Communicator;
@@ -59,11 +59,11 @@ impl Communicator {
         broadcast_structure, immediate_broadcast_structure, persistent_broadcast_structure,
         "The request holds the structure. The root sends it to each rank in turn.",
         <S: Structure>(structure: Option<S>, root: impl Into<Root>) -> Option<S>
-            = Rooted::<S, Spread>::new(root.into()), structure
+            = Rooted::<S, Broadcast>::new(root.into()), structure
     );
 }
 
-/// Where in the buffers `B` a collective finds its structures and puts them.
+/// What tells a gather, a scatter and a broadcast apart: where in the buffers `B` their structures `S` lie.
 pub(super) trait Pattern<S, B> {
     const GATHERS: bool = false;
     /// Whether the root sends to itself too.
@@ -103,10 +103,10 @@ impl<S, P: Borrow<[S]>> Pattern<S, (P, Option<S>)> for Scatter {
     }
 }
 
-/// A broadcast as a scatter of one structure.
-pub(super) struct Spread;
+/// A broadcast, done as a scatter that gives every rank the same structure.
+pub(super) struct Broadcast;
 
-impl<S> Pattern<S, Option<S>> for Spread {
+impl<S> Pattern<S, Option<S>> for Broadcast {
     const INCLUDES_ROOT: bool = false;
 
     fn outgoing(structure: &Option<S>, _: usize, _: usize) -> Result<&S> {
@@ -118,11 +118,11 @@ impl<S> Pattern<S, Option<S>> for Spread {
     }
 }
 
-type Headers = (Vec<Words>, Vec<Words>);
+type Headers = (Vec<HeaderWords>, Vec<HeaderWords>);
 
 pub(super) struct Rooted<S, P> {
     root: Root,
-    collective: Option<Collective<Headers, Vec<Words>, Vec<Words>>>,
+    collective: Option<Collective<Headers, Vec<HeaderWords>, Vec<HeaderWords>>>,
     headers: Headers,
     /// Why this rank could not send. It still takes part, so that the others hear of it.
     failure: Option<Error>,
@@ -161,7 +161,7 @@ impl<S: Structure, B, P: Pattern<S, B>> Operation<B> for Rooted<S, P> {
         for (header, rank) in self.headers.0.iter_mut().zip(destinations.clone()) {
             let structure = P::outgoing(buffers, rank, destinations.len());
             let sent = structure.and_then(|structure| match P::INCLUDES_ROOT || !is_own(caller, rank) {
-                true => Parcel::pack(caller, structure)?.dispatch(caller, rank, 0),
+                true => PackedStructure::pack(caller, structure)?.send_body(caller, rank, 0),
                 false => Ok(FAILED),
             });
             sent.map_or_else(|error| self.failure = Some(error), |words| *header = words);
@@ -175,7 +175,7 @@ impl<S: Structure, B, P: Pattern<S, B>> Operation<B> for Rooted<S, P> {
         self.collective.take().expect("it has begun").end(caller, &mut self.headers, outcome)?;
         let [_, sources] = self.partners(caller, P::GATHERS);
         let headers = self.headers.1.iter().zip(sources).filter(|&(_, rank)| P::INCLUDES_ROOT || !is_own(caller, rank));
-        // All bodies are taken, also after an error.
+        // Every body is received even after an error, or it would stay on the private communicator for ever.
         let arrived: Vec<Result<S>> =
             headers.map(|(words, rank)| Header::read_unless_failed::<S>(words, rank)?.receive(caller, rank)).collect();
         self.failure.take().map_or(Ok(()), Err)?;

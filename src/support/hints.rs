@@ -39,7 +39,7 @@ impl fmt::Debug for Hints {
     }
 }
 
-/// What a hint is set on. Each level has the hints of those after it too.
+/// What a hint is set on, from the widest to the narrowest. A hint for a narrow level can be set on a wider one too.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Level {
     Communicator,
@@ -50,7 +50,7 @@ pub(crate) enum Level {
 /// One of ampi's own hints.
 struct Key {
     name: &'static str,
-    /// The last level at which it does something.
+    /// The narrowest level on which it can be set.
     level: Level,
     set: fn(&mut Settings, &str) -> Option<()>,
     show: fn(&Settings) -> String,
@@ -150,7 +150,7 @@ fn show_bytes(bytes: usize) -> String {
 }
 
 impl Settings {
-    /// Takes a hint, and says whether it did. One that seems to be meant for ampi is not left out in silence.
+    /// Sets a hint, and says whether it did. It warns of one that is left out but seems to be meant for ampi.
     pub(crate) fn set(&mut self, level: Level, key: &str, value: &str) -> bool {
         let Err(refusal) = self.try_set(level, key, value) else { return true };
         if let Some(reason) = refusal.reason(key) {
@@ -184,7 +184,7 @@ impl Settings {
         let mut settings = Self::default();
         for (variable, value) in std::env::vars_os() {
             let (variable, value) = (variable.to_string_lossy(), value.to_string_lossy());
-            // Other programs have variables that start so too, so only one that is close to a key counts.
+            // Other programs have variables that start with AMPI too, so only one that is close to a key counts.
             let is_candidate = variable.to_uppercase().starts_with("AMPI");
             let Some(key) = is_candidate.then(|| nearest_key(&variable, own_keys())).flatten() else { continue };
             if variable != key.to_uppercase() {

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use crate::error::Result;
-use crate::ffi::{Call, Collective, Comm, Counts, OwnedSend, Peer, Routine, Unawaited, Unit};
+use crate::ffi::{Call, CollectiveCall, Comm, Counts, OwnedSend, Peer, Routine, Unawaited, Unit};
 use crate::support::backoff::Backoff;
 use crate::support::pool::Bytes;
 
@@ -59,7 +59,7 @@ impl PrivateComm {
     /// Waits for all ranks, and meanwhile calls `take_one`, which receives a message and says whether there was one.
     pub fn barrier(&self, take_one: impl Fn() -> Result<bool>) -> Result<()> {
         let (comm, counts) = (&*self.comm, &mut Counts::default());
-        let barrier = Collective { comm, routine: Routine::Barrier, counts, send: None, receive: None };
+        let barrier = CollectiveCall { comm, routine: Routine::Barrier, counts, send: None, receive: None };
         let mut backoff = Backoff::sleeping();
         let [outcome] = Call::run_together([Call::Collective(barrier)], || {
             if take_one().is_ok_and(|has_found| !has_found) {
@@ -73,7 +73,7 @@ impl PrivateComm {
     ///
     /// MPI must not be finalised with a message that was sent but not received (MPI 3.1, section 8.7).
     pub fn drain(&self, take_one: impl Fn() -> Result<bool>) -> Result<()> {
-        while self.comm.total(self.balance.get())? != 0 {
+        while self.comm.all_reduce_sum(self.balance.get())? != 0 {
             while take_one()? {}
         }
         while !self.release_sends()? {}

@@ -104,7 +104,7 @@ impl Layout {
         inner.of_elements_at(starts).resized(self.extent.saturating_mul(inner.extent))
     }
 
-    /// A position that overflows is past the end of every buffer, and is refused there.
+    /// A copy of this layout at each start. A position that overflows becomes `usize::MAX`, which fits no buffer.
     fn of_elements_at(&self, starts: impl IntoIterator<Item = usize>) -> Self {
         Self::indexed(
             starts

@@ -1,4 +1,6 @@
-//! Elements as they travel: packed values, the stamp before them, and the slots that stay at home.
+//! The wire format: how values are packed into a message, and how they get their tape slots when they arrive.
+//!
+//! `README.md` in this folder explains it, with an example.
 
 mod layout;
 mod pack;
@@ -10,14 +12,14 @@ pub use layout::{Laid, Layout};
 pub(crate) use pack::{Items, ItemsMut, Packer, Unpacker, blank, check_writable, direct_bytes, direct_bytes_mut};
 pub(crate) use runs::{Run, add_to_slots, check_reals, has_active, push_run, read_slots};
 pub(crate) use stamp::{Form, Origin, RecordingId, Stamp, message_bytes, scalar_name};
-pub(crate) use structure::{Measured, Tally, build_structure, overwrite_content, pieces_of, pieces_of_mut};
+pub(crate) use structure::{ContentSize, Measured, build_structure, overwrite_content, pieces_of, pieces_of_mut};
 
-/// Hashes a name, alike on every rank.
+/// A hash of a text that is the same on every rank.
 pub(crate) fn mix_text(text: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(text.as_bytes())
 }
 
-/// Hashes a few words, alike on every rank.
+/// A hash of a few words that is the same on every rank.
 #[inline]
 pub(crate) fn mix<const N: usize>(words: [u64; N]) -> u64 {
     words.into_iter().fold(N as u64, |hash, word| {

@@ -54,7 +54,8 @@ impl Writer for Packer<'_> {
     }
 }
 
-/// Reads values from bytes. The `Real`s become fresh variables, if there are any, and else constants.
+/// Reads values from bytes. The `Real`s become new variables if it has `fresh` identifiers for them, and else
+/// constants.
 pub(crate) struct Unpacker<'a> {
     bytes: &'a [u8],
     fresh: Option<Fresh>,
@@ -66,7 +67,7 @@ impl<'a> Unpacker<'a> {
         Self { bytes, fresh }
     }
 
-    /// For `reals` new variables if `is_active`, with their slots.
+    /// An unpacker for so many `reals`, and the slots that they will get. Unless `is_active`, they are constants.
     #[inline]
     pub fn numbering(bytes: &'a [u8], reals: usize, is_active: bool) -> (Self, Run) {
         let fresh = if is_active && reals > 0 { hook::fresh(reals) } else { None };

@@ -12,7 +12,7 @@ pub(crate) fn check_reals(reals: usize) -> Result<()> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Run {
     first: u32,
-    /// It wraps, so it can be negative.
+    /// It is added with wrapping, so it can stand for a negative stride.
     stride: u32,
     len: u32,
 }
@@ -36,13 +36,14 @@ impl Run {
         (0..self.len).map(move |index| self.first.wrapping_add(self.stride.wrapping_mul(index)) as usize)
     }
 
-    /// Where the adjoints lie, if they lie side by side.
+    /// The range of the adjoint vector that these slots take, at `width` words each, if they are consecutive.
     pub fn words(self, width: usize) -> Option<std::ops::Range<usize>> {
         let first = self.first as usize;
         (self.stride == 1 && first != 0).then(|| first * width..(first + self.len as usize) * width)
     }
 }
 
+/// Whether any slot is that of a variable.
 pub(crate) fn has_active(runs: &[Run]) -> bool {
     runs.iter().any(|run| run.first != 0 || (run.stride != 0 && run.len > 1))
 }
@@ -55,10 +56,11 @@ pub(crate) fn push_run(runs: &mut Vec<Run>, run: Run) {
     }
 }
 
-/// Codes slots one by one.
+/// Turns a sequence of slots into runs.
 pub(super) struct RunWriter<'a> {
     runs: &'a mut Vec<Run>,
     current: Run,
+    /// The slot that would continue the current run.
     expected: u32,
 }
 
@@ -107,7 +109,7 @@ pub(crate) fn read_slots(adjoints: &[f64], runs: &[Run], width: usize, mut words
     }
 }
 
-/// Adds `words` to the adjoints of `runs`. Slot 0 takes what is owed to constants, and is never read.
+/// Adds `words` to the adjoints of `runs`. The adjoints of constants go to slot 0, which is never read.
 pub(crate) fn add_to_slots(adjoints: &mut [f64], runs: &[Run], width: usize, mut words: &[f64]) {
     let add = |adjoints: &mut [f64], words: &[f64]| adjoints.iter_mut().zip(words).for_each(|(sum, word)| *sum += word);
     for run in runs {

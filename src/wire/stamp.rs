@@ -5,16 +5,16 @@ use ampi_tape::hook::Signature;
 use super::{check_reals, mix};
 use crate::error::{Result, ensure, error};
 
-/// A recording, as all its ranks know it.
+/// The name of a recording, which is the same on all its ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RecordingId {
-    /// The agreed id of the communicator that it spans.
+    /// The id of the communicator that it was made on.
     pub comm_id: u64,
     /// It counts the recordings on that communicator, from 1.
     pub number: u32,
 }
 
-/// Where an active message's adjoint is owed.
+/// The send that an active message came from, to which its adjoint must go back.
 #[derive(Clone, Copy)]
 pub(crate) struct Origin {
     pub recording: RecordingId,
@@ -24,7 +24,7 @@ pub(crate) struct Origin {
     pub message: u64,
 }
 
-/// What a message holds, if not flat data. It is kept in the top bits of the width of `Real`.
+/// Marks a message that holds a structure, or only its content. These are the top bits of `Stamp::scalar[0]`.
 #[derive(Clone, Copy)]
 #[repr(u32)]
 pub(crate) enum Form {
@@ -34,7 +34,7 @@ pub(crate) enum Form {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Stamp {
-    /// The widths of the values of `Real` and of `Dual`.
+    /// The words in the value of a `Real`, and in a `Dual`. Each is 0 if the message has no such scalar.
     scalar: [u32; 2],
     /// The hash of the flattened types.
     types: u64,

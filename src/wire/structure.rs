@@ -1,4 +1,5 @@
-//! Structures as they travel: an outline, and a content of packed elements.
+//! Packs and unpacks structures. A structure's *outline* is its lengths, variants, keys and texts, and its *content* is
+//! its elements.
 
 use ampi_tape::hook::{Cursor, Flaw, Outline, Reader, Source, Visitor, VisitorMut, Walked};
 use ampi_tape::{Element, Structure};
@@ -21,11 +22,11 @@ impl From<Flaw> for Error {
 /// A structure's outline, and the size of its content.
 pub(crate) struct Measured {
     pub outline: Pooled<Vec<u8>>,
-    pub tally: Tally,
+    pub content_size: ContentSize,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Tally {
+pub(crate) struct ContentSize {
     pub bytes: usize,
     pub reals: usize,
     /// How many slices of memory the content lies in, and whether any of them needs packing.
@@ -33,9 +34,9 @@ pub(crate) struct Tally {
     needs_packing: bool,
 }
 
-impl Tally {
+impl ContentSize {
     /// Whether the content is plain, and in pieces so long that a datatype over them costs less than a copy.
-    pub fn travels_unpacked(&self) -> bool {
+    pub fn is_zero_copy(&self) -> bool {
         const LEAST_BYTES: usize = 1 << 15;
         const LEAST_BYTES_A_PIECE: usize = 512;
         !self.needs_packing
@@ -50,18 +51,18 @@ struct Walk<C> {
     content: C,
 }
 
-impl<'a> Visitor<'a> for Walk<Tally> {
+impl<'a> Visitor<'a> for Walk<ContentSize> {
     fn outline(&mut self) -> &mut Outline {
         &mut self.outline
     }
 
     #[inline]
     fn elements<E: Element>(&mut self, elements: &'a [E]) {
-        let tally = &mut self.content;
-        tally.bytes += elements.len() * E::SIGNATURE.bytes;
-        tally.reals += elements.len() * E::SIGNATURE.reals;
-        tally.pieces += 1;
-        tally.needs_packing |= E::SIGNATURE.has_derivatives() || bytes_of(elements).is_none();
+        let content_size = &mut self.content;
+        content_size.bytes += elements.len() * E::SIGNATURE.bytes;
+        content_size.reals += elements.len() * E::SIGNATURE.reals;
+        content_size.pieces += 1;
+        content_size.needs_packing |= E::SIGNATURE.has_derivatives() || bytes_of(elements).is_none();
     }
 }
 
@@ -81,7 +82,7 @@ impl<'a> VisitorMut<'a> for Pieces<&'a mut [u8]> {
     }
 }
 
-/// The content of a structure that [travels unpacked](Tally::travels_unpacked).
+/// The content of a structure that [is sent uncopied](ContentSize::is_zero_copy).
 pub(crate) fn pieces_of<S: Structure + ?Sized>(structure: &S) -> Result<Pieces<&[u8]>> {
     let mut walk = Walk { outline: Outline::new(Vec::new(), usize::MAX), content: Pieces::<&[u8]>::default() };
     S::visit_parts(structure, &mut walk)?;
@@ -109,11 +110,12 @@ impl<'a> Visitor<'a> for Walk<Packer<'_>> {
 impl Measured {
     pub fn of<S: Structure + ?Sized>(structure: &S, limit: usize) -> Result<Self> {
         let mut outline = Pooled::<Vec<u8>>::default();
-        let mut walk = Walk { outline: Outline::new(std::mem::take(&mut outline), limit), content: Tally::default() };
+        let mut walk =
+            Walk { outline: Outline::new(std::mem::take(&mut outline), limit), content: ContentSize::default() };
         S::visit_parts(structure, &mut walk)?;
         *outline = walk.outline.into_bytes();
         check_reals(walk.content.reals)?;
-        Ok(Self { outline, tally: walk.content })
+        Ok(Self { outline, content_size: walk.content })
     }
 
     /// Packs the content of the structure that was measured, and gives the slots of its `Real`s.
@@ -141,13 +143,14 @@ pub(crate) fn overwrite_content<S: Structure + ?Sized>(structure: &mut S, mut co
     S::visit_parts_mut(structure, &mut content);
 }
 
-struct Parts<'a> {
+/// What is left to read of a structure that has arrived.
+struct StructureReader<'a> {
     outline: Cursor<'a>,
     content: Unpacker<'a>,
     reals_left: usize,
 }
 
-impl<'a> Source<'a> for Parts<'a> {
+impl<'a> Source<'a> for StructureReader<'a> {
     fn cursor(&mut self) -> &mut Cursor<'a> {
         &mut self.outline
     }
@@ -167,7 +170,7 @@ pub(crate) fn build_structure<S: Structure>(
     reals: usize,
     limit: usize,
 ) -> Result<S> {
-    let mut parts = Parts { outline: Cursor::new(outline, limit), content, reals_left: reals };
+    let mut parts = StructureReader { outline: Cursor::new(outline, limit), content, reals_left: reals };
     let structure = S::read_parts(&mut parts)?;
     let is_whole = parts.outline.is_at_end() && parts.content.bytes_left() == 0;
     if is_whole { Ok(structure) } else { Err(Flaw::Malformed("something is left over at its end").into()) }

@@ -164,3 +164,19 @@ fn a_job_with_ops_and_datatypes_of_its_own_ends_in_silence() {
     });
     assert_eq!(output.trim(), "");
 }
+
+/// The example of `src/wire/README.md`.
+#[test]
+fn a_message_of_reals_is_a_stamp_and_their_values() {
+    use ampi::mpi::traits::{Communicator as _, Source as _};
+    ampi::testing::on_ranks(2, |world| {
+        let recording = world.record()?;
+        if world.rank() == 1 {
+            return Ok(world.send(&recording.input(&[1.5, 2.0]), 0)?);
+        }
+        let (words, _) = world.with_rsmpi(|world| world.process_at_rank(1).receive_vec::<f64>())?;
+        assert_eq!([0, 1, 4, 5].map(|at| words[at].to_bits()), [0x7ff4_616d_7069_0001, 1, 0x1_0000_0001, 1]);
+        assert_eq!(words[7..], [1.5, 2.0]);
+        Ok(())
+    });
+}

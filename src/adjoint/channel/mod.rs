@@ -16,7 +16,7 @@ pub(super) use self::comm_state::Notice;
 use self::comm_state::{CommSweepState, WaitingRank};
 pub(super) use self::inbox::{Address, Inbox, SweepId};
 use crate::error::{Error, Result, error};
-use crate::ffi::{Call, Comm, Flight, Peer, Unit};
+use crate::ffi::{Call, Comm, Peer, PendingCall, Unit};
 use crate::support::pool::Bytes;
 use crate::transport::{Membership, PrivateComm};
 use crate::wire::RecordingId;
@@ -28,7 +28,7 @@ const LONG_TAG: i32 = 1;
 /// A message's [`SweepId`] and [`Address`]. They follow the adjoints, which can thus be used where they arrive.
 type Trailer = [u64; 4];
 
-type ShortReceive = Flight<(Rc<Comm>, [u8; LONGEST_SHORT])>;
+type ShortReceive = PendingCall<(Rc<Comm>, [u8; LONGEST_SHORT])>;
 
 pub(crate) struct Channel {
     private: PrivateComm,
@@ -43,14 +43,14 @@ pub(crate) struct Channel {
 
 fn post(receive: &mut ShortReceive) -> Result<()> {
     let from = Peer::new(None, Some(SHORT_TAG));
-    receive.launch(|(comm, bytes)| Ok(Call::Receive { comm, bytes, unit: Unit::words(), from }))
+    receive.start(|(comm, bytes)| Ok(Call::Receive { comm, bytes, unit: Unit::words(), from }))
 }
 
 impl Channel {
     /// `comm` is a duplicate of the world.
     pub fn new(comm: Comm) -> Result<Self> {
         let (rank, private) = (comm.rank()? as u32, PrivateComm::new(comm));
-        let mut receive = Flight::new(Box::new((private.comm.clone(), [0; _])));
+        let mut receive = PendingCall::new(Box::new((private.comm.clone(), [0; _])));
         post(&mut receive)?;
         let (inboxes, states, is_ending) = Default::default();
         Ok(Self { private, short_receive: receive.into(), rank, inboxes, states, is_ending })

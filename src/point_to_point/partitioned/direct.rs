@@ -79,7 +79,7 @@ impl Direct {
     }
 
     /// Whether MPI is done with all partitions.
-    pub fn has_landed<E: Element>(&mut self, data: &mut Sections<E>) -> Result<bool> {
+    pub fn is_complete<E: Element>(&mut self, data: &mut Sections<E>) -> Result<bool> {
         for handle in self.handles(data) {
             if !handle.test_checked()? {
                 return Ok(false);

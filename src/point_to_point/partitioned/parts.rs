@@ -226,7 +226,7 @@ impl<E: Element> Progress for Parts<E> {
             return false;
         }
         if let Some(direct) = &mut self.direct {
-            return direct.has_landed(&mut self.data).unwrap_or(true);
+            return direct.is_complete(&mut self.data).unwrap_or(true);
         }
         let [all, mut missing] =
             [self.data.len(), self.missing.iter().sum()].map(|items| (items * E::SIGNATURE.bytes) as u64);
@@ -238,8 +238,8 @@ impl<E: Element> Progress for Parts<E> {
     }
 
     fn complete(&mut self) -> Result<Status> {
-        let landed = self.direct.as_mut().map(|direct| direct.has_landed(&mut self.data)).transpose();
-        let delivered = landed.and_then(|_| self.deliver(0..self.data.len())).at(self.caller.site);
+        let completed = self.direct.as_mut().map(|direct| direct.is_complete(&mut self.data)).transpose();
+        let delivered = completed.and_then(|_| self.deliver(0..self.data.len())).at(self.caller.site);
         self.has_failed |= delivered.is_err();
         self.close();
         self.direct.as_mut().map_or(Ok(()), |direct| direct.cancel(&mut self.data)).at(self.caller.site)?;

@@ -1,4 +1,4 @@
-//! One structure on its way.
+//! A structure as a header and a body: packing and sending them, and receiving and unpacking them.
 
 use std::any::type_name;
 
@@ -12,10 +12,10 @@ use crate::transport::BodyId;
 use crate::wire::{Form, Measured, Origin, Run, Stamp, Unpacker, build_structure};
 
 /// A [`Header`] as it travels.
-pub(super) type Words = [u64; Stamp::BYTES / 8 + 5];
+pub(super) type HeaderWords = [u64; Stamp::BYTES / 8 + 5];
 
 /// The header of a structure that its sender could not pack.
-pub(super) const FAILED: Words = [0; _];
+pub(super) const FAILED: HeaderWords = [0; _];
 
 /// Whether a request of an `S` may move `Real`s.
 pub(super) fn has_reals<S: Structure + ?Sized>() -> bool {
@@ -38,7 +38,7 @@ fn stamp<S: Structure + ?Sized>(origin: Option<Origin>) -> Stamp {
 }
 
 impl Header {
-    pub fn words(&self) -> Words {
+    pub fn words(&self) -> HeaderWords {
         let mut words = FAILED;
         self.stamp.write(bytemuck::bytes_of_mut(&mut words));
         let sizes =
@@ -48,7 +48,7 @@ impl Header {
     }
 
     /// `source` is the sender's rank, for errors.
-    pub fn read<S: Structure>(words: &Words, source: usize) -> Result<Self> {
+    pub fn read<S: Structure>(words: &HeaderWords, source: usize) -> Result<Self> {
         let stamp = stamp::<S>(None).read_like(bytemuck::bytes_of(words), source)?;
         let [.., sender, number, content_bytes, outline_bytes, reals] = words.map(|word| word as usize);
         Ok(Self {
@@ -61,7 +61,7 @@ impl Header {
     }
 
     /// As [`read`](Self::read), in a collective, where the sender may have failed.
-    pub fn read_unless_failed<S: Structure>(words: &Words, source: usize) -> Result<Self> {
+    pub fn read_unless_failed<S: Structure>(words: &HeaderWords, source: usize) -> Result<Self> {
         ensure!(*words != FAILED, Mismatch, "rank {source} could not send its structure");
         Self::read::<S>(words, source)
     }
@@ -74,7 +74,7 @@ impl Header {
         self.size() <= limit.saturating_mul(2) && self.reals <= self.content_bytes / 8
     }
 
-    /// The bytes of the body, unless that is past the limit or of another type.
+    /// The bytes of the body. It is an error if the structure is of another type, or past the limit.
     pub fn checked_size<S: Structure>(&self, caller: &Caller, source: usize) -> Result<usize> {
         let (size, limit) = (self.size(), limit(caller));
         ensure!(
@@ -100,7 +100,7 @@ impl Header {
 
     pub fn receive<S: Structure>(&self, caller: &Caller, source: usize) -> Result<S> {
         let size = self.checked_size::<S>(caller, source).inspect_err(|_| self.discard(caller))?;
-        // Its send was started before the header's.
+        // This wait ends: the sender started to send the body before the header.
         let body = caller.context.job.side_channel.take_body(self.body)?;
         ensure!(
             body.len() == size,
@@ -116,14 +116,14 @@ impl Header {
         structure.unwrap_or_else(|| Err(error!(InvalidState, "the structure was not unpacked")))
     }
 
-    /// Throws the structure away, so that its sender gets zero.
+    /// Throws the structure away, and records that, so that its sender gets adjoints of zero.
     pub fn discard(&self, caller: &Caller) {
-        let mail = &caller.context.job.side_channel;
-        // The caller has an error to report already, or nobody to report one to.
+        let side_channel = &caller.context.job.side_channel;
+        // A failure here is ignored: either the caller is reporting an error already, or the request was dropped.
         let _ = if self.is_within(limit(caller)) {
-            mail.take_body(self.body).map(drop)
+            side_channel.take_body(self.body).map(drop)
         } else {
-            mail.refuse_body(self.body)
+            side_channel.refuse_body(self.body)
         };
         caller.recorder().record_discarded(caller.site, self.stamp.origin);
     }
@@ -134,27 +134,27 @@ fn limit(caller: &Caller) -> usize {
 }
 
 /// A packed structure.
-pub(super) struct Parcel {
+pub(super) struct PackedStructure {
     pub header: Header,
     pub body: Bytes,
     pub slots: Pooled<Vec<Run>>,
 }
 
-impl Parcel {
+impl PackedStructure {
     pub fn pack<S: Structure + ?Sized>(caller: &Caller, structure: &S) -> Result<Self> {
         let mut measured = Measured::of(structure, limit(caller))?;
-        let (content_bytes, outline_bytes) = (measured.tally.bytes, measured.outline.len());
+        let (content_bytes, outline_bytes) = (measured.content_size.bytes, measured.outline.len());
         let size = (content_bytes + outline_bytes).next_multiple_of(8);
         let mut body = Bytes::new(size);
         let slots = measured.pack(structure, &mut body)?;
         body[content_bytes..][..outline_bytes].copy_from_slice(&measured.outline);
         let (stamp, id) = (stamp::<S>(None), BodyId { sender: caller.context.membership.own(), number: 0 });
-        let header = Header { stamp, body: id, content_bytes, outline_bytes, reals: measured.tally.reals };
+        let header = Header { stamp, body: id, content_bytes, outline_bytes, reals: measured.content_size.reals };
         Ok(Self { header, body, slots })
     }
 
     /// Records the message and sends the body to `rank`. The caller sends the header that this returns.
-    pub fn dispatch(mut self, caller: &Caller, rank: usize, tag: i32) -> Result<Words> {
+    pub fn send_body(mut self, caller: &Caller, rank: usize, tag: i32) -> Result<HeaderWords> {
         let context = &caller.context;
         self.header.stamp.origin = caller.record_send(rank, tag, &self.slots)?;
         self.header.body.number = context.job.side_channel.post_body(self.body, context.membership.peers()[rank])?;

@@ -1,4 +1,4 @@
-//! Nonblocking calls in flight, and the memory that they lock.
+//! Nonblocking calls that have started, and the memory that MPI may use until they complete (MPI 3.1, section 3.7.2).
 
 use std::ffi::c_int;
 use std::marker::PhantomData;
@@ -16,14 +16,15 @@ fn null_request() -> ffi::MPI_Request {
     unsafe { ffi::RSMPI_REQUEST_NULL }
 }
 
-/// MPI's requests for one call. It has *landed* when none is left.
+/// The `MPI_Request`s of one call, which usually has one. The call is complete when none is left.
 pub struct Handle {
     current: ffi::MPI_Request,
     /// Further requests of a call that is made of several.
     later: Vec<ffi::MPI_Request>,
     is_receive: bool,
     may_be_cancelled: bool,
-    /// Whether it has its message already. Cancelling it could hand that to another receive.
+    /// Whether it receives a message that a probe has matched. It is never cancelled, since that could hand the message
+    /// to another receive.
     is_matched: bool,
     outcome: Outcome,
     _stays_on_its_thread: PhantomData<*const ()>,
@@ -54,14 +55,14 @@ impl Handle {
     /// Where MPI is to put the next request.
     #[inline]
     pub(super) fn next_request(&mut self) -> *mut ffi::MPI_Request {
-        if !self.has_landed() {
+        if !self.is_complete() {
             self.later.push(std::mem::replace(&mut self.current, null_request()));
         }
         &raw mut self.current
     }
 
     #[inline]
-    pub(crate) fn has_landed(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.current == null_request() && self.later.is_empty()
     }
 
@@ -72,7 +73,7 @@ impl Handle {
 
     /// Notes the end of the current request, and goes on to the next.
     #[inline]
-    fn land(&mut self, status: &ffi::MPI_Status, code: c_int) {
+    fn note_completion(&mut self, status: &ffi::MPI_Status, code: c_int) {
         if self.is_receive {
             self.outcome = Outcome::of_receive(status, code, self.may_be_cancelled);
         } else if code != 0 {
@@ -83,58 +84,60 @@ impl Handle {
 
     #[inline]
     pub(crate) fn wait(&mut self) -> Result<()> {
-        while !self.has_landed() {
+        while !self.is_complete() {
             let mut status = blank_status();
             // SAFETY: the request is live, or null.
             let code = code_of(|| unsafe { ffi::MPI_Wait(&mut self.current, &mut status) })?;
-            self.land(&status, code);
+            self.note_completion(&status, code);
         }
         Ok(())
     }
 
-    /// Whether it has landed.
+    /// Lets MPI make progress, and says whether the call is complete.
     pub(crate) fn test(&mut self) -> Result<bool> {
-        while !self.has_landed() {
+        while !self.is_complete() {
             let (mut is_done, mut status) = (0, blank_status());
             // SAFETY: the request is live, or null.
             let code = code_of(|| unsafe { ffi::MPI_Test(&mut self.current, &mut is_done, &mut status) })?;
             if is_done == 0 && self.current != null_request() {
                 return if code == 0 { Ok(false) } else { Err(mpi_error(code)) };
             }
-            self.land(&status, code);
+            self.note_completion(&status, code);
         }
         Ok(true)
     }
 
     /// As [`test`](Self::test), where a call that failed is an error.
     pub(crate) fn test_checked(&mut self) -> Result<bool> {
-        let has_landed = self.test()?;
-        self.outcome.check().map(|()| has_landed)
+        let is_complete = self.test()?;
+        self.outcome.check().map(|()| is_complete)
     }
 
-    /// Takes over the requests of a send.
-    pub(super) fn absorb(&mut self, other: Self) {
+    /// Adds the requests of another send, so that this handle completes when both have.
+    pub(super) fn merge(&mut self, other: Self) {
         self.later.extend(other.later.into_iter().chain([other.current]).filter(|&request| request != null_request()));
         if self.current == null_request() {
             self.current = self.later.pop().unwrap_or_else(null_request);
         }
     }
 
-    /// Leaves a send to MPI, which must be told so before it ends.
+    /// Frees the requests of a send that nobody will wait for. MPI goes on with the send itself (MPI 3.1, section
+    /// 3.7.3).
     ///
     /// # Safety
     /// The call's memory is never freed or written again.
-    pub(super) unsafe fn give_up(self) -> Result<()> {
+    pub(super) unsafe fn free_request(self) -> Result<()> {
         let mut requests = self.later.into_iter().chain([self.current]).filter(|&request| request != null_request());
         // SAFETY: the requests are live.
         requests.try_for_each(|mut request| checked(|| unsafe { ffi::MPI_Request_free(&mut request) }))
     }
 
-    /// Asks MPI to cancel a receive, and does nothing to another call.
+    /// Asks MPI to cancel a receive, which must still be waited for (MPI 3.1, section 3.8.4). It does nothing to
+    /// another call.
     pub(crate) fn cancel(&mut self) -> Result<()> {
         if !self.is_receive
             || self.is_matched
-            || self.has_landed()
+            || self.is_complete()
             || std::mem::replace(&mut self.may_be_cancelled, true)
         {
             return Ok(());
@@ -144,13 +147,16 @@ impl Handle {
     }
 }
 
-/// State that MPI may be using. It is out of reach until the call has landed, and is leaked if it never does.
-pub(crate) struct Flight<S: ?Sized> {
+/// A nonblocking call together with the state `S` that holds its buffers.
+///
+/// The state is out of reach from the start of the call to its completion. If this is dropped in between, the state is
+/// leaked, because MPI may still write to it.
+pub(crate) struct PendingCall<S: ?Sized> {
     state: Option<Box<S>>,
     handle: Handle,
 }
 
-impl<S: ?Sized + 'static> Flight<S> {
+impl<S: ?Sized + 'static> PendingCall<S> {
     #[inline]
     pub fn new(state: Box<S>) -> Self {
         Self { state: Some(state), handle: Handle::default() }
@@ -158,11 +164,11 @@ impl<S: ?Sized + 'static> Flight<S> {
 
     /// Starts the call that `plan` makes of the state.
     #[inline]
-    pub fn launch(&mut self, plan: impl for<'a> FnOnce(&'a mut S) -> Result<Call<'a>>) -> Result<()> {
-        ensure!(self.handle.has_landed(), InvalidState, "the request is open");
-        let call = plan(self.state.as_mut().expect("taken only when the flight ends"))?;
+    pub fn start(&mut self, plan: impl for<'a> FnOnce(&'a mut S) -> Result<Call<'a>>) -> Result<()> {
+        ensure!(self.handle.is_complete(), InvalidState, "the request is open");
+        let call = plan(self.state.as_mut().expect("the state has not been taken"))?;
         // SAFETY: the call borrows from the boxed state alone, which does not move, and which nothing reaches or frees
-        // until the handle has landed.
+        // until the handle is complete.
         unsafe { call.start(&mut self.handle) }
     }
 
@@ -173,12 +179,12 @@ impl<S: ?Sized + 'static> Flight<S> {
 
     #[inline]
     pub fn state(&self) -> Option<&S> {
-        self.state.as_deref().filter(|_| self.handle.has_landed())
+        self.state.as_deref().filter(|_| self.handle.is_complete())
     }
 
     #[inline]
     pub fn state_mut(&mut self) -> Option<&mut S> {
-        self.state.as_deref_mut().filter(|_| self.handle.has_landed())
+        self.state.as_deref_mut().filter(|_| self.handle.is_complete())
     }
 
     /// Moves the state and the call out, for someone else to wait for.
@@ -186,23 +192,23 @@ impl<S: ?Sized + 'static> Flight<S> {
         Self { state: self.state.take(), handle: std::mem::take(&mut self.handle) }
     }
 
-    /// Leaves a send to MPI, and leaks the state.
-    pub fn give_up(&mut self) -> Result<()> {
+    /// Frees the request of a send that nobody will wait for, and leaks the state.
+    pub fn free_request(&mut self) -> Result<()> {
         std::mem::forget(self.state.take());
         // SAFETY: the state has just been leaked.
-        unsafe { std::mem::take(&mut self.handle).give_up() }
+        unsafe { std::mem::take(&mut self.handle).free_request() }
     }
 
     #[inline]
     pub fn take_state(&mut self) -> Option<Box<S>> {
-        self.state.take_if(|_| self.handle.has_landed())
+        self.state.take_if(|_| self.handle.is_complete())
     }
 }
 
-impl<S: ?Sized> Drop for Flight<S> {
+impl<S: ?Sized> Drop for PendingCall<S> {
     #[inline]
     fn drop(&mut self) {
-        if !self.handle.has_landed() {
+        if !self.handle.is_complete() {
             std::mem::forget(self.state.take());
         }
     }
@@ -218,9 +224,11 @@ pub(crate) enum Until {
     Some,
 }
 
+/// The arguments of `MPI_Waitsome` and `MPI_Testsome`, kept between calls to save allocations.
 #[derive(Default)]
 struct Lists {
     requests: Vec<ffi::MPI_Request>,
+    /// For each request, the index of the item that it came from.
     owners: Vec<usize>,
     finished: Vec<c_int>,
     statuses: Vec<ffi::MPI_Status>,
@@ -233,16 +241,20 @@ pub(crate) fn complete_many<P>(items: &mut [P], handle: impl Fn(&mut P) -> &mut 
     lists.owners.clear();
     for (owner, item) in items.iter_mut().enumerate() {
         let handle = handle(item);
-        if !handle.has_landed() {
+        if !handle.is_complete() {
             lists.requests.push(handle.current);
             lists.owners.push(owner);
         }
     }
-    lists.complete(until, &mut |owner, status, code| handle(&mut items[owner]).land(status, code))
+    lists.complete(until, &mut |owner, status, code| handle(&mut items[owner]).note_completion(status, code))
 }
 
 impl Lists {
-    fn complete(&mut self, until: Until, land: &mut dyn FnMut(usize, &ffi::MPI_Status, c_int)) -> Result<()> {
+    fn complete(
+        &mut self,
+        until: Until,
+        note_completion: &mut dyn FnMut(usize, &ffi::MPI_Status, c_int),
+    ) -> Result<()> {
         let total = c_count(self.requests.len())?;
         if total == 0 {
             return Ok(());
@@ -267,16 +279,17 @@ impl Lists {
             match self.requests.get_mut(index as usize) {
                 Some(request) if *request == null_request() || (own_code != 0 && !is_pending) => {
                     is_explained |= own_code != 0;
-                    land(std::mem::replace(&mut self.owners[index as usize], usize::MAX), status, own_code);
+                    note_completion(std::mem::replace(&mut self.owners[index as usize], usize::MAX), status, own_code);
                 }
                 _ => {}
             }
         }
         if code != 0 {
-            // Open MPI frees every failed request when it reports one of them.
+            // After an error, Open MPI may have freed requests for which it gave no status. They must not be used
+            // again.
             let freed = self.requests.iter().zip(&self.owners);
             for (_, &owner) in freed.filter(|&(&request, &owner)| request == null_request() && owner != usize::MAX) {
-                land(owner, &blank_status(), code);
+                note_completion(owner, &blank_status(), code);
             }
         }
         if is_explained { Ok(()) } else { Err(mpi_error(code)) }

@@ -13,8 +13,8 @@ impl Communicator {
     /// ```
     /// # ampi::testing::on_ranks(3, |world| {
     /// let side = world.split(world.rank().min(1), 0)?.unwrap();
-    /// let bridge = side.intercommunicator(0, world, usize::from(world.rank() == 0))?;
-    /// assert_eq!(bridge.all_reduce(world.rank(), ampi::Sum)?, [3, 0, 0][world.rank()]);
+    /// let inter = side.intercommunicator(0, world, usize::from(world.rank() == 0))?;
+    /// assert_eq!(inter.all_reduce(world.rank(), ampi::Sum)?, [3, 0, 0][world.rank()]);
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Intercomm_create")]
@@ -31,7 +31,7 @@ impl Communicator {
                 InvalidArgument,
                 "the remote leader, rank {remote_leader}, is in this group"
             );
-            self.adopt(context.raw.bridge(
+            self.adopt(context.raw.intercommunicator(
                 leader as i32,
                 context.job.side_channel.comm(),
                 remote as i32,
