@@ -44,6 +44,18 @@ pub(crate) enum Mode {
     Ready,
 }
 
+/// What completing a call involves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// It receives from a real rank, so its status has to be read.
+    Receive,
+    /// The same, for a message that a probe has matched.
+    MatchedReceive,
+    Collective,
+    /// It writes to no buffer: a send, or a receive from `MPI_PROC_NULL`, whose status wrongly names rank 0 in MPICH 4.
+    Other,
+}
+
 /// How a call ended.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Outcome {
@@ -82,11 +94,10 @@ impl Outcome {
         }
     }
 
-    /// For a send or a collective. Their status holds no source, tag or count.
+    /// For a call whose status holds no source, tag or count.
     #[inline]
-    pub(super) fn of_code(code: c_int) -> Self {
-        if code != 0 {
-            // Only a collective can be truncated, so this does nothing for a send.
+    pub(super) fn of_code(kind: Kind, code: c_int) -> Self {
+        if code != 0 && kind == Kind::Collective {
             overrun::check_collective(code);
         }
         Self { code, ..Self::default() }
@@ -145,15 +156,16 @@ pub(super) fn address(bytes: *const [u8], is_written: bool) -> *mut c_void {
 }
 
 impl Call<'_> {
-    /// Whether it receives from a real rank, so that its status has to be read. After a receive from `MPI_PROC_NULL`,
-    /// MPICH 4 wrongly reports rank 0 as the source.
     #[inline]
-    fn is_receive(&self) -> bool {
+    fn kind(&self) -> Kind {
         match self {
-            Self::Receive { from, .. } => from.rank != Peer::nobody().rank,
+            Self::Receive { from, .. } if from.rank != Peer::nobody().rank => Kind::Receive,
             // SAFETY: this is a constant of the library.
-            Self::ReceiveMatched { message, .. } => message.0 != unsafe { ffi::RSMPI_MESSAGE_NO_PROC },
-            _ => false,
+            Self::ReceiveMatched { message, .. } if message.0 != unsafe { ffi::RSMPI_MESSAGE_NO_PROC } => {
+                Kind::MatchedReceive
+            }
+            Self::Collective(_) => Kind::Collective,
+            _ => Kind::Other,
         }
     }
 
@@ -208,19 +220,23 @@ impl Call<'_> {
     /// The call's borrows must be honoured until the handle is complete, also if this fails.
     #[inline]
     pub(super) unsafe fn start(self, handle: &mut Handle) -> Result<()> {
-        handle.reset(self.is_receive(), matches!(self, Self::ReceiveMatched { .. }));
+        let kind = self.kind();
+        handle.reset(kind);
         // SAFETY: passed on to the caller.
-        Outcome::of_code(unsafe { self.issue(Some(handle), std::ptr::null_mut()) }?).check()
+        Outcome::of_code(kind, unsafe { self.issue(Some(handle), std::ptr::null_mut()) }?).check()
     }
 
     /// Runs the call to its end.
     #[inline]
     pub fn run(self) -> Result<Outcome> {
-        let is_receive = self.is_receive();
+        let kind = self.kind();
         let mut status = blank_status();
         // SAFETY: a blocking call is done with its memory when it returns.
         let code = unsafe { self.issue(None, &mut status) }?;
-        Ok(if is_receive { Outcome::of_receive(&status, code, false) } else { Outcome::of_code(code) })
+        Ok(match kind {
+            Kind::Receive | Kind::MatchedReceive => Outcome::of_receive(&status, code, false),
+            _ => Outcome::of_code(kind, code),
+        })
     }
 
     /// Runs the calls to their ends by polling, with `meanwhile` in between.

@@ -86,8 +86,7 @@ fn checked(call: impl FnOnce() -> c_int) -> Result<()> {
     match code_of(call)? {
         0 => Ok(()),
         code => {
-            // This may have been a collective of ampi's own that met a longer one of the user's on another rank.
-            overrun::check_collective(code);
+            overrun::check_other(code);
             Err(mpi_error(code))
         }
     }

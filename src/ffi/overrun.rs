@@ -20,35 +20,49 @@ const ALWAYS_EAGER_BYTES: usize = 960;
 #[cold]
 pub(super) fn check_receive(outcome: &Outcome) {
     match outcome.envelope {
+        _ if !may_be_truncation(outcome.code) => {}
         Some(_) if outcome.bytes <= ALWAYS_EAGER_BYTES => {}
-        Some((source, tag)) => abort_if_truncated(
-            outcome.code,
-            format_args!(
-                "the message of {} bytes from rank {source} with tag {tag} is too long for its receive (or is the \
-                 content of another skeleton)",
-                outcome.bytes
-            ),
-        ),
-        None => abort_if_truncated(outcome.code, format_args!("a message is too long for its receive")),
+        Some((source, tag)) => abort_on_open_mpi(format_args!(
+            "the message of {} bytes from rank {source} with tag {tag} is too long for its receive (or is the content \
+             of another skeleton)",
+            outcome.bytes
+        )),
+        None => abort_on_open_mpi(format_args!("a message is too long for its receive")),
     }
 }
 
-/// Call it after a collective that failed. No status tells how long its messages were, so any truncation counts.
+/// Call it after a collective that failed.
+///
+/// No status tells how long its messages were, and a nonblocking one may report a truncation as an unknown error. So
+/// every error counts, except those for bad arguments, which are found before anything is received.
 #[cold]
 pub(super) fn check_collective(code: c_int) {
-    abort_if_truncated(
-        code,
-        format_args!(
-            "another rank's data in a collective is too long for this rank's buffer (AMPI_CHECKS=true compares the \
-             ranks' blocking calls first)"
-        ),
-    );
+    use ffi::{MPI_ERR_ARG, MPI_ERR_BUFFER, MPI_ERR_COMM, MPI_ERR_COUNT, MPI_ERR_OP, MPI_ERR_ROOT, MPI_ERR_TYPE};
+    let bad_arguments =
+        [MPI_ERR_ARG, MPI_ERR_BUFFER, MPI_ERR_COMM, MPI_ERR_COUNT, MPI_ERR_OP, MPI_ERR_ROOT, MPI_ERR_TYPE];
+    if !bad_arguments.contains(&(error_class(code) as _)) {
+        abort_on_open_mpi(format_args!(
+            "a collective has failed, most likely because another rank's data is too long for this rank's buffer \
+             (AMPI_CHECKS=true compares the ranks' blocking calls first)"
+        ));
+    }
 }
 
-fn abort_if_truncated(code: c_int, cause: fmt::Arguments<'_>) {
-    // `MPI_ERR_IN_STATUS` stands for an error that Open MPI keeps in a status of its own, so it may be a truncation.
-    let may_be_truncated = matches!(error_class(code) as _, ffi::MPI_ERR_TRUNCATE | ffi::MPI_ERR_IN_STATUS);
-    if may_be_truncated && is_open_mpi() {
+/// Call it after any other call that failed. It may be a collective of ampi's own that met a longer one of the user's.
+#[cold]
+pub(super) fn check_other(code: c_int) {
+    if may_be_truncation(code) {
+        check_collective(code);
+    }
+}
+
+/// `MPI_ERR_IN_STATUS` stands for an error that Open MPI keeps in a status of its own, so it may be one too.
+fn may_be_truncation(code: c_int) -> bool {
+    matches!(error_class(code) as _, ffi::MPI_ERR_TRUNCATE | ffi::MPI_ERR_IN_STATUS)
+}
+
+fn abort_on_open_mpi(cause: fmt::Arguments<'_>) {
+    if is_open_mpi() {
         // The heap may be corrupt. So the report is made on the stack, and a crash must not enter Open MPI's signal
         // handler, which can deadlock in `malloc`.
         ampi_reset_crash_signals();

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use mpi::ffi;
 
-use super::call::blank_status;
+use super::call::{Kind, blank_status};
 use super::{Call, Outcome, c_count, checked, code_of, mpi_error};
 use crate::error::{Result, ensure};
 use crate::support::pool::Pooled;
@@ -21,11 +21,8 @@ pub struct Handle {
     current: ffi::MPI_Request,
     /// Further requests of a call that is made of several.
     later: Vec<ffi::MPI_Request>,
-    is_receive: bool,
+    kind: Kind,
     may_be_cancelled: bool,
-    /// Whether it receives a message that a probe has matched. It is never cancelled, since that could hand the message
-    /// to another receive.
-    is_matched: bool,
     outcome: Outcome,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
@@ -36,9 +33,8 @@ impl Default for Handle {
         Self {
             current: null_request(),
             later: Vec::new(),
-            is_receive: false,
+            kind: Kind::Other,
             may_be_cancelled: false,
-            is_matched: false,
             outcome: Outcome::default(),
             _stays_on_its_thread: PhantomData,
         }
@@ -47,9 +43,8 @@ impl Default for Handle {
 
 impl Handle {
     #[inline]
-    pub(super) fn reset(&mut self, is_receive: bool, is_matched: bool) {
-        (self.is_receive, self.is_matched) = (is_receive, is_matched);
-        (self.may_be_cancelled, self.outcome) = (false, Outcome::default());
+    pub(super) fn reset(&mut self, kind: Kind) {
+        (self.kind, self.may_be_cancelled, self.outcome) = (kind, false, Outcome::default());
     }
 
     /// Where MPI is to put the next request.
@@ -74,10 +69,10 @@ impl Handle {
     /// Notes the end of the current request, and goes on to the next.
     #[inline]
     fn note_completion(&mut self, status: &ffi::MPI_Status, code: c_int) {
-        if self.is_receive {
+        if let Kind::Receive | Kind::MatchedReceive = self.kind {
             self.outcome = Outcome::of_receive(status, code, self.may_be_cancelled);
         } else if code != 0 {
-            self.outcome = Outcome::of_code(code);
+            self.outcome = Outcome::of_code(self.kind, code);
         }
         self.current = self.later.pop().unwrap_or_else(null_request);
     }
@@ -100,7 +95,7 @@ impl Handle {
             // SAFETY: the request is live, or null.
             let code = code_of(|| unsafe { ffi::MPI_Test(&mut self.current, &mut is_done, &mut status) })?;
             if is_done == 0 && self.current != null_request() {
-                return if code == 0 { Ok(false) } else { Err(mpi_error(code)) };
+                return Outcome::of_code(self.kind, code).check().map(|()| false);
             }
             self.note_completion(&status, code);
         }
@@ -134,12 +129,10 @@ impl Handle {
 
     /// Asks MPI to cancel a receive, which must still be waited for (MPI 3.1, section 3.8.4). It does nothing to
     /// another call.
+    ///
+    /// A matched receive is not cancelled either, since that could hand its message to another receive.
     pub(crate) fn cancel(&mut self) -> Result<()> {
-        if !self.is_receive
-            || self.is_matched
-            || self.is_complete()
-            || std::mem::replace(&mut self.may_be_cancelled, true)
-        {
+        if self.kind != Kind::Receive || self.is_complete() || std::mem::replace(&mut self.may_be_cancelled, true) {
             return Ok(());
         }
         // SAFETY: the request is live.

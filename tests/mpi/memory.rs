@@ -59,7 +59,7 @@ impl DataMut for Guarded {
 
 /// Rank 1's buffer is too short. It must get an error with its guard intact, or else the job must end and say why.
 ///
-/// In a collective Open MPI `may_crash` before it returns, having overrun a buffer of its own.
+/// In a collective Open MPI `may_crash` before it returns, if it has overrun memory of its own.
 #[track_caller]
 fn refused_or_ended(what: &str, may_crash: bool, body: impl FnOnce(&Communicator) -> ampi::Result<()>) {
     let job = Job::new([2]).env("AMPI_CHECKS", "false").time_limit(Duration::from_secs(60)).expect_failure();
@@ -85,7 +85,7 @@ fn a_broadcast_into_a_short_buffer() {
             _ => broadcast(world, timing, 0, Guarded::new(8)).map(drop),
         });
     }
-    refused_or_ended("with the rest of the heap behind the buffer", false, |world| {
+    refused_or_ended("with the rest of the heap behind the buffer", true, |world| {
         let mut data = vec![1.0; [50_000, 8][world.rank()]];
         world.broadcast(&mut data, 0)
     });
