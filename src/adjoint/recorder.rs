@@ -12,7 +12,7 @@ use super::record::Record;
 use crate::error::{Result, Site, ensure, error};
 use crate::ffi::Comm;
 use crate::support::settings::Settings;
-use crate::support::spans;
+use crate::support::spans::{self, Activity};
 use crate::transport::Membership;
 use crate::wire::{Origin, RecordingId, Run, has_active, mix};
 
@@ -31,6 +31,16 @@ impl Recorder {
         Ok(Self { channel, open: RefCell::default(), messages_sent: Cell::new(0), world_size: world.size()? })
     }
 
+    /// Notes that a communicator has been made. This must come before the channel is next polled.
+    pub fn add_communicator(&self, comm_id: u64) {
+        self.channel.add_communicator(comm_id);
+    }
+
+    /// Forgets a communicator that has been freed, and so has no open recording.
+    pub fn remove_communicator(&self, comm_id: u64) {
+        self.channel.remove_communicator(comm_id);
+    }
+
     /// Makes `tape` the next recording of the communicator whose id is `comm_id`.
     pub fn open(&self, comm_id: u64, membership: Rc<Membership>, tape: Rc<dyn AnyTape>) -> Rc<Record> {
         let spans_the_world = membership.local.len() == self.world_size;
@@ -42,6 +52,23 @@ impl Recorder {
     pub fn close(&self, record: &Record) -> Result<()> {
         self.open.borrow_mut().retain(|open| open.id != record.id);
         self.channel.close_recording(record.id, record.sweeps_begun.get(), &record.membership)
+    }
+
+    /// Whether this rank has yet to tell a neighbour that it has closed a recording.
+    #[inline]
+    pub fn holds_notices(&self) -> bool {
+        self.channel.holds_closings()
+    }
+
+    /// Sends those notices if the channel has room for them, or they have waited long.
+    pub fn send_notices_if_due(&self) -> Result<()> {
+        self.channel.send_closings_if_due()
+    }
+
+    /// Sends them in any case, for a rank that is about to block in a collective of MPI's.
+    #[inline]
+    pub fn send_notices(&self) -> Result<()> {
+        if self.holds_notices() { self.channel.send_closings() } else { Ok(()) }
     }
 
     /// Hands a communicator's settings down to its open recordings.
@@ -97,12 +124,13 @@ impl Recorder {
             "active values are sent to world rank {peer}, which is outside the recording"
         );
         let message = self.messages_sent.get() + 1;
-        record.push(site, time_limit, |arena| Action::Sent {
-            edge: Edge { peer, lane: 0, key: message, slots: arena.copy(slots) },
-            tag,
+        spans::enclose(Activity::Call, site, || {
+            spans::arrow(|| mix([record.membership.own().into(), message]), true);
+            record.push(site, time_limit, |arena| {
+                Some(Action::Sent { edge: Edge { peer, lane: 0, key: message, slots: arena.copy(slots) }, tag })
+            })
         })?;
         self.messages_sent.set(message);
-        spans::arrow(|| mix([record.membership.own().into(), message]), true);
         Ok(Some(Origin { recording: record.id, sender: record.membership.own(), message }))
     }
 
@@ -123,10 +151,12 @@ impl Recorder {
         unpack: impl FnOnce(bool) -> Run,
     ) -> Result<()> {
         if let Some(record) = self.current().filter(|record| record.id == origin.recording) {
-            let slots = [unpack(true)];
-            spans::arrow(|| mix([origin.sender.into(), origin.message]), false);
-            return record.push(site, None, |arena| {
-                Action::Received(Edge { peer: origin.sender, lane: 0, key: origin.message, slots: arena.copy(&slots) })
+            return spans::enclose(Activity::Completion, site, || {
+                let (peer, key, slots) = (origin.sender, origin.message, [unpack(true)]);
+                spans::arrow(|| mix([peer.into(), key]), false);
+                record.push(site, None, |arena| {
+                    Some(Action::Received(Edge { peer, lane: 0, key, slots: arena.copy(&slots) }))
+                })
             });
         }
         unpack(false);

@@ -69,7 +69,10 @@ impl Communicator {
     /// old communicator alive, and MPICH has only about 2,000.
     #[track_caller]
     fn make<T>(&self, call: &'static str, make: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-        request::release_abandoned().and_then(|()| make(&self.context)).at(Site::here(call))
+        request::release_abandoned()
+            .and_then(|()| self.context.job.recorder.send_notices())
+            .and_then(|()| make(&self.context))
+            .at(Site::here(call))
     }
 
     /// Wraps a communicator that was made from this one. It is collective over the new one.

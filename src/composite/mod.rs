@@ -3,10 +3,8 @@
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
-use ampi_tape::{hook, is_paused, pause};
-
 use crate::communicator::Communicator;
-use crate::context::Caller;
+use crate::context::{Caller, PauseState};
 use crate::error::{At, Result};
 use crate::ffi::{Call, Outcome};
 use crate::request::background::{self, Background};
@@ -136,7 +134,7 @@ impl<T: 'static, F: FnMut() -> Result<Option<T>> + 'static> Composite for Polled
 struct Running<C> {
     caller: Caller,
     /// The recording that it started in, and whether that was paused.
-    recording: Option<(RecordingId, bool)>,
+    recording: Option<(RecordingId, PauseState)>,
     state: RefCell<State<C>>,
 }
 
@@ -173,13 +171,9 @@ impl<C: Composite> Running<C> {
     /// Makes a step with the recording paused or not as it was at the start, so that what is recorded does not depend
     /// on which wait advances the operation. While a nested tape is open it makes none, and returns `false`.
     fn advance_as_started(&self) -> bool {
-        match self.recording.and_then(|(id, was_paused)| Some((self.caller.recorder().find(id)?, was_paused))) {
+        match self.recording.and_then(|(id, at_start)| Some((self.caller.recorder().find(id)?, at_start))) {
             Some((record, _)) if !record.is_innermost() => return false,
-            Some((_, true)) => {
-                let _paused = pause();
-                self.step();
-            }
-            Some((_, false)) => hook::unpaused(|| self.step()),
+            Some((_, at_start)) => at_start.restore_for(|| self.step()),
             None => self.step(),
         }
         true
@@ -252,7 +246,7 @@ impl<C: HasBuffer<B>, B> Task<B> for CompositeTask<C> {
     fn begin(&mut self) -> Result<Call<'_>> {
         self.idle.as_mut().expect(IDLE).start()?;
         let state = RefCell::new(State { operation: self.idle.take().expect(IDLE), cancelled: None, result: None });
-        let recording = self.caller.recorder().current().map(|record| (record.id, is_paused()));
+        let recording = self.caller.recorder().current().map(|record| (record.id, PauseState::now()));
         let running = self.running.insert(Rc::new(Running { caller: self.caller.clone(), recording, state }));
         background::register(Rc::downgrade(running) as Weak<dyn Background>);
         Ok(Call::Nothing)

@@ -1,10 +1,13 @@
 //! What a communicator's handles and requests share.
 
+mod pause;
+
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::pause::PauseState;
 use crate::adjoint::Recorder;
 use crate::error::{Result, Site, ensure};
 use crate::ffi::{Comm, OwnedSend, Unawaited};
@@ -75,6 +78,7 @@ impl Context {
         };
         job.communicators_made.set(job.communicators_made.get() + 1);
         let id = raw.all_reduce_sum(crate::wire::mix([membership.own().into(), job.communicators_made.get()]))?;
+        job.recorder.add_communicator(id);
         Ok(Self {
             raw,
             id,
@@ -89,7 +93,7 @@ impl Context {
     }
 
     /// It is collective.
-    pub fn with_topology(self, sources: Vec<Neighbour>, destinations: Vec<Neighbour>) -> Result<Self> {
+    pub fn with_topology(mut self, sources: Vec<Neighbour>, destinations: Vec<Neighbour>) -> Result<Self> {
         // The libraries mix up the blocks of a neighbour that is listed twice, and MPICH those that a rank sends itself.
         let has_repeats = |neighbours: &[Neighbour]| {
             let mut seen = FxHashSet::from_iter([self.membership.rank]);
@@ -97,11 +101,13 @@ impl Context {
         };
         let needs_messages = self.raw.all_reduce_sum((has_repeats(&sources) || has_repeats(&destinations)).into())? > 0;
         let private = needs_messages.then(|| self.raw.duplicate()).transpose()?;
-        Ok(Self { topology: Some(Topology { sources, destinations, private }), ..self })
+        self.topology = Some(Topology { sources, destinations, private });
+        Ok(self)
     }
 
     /// A context of the same ranks, topology and hints of ampi's. It is collective.
     pub fn duplicate(&self) -> Result<Self> {
+        self.job.recorder.send_notices()?;
         let (raw, settings) = (self.raw.duplicate()?, self.settings.get());
         let duplicate = Self::new(self.job.clone(), raw, Some(self.membership.clone()), settings.inherited())?;
         match &self.topology {
@@ -142,6 +148,12 @@ impl Context {
     #[inline]
     pub fn count_collective(&self) {
         self.collectives_begun.set(self.collectives_begun.get() + 1);
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.job.recorder.remove_communicator(self.id);
     }
 }
 

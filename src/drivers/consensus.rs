@@ -1,10 +1,11 @@
 //! Making one rank's failure that of all.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::{Duration, Instant};
 
 use crate::collective::InPlace;
 use crate::communicator::Communicator;
-use crate::error::{RankErrors, Result, Verdict};
+use crate::error::{Error, RankErrors, Result, Verdict};
 use crate::op::Op;
 
 /// A rank that has failed waits this long for the others, which may be stuck in a call that it never made.
@@ -36,6 +37,22 @@ impl Communicator {
     /// `result`, unless a rank has failed. All others then get the lowest such rank's error.
     pub(crate) fn agree<T>(&self, result: Result<T>) -> Result<T> {
         self.agree_and_sum(result, [0; 2]).map(|(result, _)| result)
+    }
+
+    /// As [`agree`](Self::agree), on the result of the user's code.
+    pub(super) fn agree_on<T>(&self, user_code: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.agree(self.sharing_panic(user_code))
+    }
+
+    /// Runs the user's code just before an agreement.
+    ///
+    /// If it panics, this rank first gives that agreement an error: the user may catch the panic and go on, and the
+    /// other ranks would wait for ever.
+    pub(super) fn sharing_panic<T>(&self, user_code: impl FnOnce() -> T) -> T {
+        catch_unwind(AssertUnwindSafe(user_code)).unwrap_or_else(|panic| {
+            let _ = self.agree::<()>(Err(Error::of_panic(&*panic)));
+            resume_unwind(panic)
+        })
     }
 
     /// As [`agree`](Self::agree), with the sums of the ranks' `shares`.
@@ -76,7 +93,13 @@ impl Communicator {
             std::thread::sleep(Duration::from_millis(1));
         }
         let result = match result {
-            Err(error) if request.is_open() => return Err(error),
+            Err(error) if request.is_open() => {
+                // Nothing can interrupt a rank that blocks inside MPI, so at least the cause is shown.
+                eprintln!(
+                    "ampi: the other ranks may be waiting in a call that this one left out after its error: {error}"
+                );
+                return Err(error);
+            }
             Err(error) => return Ok(Verdict::Refused(error)),
             Ok(result) => result,
         };

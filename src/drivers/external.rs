@@ -90,7 +90,8 @@ struct Agreed<F> {
 }
 
 impl<F> Agreed<F> {
-    fn agree<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
+    fn call<T>(&mut self, method: impl FnOnce(&mut F) -> Result<T, Failure>) -> Result<T, Failure> {
+        let result = self.private.sharing_panic(|| method(&mut self.function));
         let agreed = self.private.agree(result.as_ref().map(drop).map_err(Error::of_failure));
         let relayed = |error: Error| if error.kind() == ErrorKind::Tape { error.reason().into() } else { error.into() };
         result.and_then(|result| agreed.map(|()| result).map_err(relayed))
@@ -99,18 +100,15 @@ impl<F> Agreed<F> {
 
 impl<F: External> External for Agreed<F> {
     fn value(&mut self, inputs: &[f64]) -> Result<Vec<f64>, Failure> {
-        let result = self.function.value(inputs);
-        self.agree(result)
+        self.call(|function| function.value(inputs))
     }
 
     fn adjoint(&mut self, output_adjoints: &[f64], input_adjoints: &mut [f64]) -> Result<(), Failure> {
-        let result = self.function.adjoint(output_adjoints, input_adjoints);
-        self.agree(result)
+        self.call(|function| function.adjoint(output_adjoints, input_adjoints))
     }
 
     fn tangent(&mut self, input_tangents: &[f64], output_tangents: &mut [f64]) -> Result<(), Failure> {
-        let result = self.function.tangent(input_tangents, output_tangents);
-        self.agree(result)
+        self.call(|function| function.tangent(input_tangents, output_tangents))
     }
 
     fn bytes(&self) -> usize {
@@ -120,12 +118,10 @@ impl<F: External> External for Agreed<F> {
 
 impl<F: GenericExternal> GenericExternal for Agreed<F> {
     fn value<V: Value>(&mut self, inputs: &[V]) -> Result<Vec<V>, Failure> {
-        let result = self.function.value(inputs);
-        self.agree(result)
+        self.call(|function| function.value(inputs))
     }
 
     fn adjoint<V: Value>(&mut self, x: &[V], y: &[V], y_adjoints: &[V], x_adjoints: &mut [V]) -> Result<(), Failure> {
-        let result = self.function.adjoint(x, y, y_adjoints, x_adjoints);
-        self.agree(result)
+        self.call(|function| function.adjoint(x, y, y_adjoints, x_adjoints))
     }
 }

@@ -60,7 +60,7 @@ pub enum ErrorKind {
     Storage,
     /// An iteration did not reach its tolerance.
     NotConverged,
-    /// The user's own code failed, with [`Error::other`].
+    /// The user's own code failed, with [`Error::other`] or, on another rank, by a panic.
     Other,
     /// MPI itself reported the error.
     Mpi,
@@ -162,6 +162,12 @@ impl Error {
     /// The error of an external function or a solver.
     pub(crate) fn of_failure(failure: &ampi_tape::external::Failure) -> Self {
         Self::new(kind_of_failure(&**failure), failure.to_string())
+    }
+
+    /// What the other ranks are told of a panic in the user's code.
+    pub(crate) fn of_panic(panic: &(dyn Any + Send)) -> Self {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Self::new(ErrorKind::Other, format!("panicked: {}", text.unwrap_or("(not with a text)")))
     }
 
     #[cold]

@@ -29,6 +29,10 @@ impl<C: AsMut<Handle>> Unawaited<C> {
         self.calls.pop_front()
     }
 
+    pub fn count(&self) -> usize {
+        self.calls.len()
+    }
+
     /// Whether so many have been added that it is time for [`release_all`](Self::release_all).
     pub fn is_test_due(&self) -> bool {
         self.calls.len() > self.next_test_at

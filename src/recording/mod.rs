@@ -1,13 +1,14 @@
 //! A recording that spans ranks, and its sweeps.
 
 use std::fmt;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use ampi_tape::{Field, Gradient, Real, Shape, Statistics, Tape, Value, hook};
 
 use crate::adjoint::{self, Objectives, Position, Record};
 use crate::communicator::Communicator;
 use crate::error::{At, Error, Result, Site, error};
+use crate::request::background::{self, Background};
 use crate::support::hints::{Hints, Level};
 use crate::support::spans::{self, Activity};
 
@@ -86,8 +87,8 @@ impl<V: Value> Recording<V> {
         S::for_each_scalar(values, &mut |value| row.push(value));
         let slots_before = hook::slot_count(&self.tape);
         let inputs = self.tape.input(values);
-        if !row.is_empty() {
-            // A full tape makes constants.
+        // A tape that is full or poisoned cannot be swept, so nothing more is kept for it.
+        if !row.is_empty() && self.tape.check().is_ok() {
             let first_slot = hook::slot_count(&self.tape).checked_sub(row.len()).filter(|&first| first >= slots_before);
             let (end, words) = (self.tape.position(), bytemuck::cast_slice(&row));
             self.record.replicated.borrow_mut().push(end, first_slot.unwrap_or(0) as u32, row.len(), words);
@@ -311,8 +312,12 @@ impl<V: Value> Recording<V> {
 
 impl<V: Value> Drop for Recording<V> {
     fn drop(&mut self) {
+        let job = &self.communicator.context.job;
         // It fails only if ampi has stopped, and then no rank waits for this one.
-        let _ = self.communicator.context.job.recorder.close(&self.record);
+        let _ = job.recorder.close(&self.record);
+        if job.recorder.holds_notices() {
+            background::register_once(Rc::downgrade(job) as Weak<dyn Background>);
+        }
     }
 }
 

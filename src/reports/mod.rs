@@ -1,5 +1,6 @@
 //! Reports on a run, gathered from all ranks.
 
+mod clock;
 mod profile;
 mod trace;
 

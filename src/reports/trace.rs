@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::clock::{Clock, Offset};
 use crate::communicator::Communicator;
 use crate::error::{At, Result, Site, ensure, error};
 use crate::support::spans::{self, Activity, ArrowEnd, Log, Span};
@@ -28,18 +29,26 @@ use crate::support::spans::{self, Activity, ArrowEnd, Log, Span};
 #[must_use = "a trace is lost unless it is written"]
 pub struct Trace {
     private: Communicator,
-    start: Instant,
+    clock: Clock,
+    /// Rank 0's time when it began, which the file calls 0.
+    origin: i64,
+    first_offset: Offset,
 }
 
 impl Communicator {
-    /// Starts to note each rank's calls, waits and adjoint communication. It is collective, which aligns the clocks.
+    /// Starts to note each rank's calls, waits and adjoint communication. It is collective.
+    ///
+    /// The ranks' clocks are aligned with rank 0's by ping-pong, here and when the trace is written.
     #[track_caller]
     pub fn trace(&self) -> Result<Trace> {
         let begin = || {
             let private = self.private()?;
-            private.barrier()?;
+            let clock = Clock::new();
+            let mut origin = clock.read(Instant::now());
+            private.broadcast(&mut origin, 0)?;
+            let first_offset = clock.offset(&private)?;
             ensure!(spans::start(), InvalidState, "a trace is being taken already");
-            Ok(Trace { private, start: Instant::now() })
+            Ok(Trace { private, clock, origin, first_offset })
         };
         begin().at(Site::here("trace"))
     }
@@ -49,10 +58,11 @@ impl Trace {
     /// Ends the trace. Rank 0 writes it, for <https://ui.perfetto.dev>. It is collective.
     #[track_caller]
     pub fn write(self, path: impl AsRef<Path>) -> Result<()> {
-        let (world, path, own) = (&self.private, path.as_ref(), self.events(spans::stop()));
+        let (world, path, log) = (&self.private, path.as_ref(), spans::stop());
         let write = || {
+            let own = self.events(log, self.clock.offset(world)?);
             if world.rank() > 0 {
-                // Rank 0 holds one other rank's events at a time.
+                // Rank 0 asks each rank in turn, so that it holds only one rank's events at a time.
                 return world.receive_vec::<u8>(0).and_then(|_| world.send(own.as_bytes(), 0));
             }
             let mut file = File::create(path).map(BufWriter::new);
@@ -74,14 +84,18 @@ impl Trace {
         world.agree(write()).at(Site::here("Trace::write"))
     }
 
-    fn events(&self, log: Log) -> String {
-        let (rank, microseconds) = (self.private.rank(), |time: Instant| (time - self.start).as_secs_f64() * 1e6);
+    /// This rank's part of the file.
+    fn events(&self, log: Log, last_offset: Offset) -> String {
+        let rank = self.private.rank();
+        let microseconds =
+            |time| (self.first_offset.align(last_offset, self.clock.read(time)) - self.origin) as f64 / 1e3;
         let name = format!("rank {rank}{}", if log.is_cut_off { " (cut off: too many events)" } else { "" });
         let title = json!({"ph": "M", "name": "process_name", "args": {"name": name}});
         let spans = log.spans.into_iter().map(|Span { activity, site, region, start, end }| {
             let (category, lead) = match activity {
                 Activity::Call => ("forward", ""),
                 Activity::Wait => ("forward", "wait for "),
+                Activity::Completion => ("forward", "completion of "),
                 Activity::Sweep => ("reverse", ""),
                 Activity::Adjoint => ("reverse", "adjoint of "),
             };

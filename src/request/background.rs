@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Weak;
 
+use crate::context::Job;
 use crate::error::Result;
 use crate::ffi::{Call, Outcome};
 use crate::support::backoff::Backoff;
@@ -11,15 +12,39 @@ use crate::support::backoff::Backoff;
 pub(crate) trait Background {
     /// Does what can be done without blocking. It may be called again from inside itself.
     fn advance(&self);
+
+    /// Whether it needs no more advancing, although it lives on.
+    fn is_finished(&self) -> bool {
+        false
+    }
+}
+
+/// The notices of closed recordings that the channel has held back. A rank that waits for this one may need them.
+impl Background for Job {
+    fn advance(&self) {
+        // If the channel has failed, the next sweep reports that.
+        let _ = self.recorder.send_notices_if_due();
+    }
+
+    fn is_finished(&self) -> bool {
+        !self.recorder.holds_notices()
+    }
 }
 
 thread_local! {
     static WORK: RefCell<Vec<Weak<dyn Background>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Advances `work` from now on, until it is dropped.
+/// Advances `work` from now on, until it is finished or dropped.
 pub(crate) fn register(work: Weak<dyn Background>) {
     WORK.with_borrow_mut(|all| all.push(work));
+}
+
+/// As [`register`], for work that may be registered already.
+pub(crate) fn register_once(work: Weak<dyn Background>) {
+    if !WORK.with_borrow(|all| all.iter().any(|known| known.ptr_eq(&work))) {
+        register(work);
+    }
 }
 
 /// Whether there is no such work, so that a call may block inside MPI.
@@ -36,7 +61,7 @@ pub(crate) fn advance() {
         let Some(work) = WORK.with_borrow(|all| all.get(index).cloned()) else { break };
         work.upgrade().inspect(|work| work.advance());
     }
-    WORK.with_borrow_mut(|all| all.retain(|work| work.strong_count() > 0));
+    WORK.with_borrow_mut(|all| all.retain(|work| work.upgrade().is_some_and(|work| !work.is_finished())));
 }
 
 /// Advances the work until `attempt` succeeds.

@@ -131,6 +131,9 @@ pub(crate) fn run_blocking<O: Operation<B>, B>(caller: &Caller, operation: O, mu
 #[inline]
 pub(crate) fn run_lending<O: Operation<B>, B>(caller: &Caller, mut operation: O, buffers: &mut B) -> Result<Status> {
     let run = || {
+        if O::ROLE == Role::Collective {
+            caller.recorder().send_notices()?;
+        }
         let call = operation.begin(caller, buffers, Timing::Blocking)?;
         // MPI does not match a blocking collective with a nonblocking one, so that cannot be polled.
         let is_polled = O::ROLE != Role::Collective && !background::is_idle();

@@ -31,6 +31,20 @@ pub fn release_memory() {
     ampi_tape::release_memory();
 }
 
+/// Whether the system would give so many bytes and still have some to spare.
+///
+/// An arena that is refused memory asks for less and less, until nothing is left for MPI or for an error's text. So
+/// one that is about to grow large asks here first.
+pub(crate) fn has_room(bytes: usize) -> bool {
+    const SMALL: usize = 1 << 20;
+    const SPARE: usize = 16 << 20;
+    let mut trial = Vec::<u8>::new();
+    let is_granted = bytes < SMALL || trial.try_reserve_exact(bytes.saturating_add(SPARE)).is_ok();
+    // An allocation that is never used could be optimised away.
+    std::hint::black_box(&trial);
+    is_granted
+}
+
 /// A pooled buffer, aligned for `f64`. What it holds at first is left over from earlier use.
 #[derive(Default)]
 pub(crate) struct Bytes {

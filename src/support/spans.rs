@@ -8,13 +8,15 @@ use ampi_tape::hook;
 
 use crate::error::Site;
 
-/// So many are kept on each rank, which takes about 100 MB.
+/// The most spans and ends of arrows that a rank keeps, which take about 100 MB.
 const MOST_SPANS: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Activity {
     Call,
     Wait,
+    /// Taking in a message outside a wait or a blocking call, as a test does.
+    Completion,
     Sweep,
     Adjoint,
 }
@@ -28,6 +30,8 @@ pub(crate) struct Span {
 }
 
 /// One end of an arrow from a send to its receive, or from an adjoint's send to where it is added.
+///
+/// Perfetto draws an arrow only if each end lies inside a span.
 pub(crate) struct ArrowEnd {
     pub id: u64,
     pub is_tail: bool,
@@ -39,6 +43,8 @@ pub(crate) struct Log {
     pub spans: Vec<Span>,
     pub arrows: Vec<ArrowEnd>,
     pub is_cut_off: bool,
+    /// How many spans have begun and not ended.
+    depth: usize,
 }
 
 thread_local! {
@@ -56,14 +62,40 @@ pub(crate) fn stop() -> Log {
     LOG.take()
 }
 
-#[cold]
-fn write(entry: impl FnOnce(&mut Log)) {
-    LOG.with_borrow_mut(|log| {
-        log.is_cut_off = log.spans.len() + log.arrows.len() >= MOST_SPANS;
-        if !log.is_cut_off {
-            entry(log);
-        }
-    });
+impl Log {
+    fn has_room(&mut self) -> bool {
+        self.is_cut_off |= self.spans.len() + self.arrows.len() >= MOST_SPANS;
+        !self.is_cut_off
+    }
+}
+
+/// A span that has begun. It is logged when dropped, also by a panic or after the cut-off, as it may hold arrows.
+struct OpenSpan(Option<Span>);
+
+impl OpenSpan {
+    #[cold]
+    fn begin(activity: Activity, site: Site, region: Option<Arc<str>>) -> Option<Self> {
+        LOG.with_borrow_mut(|log| {
+            log.has_room().then(|| {
+                log.depth += 1;
+                let start = Instant::now();
+                Self(Some(Span { activity, site, region, start, end: start }))
+            })
+        })
+    }
+}
+
+impl Drop for OpenSpan {
+    #[cold]
+    fn drop(&mut self) {
+        LOG.with_borrow_mut(|log| {
+            // The depth is 0 if the log has been stopped meanwhile.
+            if log.depth > 0 {
+                log.depth -= 1;
+                log.spans.extend(self.0.take().map(|span| Span { end: Instant::now(), ..span }));
+            }
+        });
+    }
 }
 
 /// Runs `action`, as a span if the log is on.
@@ -80,17 +112,26 @@ pub(crate) fn during_in<T>(
     region: impl FnOnce() -> Option<Arc<str>>,
     action: impl FnOnce() -> T,
 ) -> T {
-    let start = IS_ON.get().then(Instant::now);
-    let result = action();
-    if let Some(start) = start {
-        write(|log| log.spans.push(Span { activity, site, region: region(), start, end: Instant::now() }));
-    }
-    result
+    let _span = if IS_ON.get() { OpenSpan::begin(activity, site, region()) } else { None };
+    action()
 }
 
+/// As [`during`], unless a span is open already. It is for an `action` that draws an [`arrow`].
+#[inline(always)]
+pub(crate) fn enclose<T>(activity: Activity, site: Site, action: impl FnOnce() -> T) -> T {
+    let is_needed = IS_ON.get() && LOG.with_borrow(|log| log.depth == 0);
+    let _span = if is_needed { OpenSpan::begin(activity, site, hook::current_region()) } else { None };
+    action()
+}
+
+/// Logs one end of the arrow `id`: its tail where a message leaves, or else its head.
 #[inline]
 pub(crate) fn arrow(id: impl FnOnce() -> u64, is_tail: bool) {
     if IS_ON.get() {
-        write(|log| log.arrows.push(ArrowEnd { id: id(), is_tail, time: Instant::now() }));
+        LOG.with_borrow_mut(|log| {
+            if log.has_room() {
+                log.arrows.push(ArrowEnd { id: id(), is_tail, time: Instant::now() });
+            }
+        });
     }
 }

@@ -24,6 +24,12 @@ impl Membership {
         self.remote.as_deref().unwrap_or(&self.local)
     }
 
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + size_of::<u32>() * (self.local.len() + self.remote.as_ref().map_or(0, Vec::len))
+    }
+
+    /// This process's world rank.
     pub fn own(&self) -> u32 {
         self.local[self.rank]
     }

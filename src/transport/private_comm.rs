@@ -56,6 +56,11 @@ impl PrivateComm {
         self.sends.borrow_mut().release_oldest()
     }
 
+    /// How many sends have not been seen to complete.
+    pub fn unfinished_sends(&self) -> usize {
+        self.sends.borrow().count()
+    }
+
     /// Waits for all ranks, and meanwhile calls `take_one`, which receives a message and says whether there was one.
     pub fn barrier(&self, take_one: impl Fn() -> Result<bool>) -> Result<()> {
         let (comm, counts) = (&*self.comm, &mut Counts::default());

@@ -6,7 +6,7 @@ use super::{check_reals, mix};
 use crate::error::{Result, ensure, error};
 
 /// The name of a recording, which is the same on all its ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct RecordingId {
     /// The id of the communicator that it was made on.
     pub comm_id: u64,

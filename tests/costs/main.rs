@@ -172,3 +172,25 @@ fn released_memory_includes_the_buffers_of_messages() {
         Ok(())
     });
 }
+
+#[test]
+fn a_late_rank_is_not_sent_a_message_for_each_unswept_recording() {
+    on_ranks(2, |world| {
+        let folder = tempfile::tempdir()?;
+        let mut path = Some(folder.path().to_str().unwrap().to_owned());
+        world.broadcast_structure(&mut path, 0)?;
+        let signal = std::path::PathBuf::from(path.unwrap()).join("go");
+        while world.rank() == 0 && !signal.exists() {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        let (recorded, made) = calls(|| (0..20_000).try_for_each(|_| world.record().map(drop)));
+        recorded?;
+        if world.rank() == 1 {
+            // MPI's own buffers take the first ones. It retries any further send in each of its calls.
+            let sends = made.iter().filter(|(name, ..)| *name == "MPI_Isend").count();
+            assert!(sends < 2000, "{sends}");
+            std::fs::write(&signal, "")?;
+        }
+        Ok(world.barrier()?)
+    });
+}

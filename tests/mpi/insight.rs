@@ -91,3 +91,60 @@ fn a_trace_has_both_directions_of_all_ranks_and_both_ends_of_each_arrow() {
         Ok(())
     });
 }
+
+#[test]
+fn every_arrow_has_its_ends_inside_spans_and_in_order_whatever_completes_the_receive() {
+    Job::new([3]).run(|world| {
+        let (folder, (left, right)) = (tempfile::tempdir()?, ring(world));
+        // The ranks begin at very different times.
+        std::thread::sleep(Duration::from_millis(30 * world.rank() as u64));
+        let (trace, recording) = (world.trace()?, world.record()?);
+        let x = recording.input(&1.0);
+        let mut sum = x;
+        for way in 0..6 {
+            let mut requests = [world.immediate_receive(Real::ZERO, left)?];
+            world.send(&x, right)?;
+            while requests[0].is_open() {
+                match way {
+                    0 => drop(requests[0].test()?),
+                    1 => drop(ampi::wait_any(&mut requests)?),
+                    2 => drop(ampi::wait_some(&mut requests)?),
+                    3 => drop(ampi::test_any(&mut requests)?),
+                    4 => drop(ampi::test_some(&mut requests)?),
+                    _ => drop(ampi::test_all(&mut requests)?),
+                }
+            }
+            sum += *requests[0].data()?;
+        }
+        world.send(&x, right)?;
+        drop(world.matched_probe::<Real>(left)?);
+        let mut send = world.partitioned_send(vec![x], 1, right)?;
+        let mut receive = world.partitioned_receive(vec![Real::ZERO], 1, left)?;
+        send.start().and_then(|()| receive.start()).and_then(|()| send.ready(0))?;
+        while !receive.arrived(0)? {}
+        send.wait().and_then(|_| receive.wait())?;
+        world.window(vec![x])?.epoch(|epoch| epoch.put(x, right, 0))?;
+        recording.gradient_of_sum(sum)?;
+        trace.write(folder.path().join("trace.json"))?;
+        if world.rank() > 0 {
+            return Ok(());
+        }
+
+        let file: Value = serde_json::from_slice(&std::fs::read(folder.path().join("trace.json"))?)?;
+        let of_phase = |phase: &'static str| {
+            file["traceEvents"].as_array().unwrap().iter().filter(move |event| event["ph"] == phase)
+        };
+        let time = |event: &Value| event["ts"].as_f64().unwrap();
+        assert_eq!([of_phase("s").count(), of_phase("f").count()], [2 * 9 * 3; 2]);
+        for head in of_phase("f") {
+            let tail = of_phase("s").find(|tail| tail["id"] == head["id"]).unwrap();
+            assert!(0.0 < time(tail) && time(tail) < time(head), "{tail} {head}");
+            for end in [tail, head] {
+                let holds =
+                    |span: &Value| time(span) < time(end) && time(end) < time(span) + span["dur"].as_f64().unwrap();
+                assert!(of_phase("X").any(|span| span["pid"] == end["pid"] && holds(span)), "{end}");
+            }
+        }
+        Ok(())
+    });
+}

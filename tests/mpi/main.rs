@@ -13,6 +13,8 @@ mod legal;
 mod memory;
 mod messages;
 mod misuse;
+mod panics;
+mod pauses;
 mod requests;
 mod scales;
 mod sizes;

@@ -2,6 +2,8 @@
 //!
 //! With it a rank finds out that it waits in vain: another has closed the recording, or is sweeping a different one.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::inbox::SweepId;
@@ -10,8 +12,8 @@ use crate::error::{Error, ErrorKind};
 /// What ranks tell each other about a sweep, apart from adjoints.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Notice {
-    /// The sender closed the recording before this sweep.
-    Closed,
+    /// The sender closed the recording before this sweep, and likewise before each of the `others`.
+    Closed { others: Vec<SweepId> },
     /// The sender waits for this sweep to open. `opened` is its count of [`CommSweepState::sweeps_opened`].
     Waiting { opened: u64 },
     /// The sweep has failed.
@@ -41,8 +43,9 @@ pub(crate) struct CommSweepState {
     pub sweeps_opened: u64,
     /// The sweeps that this rank has given up waiting for, since the last that opened.
     given_up: Vec<SweepId>,
-    /// From each [`Notice::Closed`]: the first sweep that its sender will not make, and that sender.
-    closed: Vec<(SweepId, u32)>,
+    /// For each recording that a neighbour has closed and this rank has not: the first sweep that a neighbour will not
+    /// make, and that neighbour. A rank that lags behind can have very many.
+    closed: BTreeMap<u32, (u32, u32)>,
     /// The latest is enough, since a rank that goes on waiting sends its notice again.
     pub(super) waiting: Option<WaitingRank>,
 }
@@ -57,7 +60,7 @@ impl CommSweepState {
 
     pub(super) fn close_recording(&mut self, recording: u32) {
         self.open.retain(|&(number, _)| number != recording);
-        self.closed.retain(|(sweep, _)| sweep.recording.number != recording);
+        self.closed.remove(&recording);
     }
 
     /// Notes whether all ranks came to the agreement that opens `sweep`.
@@ -79,7 +82,10 @@ impl CommSweepState {
     /// Notes that `rank` closed the recording before `sweep`. This process may not even have opened it yet.
     pub(super) fn note_closed(&mut self, sweep: SweepId, rank: u32) {
         if !self.is_closed(sweep.recording.number) {
-            self.closed.push((sweep, rank));
+            let earliest = self.closed.entry(sweep.recording.number).or_insert((sweep.number, rank));
+            if sweep.number < earliest.0 {
+                *earliest = (sweep.number, rank);
+            }
         }
     }
 
@@ -96,8 +102,7 @@ impl CommSweepState {
 
     /// A rank that has closed the recording without this sweep.
     pub fn closed_rank(&self, sweep: SweepId) -> Option<u32> {
-        let has_left = |first: &SweepId| first.recording == sweep.recording && first.number <= sweep.number;
-        self.closed.iter().find(|(first, _)| has_left(first)).map(|&(_, rank)| rank)
+        self.closed.get(&sweep.recording.number).filter(|(first, _)| *first <= sweep.number).map(|&(_, rank)| rank)
     }
 
     /// A rank that waits for another sweep to open, at the point where this one waits for `sweep`.

@@ -4,13 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::task::Poll;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::support::pool::Bytes;
 use crate::wire::RecordingId;
 
 /// Names a sweep, alike on all its ranks.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct SweepId {
     pub recording: RecordingId,
     /// It counts the recording's sweeps, from 0.

@@ -4,6 +4,7 @@
 //! always is. A longer message goes under a tag of its own, and an empty short one announces it. Messages of one tag
 //! from one rank do not overtake each other (MPI 3.1, section 3.5), so each announcement gets the right long message.
 
+mod closings;
 mod comm_state;
 mod inbox;
 
@@ -12,6 +13,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use self::closings::Closings;
 pub(super) use self::comm_state::Notice;
 use self::comm_state::{CommSweepState, WaitingRank};
 pub(super) use self::inbox::{Address, Inbox, SweepId};
@@ -36,8 +38,9 @@ pub(crate) struct Channel {
     /// This process's world rank.
     pub rank: u32,
     inboxes: RefCell<FxHashMap<SweepId, Rc<Inbox>>>,
-    /// By the communicator's id.
+    /// By the id of each communicator that this process has, and has not freed.
     states: RefCell<FxHashMap<u64, CommSweepState>>,
+    closings: RefCell<Closings>,
     is_ending: Cell<bool>,
 }
 
@@ -52,12 +55,29 @@ impl Channel {
         let (rank, private) = (comm.rank()? as u32, PrivateComm::new(comm));
         let mut receive = PendingCall::new(Box::new((private.comm.clone(), [0; _])));
         post(&mut receive)?;
-        let (inboxes, states, is_ending) = Default::default();
-        Ok(Self { private, short_receive: receive.into(), rank, inboxes, states, is_ending })
+        let (inboxes, states, closings, is_ending) = Default::default();
+        Ok(Self { private, short_receive: receive.into(), rank, inboxes, states, closings, is_ending })
     }
 
+    pub fn add_communicator(&self, comm_id: u64) {
+        self.states.borrow_mut().insert(comm_id, CommSweepState::default());
+    }
+
+    pub fn remove_communicator(&self, comm_id: u64) {
+        self.states.borrow_mut().remove(&comm_id);
+        self.inboxes.borrow_mut().retain(|sweep, _| sweep.recording.comm_id != comm_id);
+    }
+
+    /// For the communicator of an open recording.
     pub fn with_state<T>(&self, comm_id: u64, action: impl FnOnce(&mut CommSweepState) -> T) -> T {
-        action(self.states.borrow_mut().entry(comm_id).or_default())
+        self.try_with_state(comm_id, action).expect("a recording keeps its communicator")
+    }
+
+    /// For the communicator that a message names. If that is unknown it has been freed, and the message is of no use.
+    ///
+    /// It cannot be one that is yet to be made: making it is collective, and the channel is not polled meanwhile.
+    fn try_with_state<T>(&self, comm_id: u64, action: impl FnOnce(&mut CommSweepState) -> T) -> Option<T> {
+        self.states.borrow_mut().get_mut(&comm_id).map(action)
     }
 
     pub fn open_recording(&self, comm_id: u64) -> RecordingId {
@@ -72,10 +92,30 @@ impl Channel {
         self.with_state(recording.comm_id, |state| state.close_recording(recording.number));
         self.inboxes.borrow_mut().retain(|sweep, _| sweep.recording != recording);
         for neighbour in membership.tree_neighbours() {
-            self.notify(SweepId { recording, number: sweeps }, neighbour, &Notice::Closed)?;
+            self.closings.borrow_mut().push(neighbour, SweepId { recording, number: sweeps });
         }
+        self.send_closings_if_due()?;
         while self.poll()? {}
         Ok(())
+    }
+
+    /// Whether notices of closed recordings are being held back.
+    #[inline]
+    pub fn holds_closings(&self) -> bool {
+        !self.closings.borrow().is_empty()
+    }
+
+    pub fn send_closings_if_due(&self) -> Result<()> {
+        self.private.release_sends()?;
+        let are_due = self.closings.borrow_mut().are_due(self.private.unfinished_sends());
+        if are_due { self.send_closings() } else { Ok(()) }
+    }
+
+    pub fn send_closings(&self) -> Result<()> {
+        let closings = self.closings.borrow_mut().take();
+        closings.into_iter().try_for_each(|(neighbour, mut others)| {
+            others.pop().map_or(Ok(()), |last| self.notify(last, neighbour, &Notice::Closed { others }))
+        })
     }
 
     /// The sweep's inbox. It is made on first use, since a message may arrive before this rank begins the sweep.
@@ -145,20 +185,24 @@ impl Channel {
 
     fn inbox_unless_past(&self, sweep: SweepId) -> Option<Rc<Inbox>> {
         let known = self.inboxes.borrow().get(&sweep).cloned();
-        let is_past = || self.with_state(sweep.recording.comm_id, |state| state.is_past(sweep));
+        let is_past = || self.try_with_state(sweep.recording.comm_id, |state| state.is_past(sweep)).unwrap_or(true);
         known.or_else(|| (!is_past()).then(|| self.inbox(sweep)))
     }
 
     fn handle_notice(&self, sweep: SweepId, rank: u32, notice: Notice) -> Result<()> {
         let RecordingId { comm_id, number } = sweep.recording;
         match notice {
-            Notice::Closed => self.with_state(comm_id, |state| state.note_closed(sweep, rank)),
+            Notice::Closed { others } => {
+                for sweep in others.into_iter().chain([sweep]) {
+                    self.try_with_state(sweep.recording.comm_id, |state| state.note_closed(sweep, rank));
+                }
+            }
             Notice::Waiting { .. } if self.is_ending.get() => {
                 let error = error!(SweepSkipped, "rank {} ended without this sweep of recording {number}", self.rank);
                 self.notify(sweep, rank, &Notice::abort(&error))?;
             }
             Notice::Waiting { opened } => {
-                self.with_state(comm_id, |state| state.waiting = Some(WaitingRank { rank, sweep, opened }));
+                self.try_with_state(comm_id, |state| state.waiting = Some(WaitingRank { rank, sweep, opened }));
             }
             Notice::Abort { kind, reason } => {
                 if let Some(inbox) = self.inbox_unless_past(sweep) {
@@ -171,6 +215,7 @@ impl Channel {
 
     /// Waits for all ranks, takes the messages that are still under way, and stops receiving. It is collective.
     pub fn shut_down(&self) -> Result<()> {
+        self.send_closings()?;
         self.is_ending.set(true);
         self.private.barrier(|| self.poll())?;
         // No rank waits in a sweep any more, so notices need no answer.

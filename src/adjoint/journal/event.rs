@@ -6,6 +6,7 @@ use std::fmt;
 
 use ampi_tape::hook::Signature;
 
+use super::arena::Arena;
 use crate::adjoint::rule::Rule;
 use crate::error::Site;
 use crate::wire::{Run, mix, scalar_name};
@@ -153,4 +154,50 @@ pub(crate) struct Event<'a> {
     /// An index into the recording's regions.
     pub region: u32,
     pub action: Action<'a>,
+}
+
+impl Event<'_> {
+    /// A copy with all its lists. It is of no use if `arena` has refused any memory.
+    pub(super) fn copied_to<'b>(&self, arena: &'b Arena) -> Option<&'b Event<'b>> {
+        let edge = |edge: &Edge<'_>| Edge { slots: arena.copy(edge.slots), ..*edge };
+        let edges = |edges: &[Edge<'_>]| arena.list(edges.len(), edges.iter().map(edge));
+        let action = match self.action {
+            Action::Sent { edge: sent, tag } => Action::Sent { edge: edge(&sent), tag },
+            Action::Received(received) => Action::Received(edge(&received)),
+            Action::CollectiveStart { start, group } => {
+                let adjoints = arena.list(start.adjoints.len(), start.adjoints.iter().map(|it| it.copied_to(arena)));
+                let copy =
+                    CollectiveStart { sent: edges(start.sent), expected: edges(start.expected), adjoints, ..*start };
+                Action::CollectiveStart { start: arena.one(copy)?, group }
+            }
+            Action::CollectiveEnd(end) => Action::CollectiveEnd(arena.one(CollectiveEnd {
+                key: end.key,
+                received: edges(end.received),
+                result: end.result.map(|(key, slots)| (key, arena.copy(slots))),
+                winners: arena.copy(end.winners),
+            })?),
+        };
+        arena.one(Event { action, ..*self })
+    }
+}
+
+impl CollectiveAdjoint<'_> {
+    fn copied_to<'b>(&self, arena: &'b Arena) -> CollectiveAdjoint<'b> {
+        let copied = |sizes| match sizes {
+            Sizes::Equal(size) => Sizes::Equal(size),
+            Sizes::Offsets(offsets) => Sizes::Offsets(arena.copy(offsets)),
+        };
+        let schedule = match self.schedule {
+            Schedule::Reduce(root) => Schedule::Reduce(root),
+            Schedule::Broadcast(root) => Schedule::Broadcast(root),
+            Schedule::AllReduce => Schedule::AllReduce,
+            Schedule::ReduceScatter(sizes) => Schedule::ReduceScatter(copied(sizes)),
+            Schedule::AllGather(sizes) => Schedule::AllGather(copied(sizes)),
+            Schedule::ReverseScan { exclusive } => Schedule::ReverseScan { exclusive },
+            Schedule::InterReduce { to, alone } => Schedule::InterReduce { to, alone },
+            Schedule::InterBroadcast { from, alone } => Schedule::InterBroadcast { from, alone },
+        };
+        let (operand, operand_slots) = (arena.copy(self.operand), arena.copy(self.operand_slots));
+        CollectiveAdjoint { schedule, operand, operand_slots, ..*self }
+    }
 }

@@ -10,8 +10,11 @@ use self_cell::self_cell;
 pub(crate) use self::arena::Arena;
 pub(super) use self::event::{Action, Event};
 pub(crate) use self::event::{CollectiveAdjoint, CollectiveEnd, CollectiveStart, Description, Edge, Schedule, Sizes};
-use crate::support::pool::{keep_box, spare_box};
+use crate::support::pool::{has_room, keep_box, spare_box};
 use crate::transport::Membership;
+
+/// A page that has so many bytes takes no more events, so that the journal grows in small steps.
+const PAGE_BYTES: usize = 3 << 20;
 
 type EventList<'a> = Vec<&'a Event<'a>>;
 
@@ -27,8 +30,37 @@ self_cell!(
 struct Page {
     /// Never used again, so that a mark from behind a rewind is recognised.
     serial: u64,
+    /// What the events of all earlier pages take.
+    bytes_before: usize,
     events: Events,
 }
+
+impl Page {
+    fn release(self) {
+        let mut arena = self.events.into_owner();
+        arena.clear();
+        keep_box(arena);
+    }
+
+    /// Keeps the first `count` events, which take at most `bytes`.
+    ///
+    /// If that leaves the arena mostly unused, they move to a new one. A loop that keeps a little and rewinds a lot
+    /// would otherwise hold on to all that it ever recorded.
+    fn truncate(&mut self, count: usize, bytes: usize) {
+        self.events.with_dependent_mut(|_, events| events.truncate(count));
+        if self.events.borrow_owner().capacity() > 4 * bytes + 1024 {
+            let kept = self.events.borrow_dependent();
+            let copy = Events::new(Box::default(), |arena| kept.iter().filter_map(|it| it.copied_to(arena)).collect());
+            if copy.borrow_owner().refused().is_none() {
+                let compact = Self { events: copy, ..*self };
+                std::mem::replace(self, compact).release();
+            }
+        }
+    }
+}
+
+/// The system has refused so many bytes.
+pub(crate) struct OutOfMemory(pub usize);
 
 /// A place between two events.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +71,8 @@ pub(crate) struct Mark {
     events: usize,
     /// What all earlier events take.
     bytes: usize,
+    /// How many groups they have added.
+    groups: usize,
 }
 
 #[derive(Default)]
@@ -53,19 +87,30 @@ pub(crate) struct Journal {
 
 impl Journal {
     /// Appends the event that `build` makes in the arena, and returns the bytes that it takes.
-    pub fn push(&mut self, build: impl for<'a> FnOnce(&'a Arena) -> Event<'a>) -> usize {
-        if self.pages.is_empty() || std::mem::take(&mut self.is_last_page_closed) {
+    ///
+    /// `build` gives `None` only if the arena has refused it memory.
+    pub fn push(&mut self, build: impl for<'a> FnOnce(&'a Arena) -> Option<Event<'a>>) -> Result<usize, OutOfMemory> {
+        let is_full = self.pages.last().is_some_and(|page| page.events.borrow_owner().bytes() >= PAGE_BYTES);
+        if is_full && !has_room(PAGE_BYTES) {
+            return Err(OutOfMemory(PAGE_BYTES));
+        }
+        if std::mem::take(&mut self.is_last_page_closed) || is_full || self.pages.is_empty() {
             self.pages_made += 1;
-            self.pages.push(Page { serial: self.pages_made, events: Events::new(spare_box(), |_| Vec::new()) });
+            let events = Events::new(spare_box(), |_| Vec::new());
+            self.pages.push(Page { serial: self.pages_made, bytes_before: self.end.bytes, events });
         }
         let page = self.pages.last_mut().expect("there is one now");
-        let (events, bytes) = page.events.with_dependent_mut(|arena, events| {
+        let (events, mut bytes) = page.events.with_dependent_mut(|arena, events| {
             let before = arena.bytes();
-            events.push(arena.one(build(arena)));
-            (events.len(), arena.bytes() - before + size_of::<&Event>())
-        });
-        self.end = Mark { page: page.serial, events, bytes: self.end.bytes + bytes };
-        bytes
+            let event = build(arena).and_then(|event| arena.one(event));
+            arena.refused().map_or(Ok(()), |bytes| Err(OutOfMemory(bytes)))?;
+            events.extend(event);
+            Ok((events.len(), arena.bytes() - before + size_of::<&Event>()))
+        })?;
+        // Groups count too, as the journal may be all that keeps them alive. The first is mostly the recording's own.
+        bytes += self.groups.iter().skip(self.end.groups.max(1)).map(|group| group.bytes()).sum::<usize>();
+        self.end = Mark { page: page.serial, events, bytes: self.end.bytes + bytes, groups: self.groups.len() };
+        Ok(bytes)
     }
 
     /// The number by which events name `group`.
@@ -108,13 +153,12 @@ impl Journal {
             return 0;
         }
         while let Some(page) = self.pages.pop_if(|page| page.serial > mark.page) {
-            let mut arena = page.events.into_owner();
-            arena.clear();
-            keep_box(arena);
+            page.release();
         }
         if let Some(page) = self.pages.last_mut() {
-            page.events.with_dependent_mut(|_, events| events.truncate(mark.events));
+            page.truncate(mark.events, mark.bytes - page.bytes_before);
         }
+        self.groups.truncate(mark.groups);
         self.is_last_page_closed = !self.pages.is_empty();
         std::mem::replace(&mut self.end, mark).bytes - mark.bytes
     }

@@ -17,7 +17,8 @@ use self::open_requests::OpenRequests;
 use self::replicated::Replicated;
 use super::any_tape::AnyTape;
 use super::journal::{
-    Action, Arena, CollectiveAdjoint, CollectiveEnd, CollectiveStart, Description, Event, Journal, Mark, Schedule,
+    Action, Arena, CollectiveAdjoint, CollectiveEnd, CollectiveStart, Description, Event, Journal, Mark, OutOfMemory,
+    Schedule,
 };
 use super::rule::Rule;
 use crate::error::{Result, Site, ensure, error};
@@ -171,18 +172,26 @@ impl Record {
     }
 
     /// Appends the action that `build` makes in the journal's arena, at the present end of the tape.
+    ///
+    /// The journal counts towards the tape's memory. Once the tape is full or poisoned no sweep can succeed, so the
+    /// journal stops growing. The call itself goes on, and the next sweep reports the cause on all ranks.
     pub(super) fn push(
         &self,
         site: Site,
         time_limit: Option<f32>,
-        build: impl for<'a> FnOnce(&'a Arena) -> Action<'a>,
+        build: impl for<'a> FnOnce(&'a Arena) -> Option<Action<'a>>,
     ) -> Result<()> {
         let mut journal = self.journal_to_write()?;
+        if self.tape.check().is_err() {
+            return Ok(());
+        }
         let (name, mut regions) = (hook::current_region(), self.regions.borrow_mut());
         let region = regions.get_index_of(&name).unwrap_or_else(|| regions.insert_full(name, 0.0).0) as u32;
         let position = self.tape.position();
-        let bytes = journal.push(|arena| Event { position, site, time_limit, region, action: build(arena) });
-        hook::charge(bytes as isize);
+        match journal.push(|arena| Some(Event { position, site, time_limit, region, action: build(arena)? })) {
+            Ok(bytes) => hook::charge(bytes as isize),
+            Err(OutOfMemory(bytes)) => hook::note_refused(bytes),
+        }
         Ok(())
     }
 
@@ -193,8 +202,13 @@ impl Record {
         group: &Rc<Membership>,
         build: impl for<'a> FnOnce(&'a Arena) -> CollectiveStart<'a>,
     ) -> Result<()> {
-        let group = self.journal_to_write()?.group_index(group);
-        self.push(site, time_limit, |arena| Action::CollectiveStart { start: arena.one(build(arena)), group })
+        let mut journal = self.journal_to_write()?;
+        if self.tape.check().is_err() {
+            return Ok(());
+        }
+        let group = journal.group_index(group);
+        drop(journal);
+        self.push(site, time_limit, |arena| Some(Action::CollectiveStart { start: arena.one(build(arena))?, group }))
     }
 
     pub fn push_collective_end(
@@ -202,7 +216,7 @@ impl Record {
         site: Site,
         build: impl for<'a> FnOnce(&'a Arena) -> CollectiveEnd<'a>,
     ) -> Result<()> {
-        self.push(site, None, |arena| Action::CollectiveEnd(arena.one(build(arena))))
+        self.push(site, None, |arena| arena.one(build(arena)).map(Action::CollectiveEnd))
     }
 
     /// Records the start and the end of a blocking collective that sums or copies `result_reals` values.

@@ -5,6 +5,8 @@ mod diagnosis;
 mod progress;
 mod proposal;
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use bumpalo::Bump;
 use rustc_hash::FxHashMap;
 
@@ -52,10 +54,17 @@ pub(crate) fn sweep(
     let proposal = Proposal { record, journal, events: &events, objectives, fault };
     let verdict = sweep.progress.wait_to_open(agree(sweep.comm(OPENING, &record.membership), proposal));
     channel.with_state(record.id.comm_id, |state| state.note_opening(id, verdict.is_ok()));
+    let mut panic = None;
     let result = match verdict {
         Ok(Verdict::Accepted(seeded_here)) => {
             let seeded = seeded_here.into_iter().try_for_each(objectives.seed);
-            seeded.and_then(|()| sweep.run(&events, start, end)).map_err(|error| {
+            // The sweep runs the user's adjoints, kernels and ops. The user may catch a panic of theirs and go on, so the
+            // other ranks must hear of it first.
+            let swept = catch_unwind(AssertUnwindSafe(|| seeded.and_then(|()| sweep.run(&events, start, end))));
+            let swept = swept.unwrap_or_else(|payload| {
+                Err(Error::of_panic(&**panic.insert(payload)).prefixed(format_args!("rank {} ", channel.rank)))
+            });
+            swept.map_err(|error| {
                 record.tape.clear_adjoints();
                 sweep.abort(error)
             })
@@ -63,8 +72,11 @@ pub(crate) fn sweep(
         Ok(Verdict::Refused(error)) => Err(error),
         Err(error) => Err(sweep.abort(error)),
     };
-    channel.end_sweep(id)?;
-    result.map_err(|error| error.shared_by(&record.membership.local))
+    let ended = channel.end_sweep(id);
+    if let Some(payload) = panic {
+        resume_unwind(payload);
+    }
+    ended.and(result.map_err(|error| error.shared_by(&record.membership.local)))
 }
 
 /// This rank's part in one sweep.
@@ -127,7 +139,7 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
     fn start_schedules(&mut self, events: &[&'a Event<'a>]) -> Result<()> {
         let mut ends = FxHashMap::default();
         let is_start = |event: &&&Event<'_>| matches!(event.action, Action::CollectiveStart { .. });
-        self.progress.reserve(events.iter().filter(is_start).count());
+        self.progress.reserve(events.iter().filter(is_start).count())?;
         for &event in events.iter().rev() {
             match event.action {
                 Action::CollectiveEnd(end) => drop(ends.insert(end.key, end)),

@@ -11,9 +11,9 @@ use rustc_hash::FxHashMap;
 use crate::adjoint::channel::{Address, Channel, Inbox, Notice, SweepId};
 use crate::adjoint::journal::Event;
 use crate::adjoint::record::Record;
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::support::backoff::WaitTimer;
-use crate::support::pool::Bytes;
+use crate::support::pool::{Bytes, has_room};
 use crate::support::settings::{Settings, duration};
 
 /// After this long, a rank that waits for the sweep to open tells the rank that it waits for.
@@ -65,8 +65,15 @@ impl<'a, F: Future<Output = Result<()>>> ProgressEngine<'a, F> {
     }
 
     /// Makes room for so many schedules.
-    pub fn reserve(&mut self, schedules: usize) {
-        self.schedules.reserve(schedules);
+    pub fn reserve(&mut self, schedules: usize) -> Result<()> {
+        let bytes = schedules * size_of::<F>();
+        ensure!(
+            self.schedules.try_reserve(schedules).is_ok() && (bytes <= self.arena.chunk_capacity() || has_room(bytes)),
+            Tape,
+            "rank {}: the system refused the memory to sweep {schedules} collectives",
+            self.channel.rank
+        );
+        Ok(())
     }
 
     /// Starts the schedule of the collective that `event` began. From now on every wait advances it.
@@ -96,6 +103,7 @@ impl<'a, F: Future<Output = Result<()>>> ProgressEngine<'a, F> {
 
     /// Runs the agreement. Only this wait can be for a rank that never comes to the sweep.
     pub fn wait_to_open<T>(&mut self, agreement: impl Future<Output = Result<T>>) -> Result<T> {
+        self.channel.send_closings()?;
         self.block_on(agreement, Purpose::Opening)
     }
 

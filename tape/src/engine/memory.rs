@@ -7,12 +7,15 @@ use bytemuck::Pod;
 
 use super::{Error, ErrorKind, Result};
 
+/// The error when the system has no memory left.
+pub fn refused(bytes: usize) -> Error {
+    Error::new(ErrorKind::Full, format!("the tape is full: the system refused {bytes} more bytes"))
+}
+
 /// `count` zeros. The system supplies their pages only when they are touched.
 pub fn zeroed<T: Pod>(count: usize) -> Result<Box<[T]>> {
-    let mut memory = bytemuck::try_zeroed_slice_box(count).map_err(|()| {
-        let bytes = count.saturating_mul(size_of::<T>());
-        Error::new(ErrorKind::Full, format!("the tape is full: the system refused {bytes} more bytes"))
-    })?;
+    let mut memory =
+        bytemuck::try_zeroed_slice_box(count).map_err(|()| refused(count.saturating_mul(size_of::<T>())))?;
     prefer_huge_pages(bytemuck::cast_slice_mut(&mut memory));
     Ok(memory)
 }

@@ -119,6 +119,11 @@ pub fn charge(bytes: isize) {
     stack::with_innermost(|recording| recording.charge(bytes));
 }
 
+/// Stops the innermost tape as full, because the system has refused `bytes` that were to be held for it elsewhere.
+pub fn note_refused(bytes: usize) {
+    stack::with_innermost(|recording| recording.absorb(0, Err(crate::engine::memory::refused(bytes))));
+}
+
 /// Runs `action` with the innermost tape's pauses lifted, unless that tape is in the middle of a sweep.
 pub fn unpaused(action: impl FnOnce()) {
     let lift = |it: &mut Recording| {
