@@ -26,8 +26,7 @@ pub(super) fn items_in(blocks: &[Block]) -> usize {
 
 /// On an intercommunicator, the data that goes from one group to the other.
 ///
-/// Its adjoint goes back between two *leaders*. A group's leader is the root if that is in the group, and else its rank
-/// 0.
+/// Its adjoint goes back between two *leaders*. A group's leader is the root if it has that, and else its rank 0.
 pub(super) struct GroupTransfer {
     /// The world rank of the leader of the group that sends.
     pub sending_leader: u32,

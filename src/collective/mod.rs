@@ -3,7 +3,7 @@
 //! Each collective has one file, which says *what* moves where. Packing, recording, and the blocking, nonblocking and
 //! persistent forms are written once for all of them.
 //!
-//! # The way of a call
+//! # From a call to its adjoint
 //!
 //! Take `immediate_all_reduce(x, y, Sum)` on `Real`s.
 //!

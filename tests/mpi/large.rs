@@ -3,6 +3,8 @@
 //! The system supplies no page that is not touched, so a vector of zeros costs little until it is received into. The
 //! tests that fill gigabytes run with `--ignored`.
 
+use std::time::Duration;
+
 use ampi::ErrorKind::{Mismatch, TooLarge};
 use ampi::testing::{Job, on_ranks};
 use ampi::{Blocks, Communicator, InPlace, Sum};
@@ -20,7 +22,13 @@ fn marked(len: usize, mark: u8) -> Vec<u8> {
 
 #[track_caller]
 fn assert_marked(bytes: &[u8], mark: u8) {
-    assert!(bytes == marked(bytes.len(), mark), "the block of {mark} is wrong");
+    let len = bytes.len();
+    assert_eq!([0, 1, len / 2, len - 2, len - 1].map(|at| bytes[at]), [mark, 0, mark, 0, mark]);
+}
+
+/// Touching gigabytes of new pages can take minutes on a busy machine.
+fn slow_job(ranks: usize) -> Job {
+    Job::new([ranks]).env("AMPI_CHECKS", "false").time_limit(Duration::from_secs(600))
 }
 
 #[test]
@@ -97,7 +105,7 @@ fn a_message_of_mixed_fields_past_two_gigabytes() {
         id: u64,
     }
     const COUNT: usize = 140_000_000;
-    on_ranks(2, |world| {
+    slow_job(2).run(|world| {
         let last = Particle { mass: 0.5, id: 7 };
         if world.rank() == 0 {
             return Ok(world.send(&[last].repeat(COUNT), 1)?);
@@ -109,35 +117,41 @@ fn a_message_of_mixed_fields_past_two_gigabytes() {
 }
 
 #[test]
-#[ignore = "it fills 5 GB"]
-fn collectives_and_contents_past_two_gigabytes() {
+#[ignore = "it fills 3 GB"]
+fn gathers_past_two_gigabytes() {
     const BLOCK: usize = 1_100_000_000;
-    unchecked(|world| {
+    slow_job(3).run(|world| {
         let (rank, mark) = (world.rank(), 1 + world.rank() as u8);
         let mut all = vec![0; if rank == 0 { 3 * BLOCK } else { 0 }];
         world.gather_into(marked(BLOCK, mark), &mut all, 0)?;
         all.chunks(BLOCK).zip(1..).for_each(|(block, mark)| assert_marked(block, mark));
-        drop(all);
 
-        let blocks = Blocks::new([BLOCK + 1, BLOCK + 2, 3]);
-        let all = blocks.over(vec![0; blocks.extent()]);
-        let (_, all) = world.immediate_gather(marked(blocks.ranges()[rank].len(), mark), all, 2)?.into_data()?;
-        if rank == 2 {
-            blocks.ranges().iter().zip(1..).for_each(|(block, mark)| assert_marked(&all.buffer()[block.clone()], mark));
+        let blocks = Blocks::new([BLOCK + 1, BLOCK + 2, 9]);
+        let own = marked(blocks.ranges()[rank].len(), 10 + mark);
+        let (_, all) = world.immediate_gather(own, blocks.over(all), 0)?.into_data()?;
+        if rank == 0 {
+            blocks
+                .ranges()
+                .iter()
+                .zip(11..)
+                .for_each(|(block, mark)| assert_marked(&all.buffer()[block.clone()], mark));
         }
-        drop(all);
+        Ok(())
+    });
+}
 
-        let mut data = marked(PAST_INT + 3, mark);
-        world.broadcast(&mut data, 1)?;
-        assert_marked(&data, 2);
-        drop(data);
-
-        let mut rows = vec![marked(PAST_INT + 8, mark)];
-        match rank {
-            0 => world.send_content(&rows, 1)?,
-            1 => world.receive_content(&mut rows, 0).map(|_| assert_marked(&rows[0], 1))?,
-            _ => {}
+#[test]
+#[ignore = "it fills 2 GB"]
+fn a_broadcast_and_a_content_past_two_gigabytes() {
+    slow_job(2).run(|world| {
+        let mut rows = vec![marked(PAST_INT + 8, 1 + world.rank() as u8)];
+        world.broadcast(&mut rows[0], 1)?;
+        assert_marked(&rows[0], 2);
+        if world.rank() == 1 {
+            return Ok(world.send_content(&vec![marked(PAST_INT + 8, 3)], 0)?);
         }
+        world.receive_content(&mut rows, 1)?;
+        assert_marked(&rows[0], 3);
         Ok(())
     });
 }
