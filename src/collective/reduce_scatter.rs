@@ -1,9 +1,9 @@
 //! The reduction whose result is scattered. Its transpose is an all-gather, followed by the op's rule.
 
-use super::plan::{Arguments, Block, Partner, Plan, Spec, Transpose, lie_side_by_side};
+use super::plan::{Arguments, Block, Partner, Placement, Plan, Spec, Transpose, lie_side_by_side};
 use super::timing::timings;
 use crate::error::{Result, ensure};
-use crate::ffi::Routine;
+use crate::ffi::{Routine, is_open_mpi};
 use crate::op::Op;
 
 timings! {
@@ -21,6 +21,11 @@ fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
     call.refuse_in_place_on_intercommunicator()?;
     plan.routine = Routine::ReduceScatter(call.op()?);
     plan.transpose = Transpose::AllGather;
+    if call.send.blocks.is_some() && !is_open_mpi() {
+        // In place, MPICH 4 moves a long result to the front by `memcpy`, and aborts if the two ranges overlap. Only
+        // unequal blocks can do that. So the operand is copied.
+        plan.placement = Placement::Separate;
+    }
     let membership = &call.context.membership;
     call.send.split(membership.local.iter().map(|_| Partner::Group), &mut plan.sent)?;
     ensure!(

@@ -57,44 +57,57 @@ impl DataMut for Guarded {
     }
 }
 
-/// Rank 1's buffer is too short. It must get an error with its guard intact, or else the job must end and say why.
-///
-/// In a collective Open MPI `may_crash` before it returns, if it has overrun memory of its own.
+/// What became of rank 1, whose buffer is too short. In none of these does it go on after an overrun.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Ending {
+    /// It got an error with its guard intact, or the job ended and said why.
+    Reported,
+    /// Open MPI overran memory of its own, and crashed before it returned.
+    Crashed,
+    /// The call succeeded, with the guard intact.
+    Unnoticed,
+}
+
 #[track_caller]
-fn refused_or_ended(what: &str, may_crash: bool, body: impl FnOnce(&Communicator) -> ampi::Result<()>) {
-    let job = Job::new([2]).env("AMPI_CHECKS", "false").time_limit(Duration::from_secs(60)).expect_failure();
-    // Its handler for that crash can deadlock.
-    let job = if may_crash { job.env("OMPI_MCA_opal_signal", "") } else { job };
-    let output = job.run(|world| match (body(world), world.rank()) {
-        (Err(error), 1) => Err(format!("refused with the guard intact: {error}").into()),
-        (Ok(()), 1) => Err("the call succeeded".into()),
-        // Rank 1 ends the job.
-        _ => Ok(world.receive::<u8>((1, 99)).map(drop)?),
-    });
-    let is_ended = output.contains("Open MPI may have written past the buffer, so the job ends")
-        || may_crash && output.contains("exited on signal");
-    assert!(is_ended || output.contains("refused with the guard intact"), "{what}: {output}");
-    assert!(!output.contains("survived an overrun"), "{what}: {output}");
+fn ending_of(body: impl FnOnce(&Communicator) -> ampi::Result<()>) -> Ending {
+    // Open MPI's signal handler can deadlock on a corrupt heap.
+    let job = Job::new([2]).env("AMPI_CHECKS", "false").env("OMPI_MCA_opal_signal", "");
+    let output =
+        job.time_limit(Duration::from_secs(60)).expect_failure().run(|world| match (body(world), world.rank()) {
+            (Err(error), 1) => Err(format!("refused with the guard intact: {error}").into()),
+            (Ok(()), 1) => Err("the call succeeded".into()),
+            // Rank 1 ends the job.
+            _ => Ok(world.receive::<u8>((1, 99)).map(drop)?),
+        });
+    assert!(!output.contains("survived an overrun"), "{output}");
+    let signs = [
+        ("Open MPI may have written past the buffer, so the job ends", Ending::Reported),
+        ("refused with the guard intact", Ending::Reported),
+        ("the call succeeded", Ending::Unnoticed),
+        ("exited on signal", Ending::Crashed),
+    ];
+    signs.into_iter().find(|(sign, _)| output.contains(sign)).expect(&output).1
 }
 
 #[test]
 fn a_broadcast_into_a_short_buffer() {
     for timing in [Timing::Blocking, Timing::Immediate, Timing::Persistent] {
-        refused_or_ended(&format!("{timing:?}"), false, |world| match world.rank() {
+        let ending = ending_of(|world| match world.rank() {
             0 => broadcast(world, timing, 0, vec![1.0; 50_000]).map(drop),
             _ => broadcast(world, timing, 0, Guarded::new(8)).map(drop),
         });
+        assert_eq!(ending, Ending::Reported, "{timing:?}");
     }
-    refused_or_ended("with the rest of the heap behind the buffer", true, |world| {
-        let mut data = vec![1.0; [50_000, 8][world.rank()]];
-        world.broadcast(&mut data, 0)
-    });
+    let into_the_heap = ending_of(|world| world.broadcast(&mut vec![1.0; [50_000, 8][world.rank()]], 0));
+    assert_ne!(into_the_heap, Ending::Unnoticed);
 }
 
 #[test]
 fn every_other_collective_into_a_short_buffer() {
+    let is_open_mpi = ampi::mpi::environment::library_version().unwrap().contains("Open MPI");
+    let mut unnoticed = Vec::new();
     for (kind, timing) in KINDS[1..].iter().flat_map(|&kind| [(kind, Timing::Blocking), (kind, Timing::Immediate)]) {
-        refused_or_ended(&format!("{kind:?}, {timing:?}"), true, |world| {
+        let ending = ending_of(|world| {
             let ring = world.cartesian(&[Dimension::periodic(2)])?.expect("both ranks are in it");
             let block = [2_000, 1_600][world.rank()];
             let [sent, received] = match kind {
@@ -106,7 +119,14 @@ fn every_other_collective_into_a_short_buffer() {
             let root = usize::from(kind != Kind::Scatter);
             call(&ring, (kind, timing, root), Sum, vec![1.0; sent * block], Guarded::new(received * block)).map(drop)
         });
+        // MPICH's nonblocking collectives drop the error. Its all-gather lets a long block run into the next one, which
+        // is still inside the buffer.
+        let may_miss_it = !is_open_mpi && (timing == Timing::Immediate || kind == Kind::AllGather);
+        if ending == Ending::Unnoticed && !may_miss_it {
+            unnoticed.push((kind, timing));
+        }
     }
+    assert_eq!(unnoticed, []);
 }
 
 #[test]
@@ -121,7 +141,7 @@ fn a_long_truncated_receive_behind_a_short_one() {
         ("test_all", |requests| ampi::test_all(requests).map(drop)),
     ];
     for (name, complete) in completions {
-        refused_or_ended(name, false, |world| {
+        let ending = ending_of(|world| {
             if world.rank() == 0 {
                 return [3, 50_000, 0]
                     .into_iter()
@@ -134,6 +154,7 @@ fn a_long_truncated_receive_behind_a_short_one() {
             world.receive_vec::<f64>((0, 2))?;
             complete(&mut requests)
         });
+        assert_eq!(ending, Ending::Reported, "{name}");
     }
 }
 
