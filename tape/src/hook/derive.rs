@@ -3,10 +3,11 @@
 use std::any::{Any, type_name};
 
 pub use crate::__lone_data as lone_data;
-pub use crate::containers::{Container, SerdeField, ThroughSerde};
+pub use crate::containers::Container;
+#[cfg(feature = "serde")]
+pub use crate::containers::{SerdeField, ThroughSerde};
 pub use crate::scalar::data::{Reader, Signature, Writer};
 pub use crate::scalar::structure::{Description, Flaw, Source, Visitor, VisitorMut, Walked};
-#[cfg(feature = "serde")]
 pub use crate::scalar::{Element, Scalar, Shape, Structure};
 
 /// Maps a field's scalars. `Mapped` is `F::With<T>`, which the compiler cannot see while the scalar is generic.
