@@ -64,7 +64,7 @@ fn mpiexec(debian_name: &str) -> OsString {
     env::var_os("MPIEXEC").or_else(on_path).unwrap_or_else(|| "mpiexec".into())
 }
 
-fn preload_with_yield() -> OsString {
+pub(super) fn preload_with_yield() -> OsString {
     static LIBRARY: OnceLock<Option<PathBuf>> = OnceLock::new();
     let library = LIBRARY.get_or_init(|| {
         let warn = |error: &io::Error| eprintln!("ampi: ranks that share a core will be slow: {error}");
@@ -75,7 +75,9 @@ fn preload_with_yield() -> OsString {
 }
 
 fn build_yield_library() -> io::Result<PathBuf> {
-    let library = env::current_exe()?.with_file_name("yield_when_idle.so");
+    // The source's hash is in the name, so that a library built by another version of ampi is not reused.
+    let name = format!("yield_when_idle-{:x}.so", xxhash_rust::xxh3::xxh3_64(YIELD_SOURCE.as_bytes()));
+    let library = env::current_exe()?.with_file_name(name);
     if !library.exists() {
         // Other test processes may be building or loading it at this moment.
         let draft = library.with_extension(process::id().to_string());

@@ -56,3 +56,37 @@ fn a_hang_is_no_expected_failure_and_leaves_no_process() {
         assert!(state.is_empty() || state.starts_with(b"Z"), "process {rank} still runs");
     }
 }
+
+/// A program calls a plug-in that polls UCX. The plug-in is linked in, or else loaded by `dlopen` with its UCX.
+#[cfg(target_os = "linux")]
+#[test]
+fn the_yield_library_reaches_ucx_however_that_was_loaded() {
+    let folder = tempfile::tempdir().unwrap();
+    let compile = |output: &str, flags: &str, source: &str| {
+        std::fs::write(folder.path().join("source.c"), source).unwrap();
+        let mut compiler = Command::new("cc");
+        compiler.current_dir(&folder).args(["source.c", "-fPIC", "-L.", "-Wl,-rpath,$ORIGIN", "-o", output]);
+        assert!(compiler.args(flags.split(' ')).status().unwrap().success());
+    };
+    compile("libucp.so", "-shared", "unsigned ucp_worker_progress(void *worker) { return *(unsigned *)worker; }");
+    compile(
+        "libplugin.so",
+        "-shared -lucp",
+        "unsigned ucp_worker_progress(void *);
+         int poll_twice(void) { return ucp_worker_progress(&(unsigned){0}) + ucp_worker_progress(&(unsigned){7}); }",
+    );
+    compile("linked", "-lplugin", "int poll_twice(void); int main(void) { return poll_twice(); }");
+    compile(
+        "loaded",
+        "-ldl",
+        r#"#include <dlfcn.h>
+           int main(void) { return ((int (*)(void))dlsym(dlopen("./libplugin.so", RTLD_NOW), "poll_twice"))(); }"#,
+    );
+    let preload = super::launcher::preload_with_yield();
+    assert!(preload.to_string_lossy().contains("yield_when_idle"));
+    for program in ["linked", "loaded"] {
+        let status =
+            Command::new(folder.path().join(program)).current_dir(&folder).env("LD_PRELOAD", &preload).status();
+        assert_eq!(status.unwrap().code(), Some(7), "{program}");
+    }
+}
