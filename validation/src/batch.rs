@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use ampi::testing::{Launcher, terminate};
+use serde::{Deserialize, Serialize};
 
 use crate::case::Case;
 use crate::runner;
@@ -22,8 +23,17 @@ const OUTPUT: &str = "output.txt";
 /// What starting MPI may add to the time limit of a launch's first case.
 const START_UP: Duration = Duration::from_secs(20);
 
-/// That a case passed, or why it did not.
-pub type Verdict = Result<(), String>;
+/// That a case passed, perhaps without some of the comparisons, or why it did not.
+pub type Verdict = Result<Option<Skipped>, String>;
+
+/// Why some of a case's derivatives were not compared.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub enum Skipped {
+    /// The case pauses, which a `Dual` ignores. So neither tangents nor second derivatives have an expected value.
+    Pause,
+    /// The interpreter, which gives the second derivatives, refuses the program as one that MPI need not run.
+    NoReference,
+}
 
 /// Runs the cases, and calls `report` with the index and the verdict of each until that breaks off.
 pub fn run_all(
@@ -92,7 +102,7 @@ impl Launch {
         let deadline = Instant::now() + self.time_limit + if self.reported == 0 { START_UP } else { Duration::ZERO };
         let wanted = self.reported * self.ranks..(self.reported + 1) * self.ranks;
         self.reported += 1;
-        // The last case answers for a clean shutdown too.
+        // The last case passes only if the job then ends cleanly.
         let is_last = self.reported == self.cases;
         let fault = loop {
             let status = self.job.try_wait()?;
@@ -102,9 +112,8 @@ impl Launch {
             match (self.heard.get(wanted.clone()), status) {
                 (Some(verdicts), _) if !is_last || status.is_some_and(|status| status.success()) => {
                     // The ranks write in any order, so the failure to report is chosen by its text.
-                    return Ok(Some(
-                        verdicts.iter().filter(|verdict| verdict.is_err()).min().cloned().unwrap_or(Ok(())),
-                    ));
+                    let failure = verdicts.iter().filter(|verdict| verdict.is_err()).min();
+                    return Ok(Some(failure.unwrap_or(&verdicts[0]).clone()));
                 }
                 (_, Some(status)) => break format!("the job ended ({status})"),
                 _ if Instant::now() > deadline => break format!("no end within {:?}", self.time_limit),

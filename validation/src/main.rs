@@ -1,5 +1,6 @@
 //! The command behind `./run validate`.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::io;
 use std::ops::{ControlFlow, RangeInclusive};
@@ -7,12 +8,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use ampi_validation::batch::{self, Verdict};
+use ampi_validation::batch::{self, Skipped, Verdict};
 use ampi_validation::{Case, random, reference, shrink};
 use clap::{ArgGroup, Parser};
 
 /// Random programs are made and launched this many at a time.
 const SEEDS_AT_A_TIME: usize = 500;
+/// The summary names at most so many of the cases in which something was skipped.
+const SKIPPED_NAMES: usize = 10;
 
 /// Runs MPI programs through ampi and checks their values, gradients, tangents and Hessian-vector products.
 #[derive(Parser)]
@@ -48,6 +51,8 @@ struct Validation {
     options: Options,
     passed: usize,
     failed: usize,
+    /// The names of the cases that passed without some comparisons.
+    skipped: BTreeMap<Skipped, Vec<String>>,
     shrink_time_left: Duration,
 }
 
@@ -101,7 +106,7 @@ impl Validation {
             }
         };
         if is_serial {
-            cases.iter().enumerate().for_each(|(index, case)| report(index, reference::confirm(case)));
+            cases.iter().enumerate().for_each(|(index, case)| report(index, reference::confirm(case).and(Ok(None))));
         } else {
             batch::run_all(cases, time_limit, |index, verdict| {
                 report(index, verdict);
@@ -113,12 +118,30 @@ impl Validation {
 
     fn count(&mut self, name: &str, verdict: &Verdict) {
         match verdict {
-            Ok(()) => self.passed += 1,
+            Ok(skipped) => {
+                self.passed += 1;
+                if let Some(skipped) = *skipped {
+                    self.skipped.entry(skipped).or_default().push(name.into());
+                }
+            }
             Err(cause) => {
                 self.failed += 1;
                 println!("FAILED {name}: {cause}");
             }
         }
+    }
+
+    fn summarize(&self) {
+        for (skipped, names) in &self.skipped {
+            let (what, why) = match skipped {
+                Skipped::Pause => ("tangents and second order", "pause"),
+                Skipped::NoReference => ("second order", "the serial interpreter refuses"),
+            };
+            let (listed, rest) = names.split_at(names.len().min(SKIPPED_NAMES));
+            let more = if rest.is_empty() { "" } else { ", ..." };
+            println!("SKIPPED {what} of {} case(s) that {why}: {}{more}", names.len(), listed.join(", "));
+        }
+        println!("{} passed, {} failed", self.passed, self.failed);
     }
 
     fn shrink(&mut self, case: &Case) -> io::Result<()> {
@@ -129,7 +152,7 @@ impl Validation {
         let small = shrink::shrink(case.clone(), |candidates| {
             let mut failure = None;
             if outcome.is_ok() && start.elapsed() < self.shrink_time_left {
-                // A case takes a fraction of a second, and a hang is met many times here.
+                // A short time limit: if the fault is a hang, many of the candidates hang too.
                 outcome =
                     batch::run_all(candidates, self.time_limit().min(Duration::from_secs(5)), |index, verdict| {
                         failure = verdict.is_err().then_some(index);
@@ -157,11 +180,11 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let shrink_time_left = Duration::from_secs(options.shrink_time.into());
-    let mut validation = Validation { options, passed: 0, failed: 0, shrink_time_left };
+    let mut validation = Validation { options, passed: 0, failed: 0, skipped: BTreeMap::new(), shrink_time_left };
     if let Err(error) = validation.run() {
         eprintln!("validate: {error}");
         return ExitCode::from(2);
     }
-    println!("{} passed, {} failed", validation.passed, validation.failed);
+    validation.summarize();
     ExitCode::from(u8::from(validation.failed > 0))
 }

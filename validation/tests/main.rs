@@ -48,13 +48,84 @@ fn lines(cases: &[Value]) -> String {
 #[test]
 fn hard_cases_pass_with_checks_off_and_on() {
     for checks in [false, true] {
-        assert_eq!(validate(&HARD, checks), "113 passed, 0 failed\n");
+        assert_eq!(validate(&HARD, checks).lines().last(), Some("113 passed, 0 failed"));
     }
 }
 
 #[test]
 fn random_programs_pass() {
-    assert_eq!(validate(&["--random", "1..80", "--shrink-time", "20"], false), "80 passed, 0 failed\n");
+    let report = validate(&["--random", "1..80", "--shrink-time", "20"], false);
+    assert_eq!(report.lines().last(), Some("80 passed, 0 failed"), "{report}");
+    assert!(!report.contains("refuses"), "{report}");
+}
+
+#[test]
+fn what_was_not_compared_is_reported() {
+    let mut paused = square("paused");
+    paused["steps"][1].as_array_mut().unwrap().extend([json!({"do": "pause"}), json!({"do": "resume"})]);
+    // Both ranks send before they receive, which works only because MPI libraries buffer short messages.
+    let mut eager = square("eager");
+    eager["steps"][0].as_array_mut().unwrap().push(json!({"do": "receive", "receive": [], "from": 1}));
+    eager["steps"][1].as_array_mut().unwrap().insert(0, json!({"do": "send", "send": [], "to": 0}));
+    assert_eq!(
+        validate_text(&lines(&[paused, eager, square("whole")]), "60"),
+        "SKIPPED tangents and second order of 1 case(s) that pause: paused\n\
+         SKIPPED second order of 1 case(s) that the serial interpreter refuses: eager\n\
+         3 passed, 0 failed\n"
+    );
+}
+
+/// Three ranks share a = 2 and own x = 1, 3 and 5. Each forms a x, squares it and takes that back, and then all sum
+/// a x in so many copies. J is rank 0's sum, 9 a.
+fn shared_rewound_and_copied(copies: usize) -> Value {
+    let sum = json!({"do": "all_reduce", "op": "sum", "send": [1], "receive": [1], "in_place": true, "copies": copies});
+    let steps = json!([
+        {"do": "mul", "to": 1, "from": [0, 1]}, {"do": "mark"},
+        {"do": "mul", "to": 1, "from": [1, 1]}, sum, {"do": "rewind"}, sum
+    ]);
+    json!({
+        "name": "shared", "replicated": 1, "memory": [[2.0, 1.0], [2.0, 3.0], [2.0, 5.0]], "steps": vec![steps; 3],
+        "seeds": [[0.0, 1.0], [0.0, 0.0], [0.0, 0.0]], "values": vec![[2.0, 18.0]; 3], "gradient": vec![[9.0, 2.0]; 3]
+    })
+}
+
+#[test]
+fn replicated_inputs_marks_rewinds_and_copies_give_the_gradient_worked_out_by_hand() {
+    let case = shared_rewound_and_copied(1000);
+    assert_eq!(reference::confirm(&serde_json::from_value(case.clone()).unwrap()), Ok(()));
+    assert_eq!(validate_text(&lines(&[case]), "60"), "1 passed, 0 failed\n");
+}
+
+#[test]
+fn the_interpreter_refuses_ranks_that_disagree_on_marks_or_copies() {
+    for (pointer, value, cause) in [
+        ("/steps/1/5/copies", json!(3), "another number of copies"),
+        ("/steps/1/4/do", json!("mark"), "other marks and rewinds"),
+        ("/steps/1/1", json!({"do": "delay", "microseconds": 0}), "the other side of a mark"),
+    ] {
+        let mut case = shared_rewound_and_copied(2);
+        *case.pointer_mut(pointer).unwrap() = value;
+        let error = reference::confirm(&serde_json::from_value(case).unwrap()).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+/// The sizes in bytes of what ranks send in a case's steps with copies.
+fn enlarged_sizes(case: &Case) -> Vec<u64> {
+    fn numbers(buffer: &Value) -> u64 {
+        buffer.as_array().map_or(buffer.is_number().into(), |parts| parts.iter().map(numbers).sum())
+    }
+    let case = serde_json::to_value(case).unwrap();
+    let steps = case["steps"].as_array().unwrap().iter().flat_map(|steps| steps.as_array().unwrap());
+    steps.filter_map(|step| Some(8 * numbers(&step["send"]) * step["copies"].as_u64()?)).collect()
+}
+
+#[test]
+fn random_programs_draw_sizes_from_bytes_to_megabytes() {
+    let sizes: Vec<_> = (1..=80).map(random::generate).flat_map(|case| enlarged_sizes(&case)).collect();
+    for bytes in [128..256, 256..2048, 2048..4096, 4096..12_288, 12_288..65_536, 65_536..524_288, 524_288..8 << 20] {
+        assert!(sizes.iter().any(|size| bytes.contains(size)), "none in {bytes:?}: {sizes:?}");
+    }
 }
 
 #[test]
@@ -107,7 +178,7 @@ fn random_programs_draw_on_every_kind_of_step() {
         reduce_scatter put get accumulate synchronous buffered ready probe any none self in_place persistent v w sum \
         product min max minloc maxloc hypot affine start cancel free wait_all wait_any wait_some test test_all \
         test_any test_some duplicate split cartesian graph intercommunicator merge elements structure content \
-        composite partitions";
+        composite partitions copies replicated mark rewind";
     let missing: Vec<_> = words.split(' ').filter(|word| !text.contains(&format!("\"{word}\""))).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }

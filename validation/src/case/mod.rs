@@ -7,13 +7,13 @@ use std::path::Path;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
-pub(crate) use step::{Access, AccessKind, Control, Create, Epoch, How, Local, Making, Step};
+pub(crate) use step::{Access, AccessKind, Boundary, Control, Create, Epoch, How, Local, Making, Step};
 pub(crate) use transfer::{Buffers, Call, Carrier, Form, Mode, Op, Peer, Transfer};
 
 /// One number for each position of each rank's memory.
 pub(crate) type Table = Vec<Vec<f64>>;
 
-/// The step of central differences along [`direction`].
+/// The step of central differences along a [`Case::direction`].
 pub(crate) const DIFFERENCE_STEP: f64 = 1e-6;
 
 /// A program, its inputs, and what it must give.
@@ -24,6 +24,9 @@ pub struct Case {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) about: String,
     pub(crate) memory: Table,
+    /// So many positions at the start of the memory are inputs that all ranks share.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) replicated: usize,
     pub(crate) steps: Vec<Vec<Step>>,
     pub(crate) seeds: Table,
     pub(crate) values: Table,
@@ -51,6 +54,13 @@ impl Case {
             if !table.iter().map(Vec::len).eq(case.memory.iter().map(Vec::len)) {
                 return Err(format!("`{key}` has another shape than `memory`"));
             }
+        }
+        let shared = case.memory[0].get(..case.replicated);
+        if shared.is_none() || case.memory.iter().any(|row| row.get(..case.replicated) != shared) {
+            return Err(format!(
+                "`replicated` is {}, but not all ranks start with the same so many numbers",
+                case.replicated
+            ));
         }
         for (rank, steps) in case.steps.iter().enumerate() {
             let positions = steps.iter().flat_map(|step| [step.reads(), step.writes()].concat());
@@ -80,30 +90,33 @@ impl Case {
         self.steps.iter().flatten().any(|step| matches!(step, Step::Local(Local::Pause)))
     }
 
-    /// The memory at the start, moved by `distance` along the first [`direction`].
+    /// An entry of one of several fixed directions, between 0.5 and 1.5 in size so that none is overlooked.
+    pub(crate) fn direction(&self, number: usize, rank: usize, position: usize) -> f64 {
+        let owner = if position < self.replicated { 0 } else { rank };
+        let mut random = fastrand::Rng::with_seed((number as u64) << 48 | (owner as u64) << 32 | position as u64);
+        (0.5 + random.f64()) * if random.bool() { 1.0 } else { -1.0 }
+    }
+
+    /// The memory at the start, moved by `distance` along the first [`direction`](Self::direction).
     pub(crate) fn moved(&self, distance: f64) -> Table {
         let row = |(rank, row): (usize, &Vec<f64>)| {
-            row.iter().enumerate().map(|(position, x)| x + distance * direction(0, rank, position)).collect()
+            row.iter().enumerate().map(|(position, x)| x + distance * self.direction(0, rank, position)).collect()
         };
         self.memory.iter().enumerate().map(row).collect()
     }
 
-    /// The true derivative of the objective along a [`direction`].
+    /// The true derivative of the objective along a [`direction`](Self::direction).
     pub(crate) fn slope(&self, number: usize) -> f64 {
         let row = |(rank, row): (usize, &Vec<f64>)| {
-            row.iter().enumerate().map(|(position, g)| g * direction(number, rank, position)).sum::<f64>()
+            // Every rank lists the derivatives by the replicated inputs, which count once.
+            let counted = row.iter().enumerate().skip(if rank == 0 { 0 } else { self.replicated });
+            counted.map(|(position, g)| g * self.direction(number, rank, position)).sum::<f64>()
         };
         self.gradient.iter().enumerate().map(row).sum()
     }
 }
 
-/// An entry of one of several fixed directions, between 0.5 and 1.5 in size so that none is overlooked.
-pub(crate) fn direction(number: usize, rank: usize, position: usize) -> f64 {
-    let mut random = fastrand::Rng::with_seed((number as u64) << 48 | (rank as u64) << 32 | position as u64);
-    (0.5 + random.f64()) * if random.bool() { 1.0 } else { -1.0 }
-}
-
-/// What an error in these numbers is measured against.
+/// The largest magnitude in a table, or 1 if that is more. Tolerances are relative to it.
 pub(crate) fn scale(table: &Table) -> f64 {
     table.iter().flatten().fold(1.0, |largest, x| x.abs().max(largest))
 }

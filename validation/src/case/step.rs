@@ -1,5 +1,7 @@
 //! The steps of a rank.
 
+use std::num::NonZeroUsize;
+
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -14,6 +16,7 @@ pub(crate) enum Step {
     Control(Control),
     Epoch(Epoch),
     Create(Create),
+    Boundary(Boundary),
 }
 
 // By hand, because a derived untagged enum would not say what is wrong with a step.
@@ -28,6 +31,7 @@ impl<'de> Deserialize<'de> for Step {
             "duplicate" | "split" | "cartesian" | "graph" | "intercommunicator" | "merge" => {
                 Create::deserialize(&step).map(Self::Create)
             }
+            "mark" | "rewind" => Boundary::deserialize(&step).map(Self::Boundary),
             "epoch" => Epoch::deserialize(&step).map(Self::Epoch),
             _ => Transfer::deserialize(&step).map(Self::Transfer),
         };
@@ -63,6 +67,14 @@ impl Step {
         }
     }
 
+    /// How many times each of the step's numbers travels, if the case asks for copies.
+    pub fn copies(&self) -> Option<NonZeroUsize> {
+        match self {
+            Self::Transfer(Transfer { copies, .. }) | Self::Epoch(Epoch { copies, .. }) => *copies,
+            _ => None,
+        }
+    }
+
     /// Whether MPI forbids this step while the other is open.
     pub fn clashes_with(&self, open: &Self) -> bool {
         let overlap = |one: Vec<usize>, other: Vec<usize>| one.iter().any(|position| other.contains(position));
@@ -85,6 +97,16 @@ pub(crate) enum Local {
     Pause,
     Resume,
     Delay { microseconds: u64 },
+}
+
+/// A point that all ranks pass with no request open, and that no message crosses.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(tag = "do", rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum Boundary {
+    /// Ends one range of the recording and starts the next.
+    Mark,
+    /// Takes the memory and the recording back to the last mark, or else to the start.
+    Rewind,
 }
 
 /// What is done with requests and communicators that exist.
@@ -134,6 +156,8 @@ pub(crate) struct Epoch {
     pub buffer: Vec<usize>,
     #[serde(default)]
     pub calls: Vec<Access>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub copies: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

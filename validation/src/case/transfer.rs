@@ -1,5 +1,6 @@
 //! The steps that move data: messages and collectives.
 
+use std::num::NonZeroUsize;
 use std::slice;
 
 use serde::{Deserialize, Serialize};
@@ -43,6 +44,8 @@ pub(crate) struct Transfer {
     pub request: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub persistent: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub copies: Option<NonZeroUsize>,
 }
 
 impl Transfer {
@@ -104,6 +107,14 @@ impl Buffers {
         match self {
             Self::Absent => &[],
             Self::One(positions) => slice::from_ref(positions),
+            Self::Blocks(blocks) => blocks,
+        }
+    }
+
+    pub fn blocks_mut(&mut self) -> &mut [Vec<usize>] {
+        match self {
+            Self::Absent => &mut [],
+            Self::One(positions) => slice::from_mut(positions),
             Self::Blocks(blocks) => blocks,
         }
     }

@@ -83,7 +83,7 @@ impl Generator {
         let mut epochs = Vec::new();
         for room in &mut rooms {
             let buffer = room.writable(self.random.usize(..6), false)?;
-            epochs.push(Epoch { comm: comm.name.clone(), buffer, calls: Vec::new() });
+            epochs.push(Epoch { comm: comm.name.clone(), buffer, calls: Vec::new(), copies: None });
         }
         // Gets may share an element, and so may sums, but a put has it alone.
         let mut uses: Vec<_> = epochs.iter().map(|epoch| vec![None; epoch.buffer.len()]).collect();

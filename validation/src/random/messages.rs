@@ -117,6 +117,14 @@ impl Generator {
         self.steps[comm.group.world_ranks[member]].push(Step::Transfer(transfer));
     }
 
+    /// Writes transfers that match each other, each for its member. They may be made large.
+    fn push_matching(&mut self, comm: &Comm, transfers: Vec<(usize, Transfer)>) {
+        let (members, mut steps): (Vec<_>, Vec<_>) =
+            transfers.into_iter().map(|(member, transfer)| (member, Step::Transfer(transfer))).unzip();
+        self.enlarge(&mut steps);
+        members.into_iter().zip(steps).for_each(|(member, step)| self.steps[comm.group.world_ranks[member]].push(step));
+    }
+
     /// Each member sends to one and receives from one, in a random pattern with gaps.
     fn shift(&mut self, comm: &Comm) -> Option<()> {
         let size = comm.group.size();
@@ -125,7 +133,7 @@ impl Generator {
         let keep = |(from, to): (usize, usize)| (comm.group.peers(from).contains(&to) && !self.one_in(6)).then_some(to);
         let targets: Vec<_> = targets.into_iter().enumerate().map(keep).collect();
         let count = self.count();
-        let mut steps = Vec::new();
+        let mut transfers = Vec::new();
         for (member, &rank) in comm.group.world_ranks.iter().enumerate() {
             let (mut room, in_place) = (self.room(rank), self.one_in(3));
             let receive = room.writable(count + usize::from(!in_place && self.one_in(4)), true)?;
@@ -138,9 +146,9 @@ impl Generator {
             };
             let (call, receive, from) = (Call::SendReceive, Buffers::One(receive), Some(from));
             let send = comm.send(send, targets[member], SENDER_TAGS + member);
-            steps.push(Transfer { call, receive, from, receive_tag, in_place, ..send });
+            transfers.push((member, Transfer { call, receive, from, receive_tag, in_place, ..send }));
         }
-        steps.into_iter().enumerate().for_each(|(member, step)| self.push(comm, member, step));
+        self.push_matching(comm, transfers);
         Some(())
     }
 
@@ -167,8 +175,10 @@ impl Generator {
     fn fully_wild_receive(&mut self, comm: &Comm) -> Option<()> {
         let (from, to) = Some(self.pair(comm)).filter(|(from, to)| from != to)?;
         let (sent, room) = self.message_buffers(comm.group.world_ranks[from], comm.group.world_ranks[to])?;
-        self.push(comm, from, comm.send(sent, Some(to), 3));
-        self.push(comm, to, comm.receive(room, Peer::Any, Peer::Any));
+        self.push_matching(
+            comm,
+            vec![(from, comm.send(sent, Some(to), 3)), (to, comm.receive(room, Peer::Any, Peer::Any))],
+        );
         self.barrier(comm);
         Some(())
     }
@@ -178,8 +188,9 @@ impl Generator {
         let (sent, mut room) = self.message_buffers(comm.group.world_ranks[from], comm.group.world_ranks[to])?;
         room.truncate(Some(sent.len()).filter(|&count| count > 0)?);
         let carrier = Carrier::Partitions;
-        self.push(comm, from, Transfer { carrier, ..comm.send(sent, Some(to), 0) });
-        self.push(comm, to, Transfer { carrier, ..comm.receive(room, comm.peer(Some(from)), Peer::Number(0)) });
+        let send = Transfer { carrier, ..comm.send(sent, Some(to), 0) };
+        let receive = Transfer { carrier, ..comm.receive(room, comm.peer(Some(from)), Peer::Number(0)) };
+        self.push_matching(comm, vec![(from, send), (to, receive)]);
         Some(())
     }
 

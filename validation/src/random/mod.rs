@@ -8,12 +8,13 @@ mod buffers;
 mod collectives;
 mod communicators;
 mod messages;
+mod sizes;
 mod timeline;
 
 use fastrand::Rng;
 use timeline::{Exchange, Part};
 
-use crate::case::{Case, CommName, Local, Step, Table, scale};
+use crate::case::{Boundary, Case, CommName, Local, Step, Table, scale};
 use crate::group::Group;
 use crate::reference::{self, Unfit};
 
@@ -33,9 +34,12 @@ pub fn generate(seed: u64) -> Case {
             let mut number = |_| f64::from(random.i32(-15_000..=15_000)) / 1e4;
             (0..ranks).map(|_| (0..MEMORY).map(&mut number).collect()).collect()
         };
-        let (memory, seeds) = (table(), table());
-        let steps = Generator::new(random.fork(), ranks).program();
-        match reference::solve(Case { name: format!("seed {seed}"), memory, steps, seeds, ..Case::default() }) {
+        let (mut memory, seeds) = (table(), table());
+        let replicated = if random.usize(..3) == 0 { random.usize(1..MEMORY / 2) } else { 0 };
+        let shared = memory[0][..replicated].to_vec();
+        memory.iter_mut().for_each(|row| row[..replicated].copy_from_slice(&shared));
+        let (name, steps) = (format!("seed {seed}"), Generator::new(random.fork(), ranks).program());
+        match reference::solve(Case { name, memory, replicated, steps, seeds, ..Case::default() }) {
             Ok(case) if scale(&case.values).max(scale(&case.gradient)) <= LARGEST_NUMBER => return case,
             Ok(_) | Err(Unfit::Unstable) => {}
             Err(Unfit::Illegal(cause)) => panic!("seed {seed} gives an illegal program: {cause}"),
@@ -56,24 +60,27 @@ struct Generator {
     /// Operations that are planned or under way, oldest first. They hold their buffers.
     exchanges: Vec<Exchange>,
     paused: Vec<bool>,
+    /// Whether some of this program's transfers are made large.
+    has_large_transfers: bool,
     names_given: usize,
 }
 
 impl Generator {
-    fn new(random: Rng, ranks: usize) -> Self {
+    fn new(mut random: Rng, ranks: usize) -> Self {
         let comms = vec![Comm { name: CommName::default(), group: Group::flat((0..ranks).collect()) }];
         let (steps, paused) = (vec![Vec::new(); ranks], vec![false; ranks]);
-        Self { random, steps, comms, exchanges: Vec::new(), paused, names_given: 0 }
+        let has_large_transfers = random.usize(..3) == 0;
+        Self { random, steps, comms, exchanges: Vec::new(), paused, has_large_transfers, names_given: 0 }
     }
 
     fn program(mut self) -> Vec<Vec<Step>> {
-        let (ranks, pauses) = (self.steps.len(), self.one_in(4));
+        let (ranks, pauses, has_boundaries) = (self.steps.len(), self.one_in(4), self.one_in(3));
         for _ in 0..self.random.usize(30..120) {
             let rank = self.random.usize(..ranks);
             // The newest communicator is favoured, so that each gets used.
             let comm = self.comms[self.random.usize(..self.comms.len() * 3 / 2).min(self.comms.len() - 1)].clone();
             // An operation that finds no free buffers is left out.
-            let _ = match self.random.usize(..100) {
+            let _ = match self.random.usize(..104) {
                 0..20 => (0..ranks).try_for_each(|rank| self.compute(rank)),
                 20..34 => self.message(&comm),
                 34..48 => self.collective(&comm),
@@ -84,6 +91,7 @@ impl Generator {
                 77..88 => self.complete_something(rank),
                 88..95 => self.restart_something(),
                 95..98 if pauses => self.toggle_pause(rank),
+                98..102 if has_boundaries => self.mark_or_rewind(),
                 _ => self.delay(rank),
             };
         }
@@ -123,6 +131,13 @@ impl Generator {
         self.complete_all(rank);
         self.paused[rank] ^= true;
         self.steps[rank].push(Step::Local(if self.paused[rank] { Local::Pause } else { Local::Resume }));
+        Some(())
+    }
+
+    fn mark_or_rewind(&mut self) -> Option<()> {
+        (0..self.steps.len()).for_each(|rank| self.complete_all(rank));
+        let boundary = self.pick(&[Boundary::Mark, Boundary::Mark, Boundary::Rewind]);
+        self.steps.iter_mut().for_each(|steps| steps.push(Step::Boundary(boundary)));
         Some(())
     }
 

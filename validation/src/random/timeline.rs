@@ -88,7 +88,8 @@ impl Generator {
     }
 
     /// Adds an exchange and sets up its persistent parts. It starts later.
-    pub(super) fn plan(&mut self, comm: &CommName, mut lane: Lane, parts: Vec<Part>) {
+    pub(super) fn plan(&mut self, comm: &CommName, mut lane: Lane, mut parts: Vec<Part>) {
+        self.enlarge(parts.iter_mut().map(|part| &mut part.step));
         let can_restart = parts.iter().any(Part::is_persistent);
         if can_restart && matches!(lane, Lane::Collective) {
             self.start_all_on(comm);

@@ -35,6 +35,7 @@ impl<'a> Machine<'a> {
         if !are_alike(first.step, this.step) {
             return Err(format!("it meets {} of rank {}", first.step.to_text(), first.id.0));
         }
+        this.expect_fit(first)?;
         self.partners.push((first.id, this.id));
         if arrived.len() < group.size() {
             return Ok(());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::Outcome;
 use super::collectives::Turn;
 use super::graph::{Graph, Value};
-use crate::case::{Call, Case, CommName, Control, Local, Step, Table, Transfer, direction};
+use crate::case::{Boundary, Call, Case, CommName, Control, Local, Step, Table, Transfer};
 use crate::group::Group;
 
 /// A rank, and the index of one of its steps.
@@ -16,6 +16,8 @@ pub(super) struct Operation<'a> {
     pub id: StepId,
     pub step: &'a Step,
     pub group: usize,
+    /// How many marks and rewinds the rank had passed at the start.
+    pub boundaries_passed: usize,
     /// The rank's memory at the start, as the other ranks get it.
     pub memory: Vec<Value>,
     /// What it writes, known once it can complete.
@@ -25,6 +27,18 @@ pub(super) struct Operation<'a> {
 impl<'a> Operation<'a> {
     pub fn read(&self, positions: &[usize]) -> Vec<Value> {
         positions.iter().map(|&position| self.memory[position]).collect()
+    }
+
+    /// Checks what two parts of one message or collective must have in common, whatever its kind.
+    pub fn expect_fit(&self, partner: &Self) -> Result<(), String> {
+        let differs = if self.boundaries_passed != partner.boundaries_passed {
+            "lies on the other side of a mark or rewind"
+        } else if self.step.copies() != partner.step.copies() {
+            "has another number of copies"
+        } else {
+            return Ok(());
+        };
+        Err(format!("it meets {} of rank {}, which {differs}", partner.step.to_text(), partner.id.0))
     }
 
     pub fn transfer(&self) -> &'a Transfer {
@@ -44,6 +58,9 @@ struct Request {
 #[derive(Default)]
 pub(super) struct Rank<'a> {
     memory: Vec<Value>,
+    memory_at_mark: Vec<Value>,
+    /// The marks and rewinds that it has passed.
+    boundaries: Vec<(Boundary, StepId)>,
     next: usize,
     paused_at: Option<StepId>,
     /// Each communicator's group, and the step that made it.
@@ -78,9 +95,13 @@ impl<'a> Machine<'a> {
         let mut machine = Self { programs: &case.steps, seeds: &case.seeds, rounding, ..Self::default() };
         machine.groups.push(Group::flat((0..case.ranks()).collect()));
         for (rank, row) in memory.iter().enumerate() {
-            let input = |(position, &number)| machine.graph.input(number, direction(0, rank, position));
-            let memory = row.iter().enumerate().map(input).collect();
-            machine.ranks.push(Rank { memory, comms: [(CommName::default(), (0, None))].into(), ..Rank::default() });
+            let input = |(position, &number)| match machine.ranks.first() {
+                Some(first) if position < case.replicated => first.memory[position],
+                _ => machine.graph.input(number, case.direction(0, rank, position)),
+            };
+            let memory: Vec<_> = row.iter().enumerate().map(input).collect();
+            let comms = [(CommName::default(), (0, None))].into();
+            machine.ranks.push(Rank { memory_at_mark: memory.clone(), memory, comms, ..Rank::default() });
         }
         machine
     }
@@ -97,6 +118,7 @@ impl<'a> Machine<'a> {
             }
             self.expect_no_open_request(rank).map_err(|cause| self.at_last_step(rank, &cause))?;
         }
+        self.pair_boundaries()?;
         if let Some(&send) = self.unmatched_sends.first() {
             return Err(format!("nobody receives {}", self.operations[send].step.to_text()));
         }
@@ -105,6 +127,18 @@ impl<'a> Machine<'a> {
         let table = |part: usize| inputs.iter().map(|row| row.iter().map(|x| adjoint(x)[part]).collect()).collect();
         let values = self.ranks.iter().map(|rank| rank.memory.iter().map(|value| value.number).collect()).collect();
         Ok(Outcome { values, gradient: table(0), curvature: table(1), partners: self.partners.clone() })
+    }
+
+    /// All ranks must pass the same marks and rewinds, so each is a partner of the first rank's.
+    fn pair_boundaries(&mut self) -> Result<(), String> {
+        let first = &self.ranks[0].boundaries;
+        for (rank, state) in self.ranks.iter().enumerate() {
+            if !state.boundaries.iter().map(|(kind, _)| kind).eq(first.iter().map(|(kind, _)| kind)) {
+                return Err(format!("rank {rank} has other marks and rewinds than rank 0"));
+            }
+            self.partners.extend(first.iter().zip(&state.boundaries).map(|(one, other)| (one.1, other.1)));
+        }
+        Ok(())
     }
 
     fn at_last_step(&self, rank: usize, cause: &str) -> String {
@@ -137,7 +171,18 @@ impl<'a> Machine<'a> {
             Step::Transfer(transfer) => self.transfer(id, transfer),
             Step::Epoch(epoch) => self.block_in_collective(id, self.group(rank, &epoch.comm)?),
             Step::Create(create) => self.block_in_collective(id, self.group(rank, &create.comm)?),
+            Step::Boundary(boundary) => self.pass(id, *boundary),
         }
+    }
+
+    fn pass(&mut self, id: StepId, boundary: Boundary) -> Result<(), String> {
+        let state = &mut self.ranks[id.0];
+        state.boundaries.push((boundary, id));
+        match boundary {
+            Boundary::Mark => state.memory_at_mark.clone_from(&state.memory),
+            Boundary::Rewind => state.memory.clone_from(&state.memory_at_mark),
+        }
+        self.expect_no_open_request(id.0)
     }
 
     fn step(&self, (rank, index): StepId) -> &'a Step {
@@ -253,13 +298,15 @@ impl<'a> Machine<'a> {
         let state = &self.ranks[id.0];
         let as_sent = |&value: &Value| if state.paused_at.is_some() { Value::constant(value.number) } else { value };
         let memory = state.memory.iter().map(as_sent).collect();
-        self.operations.push(Operation { id, step: self.step(id), group, memory, result: None });
+        let (step, boundaries_passed) = (self.step(id), state.boundaries.len());
+        let operation = |memory| Operation { id, step, group, boundaries_passed, memory, result: None };
+        self.operations.push(operation(memory));
         match turn {
             Some(turn) => self.join(turn, first)?,
             None if self.operations[first].transfer().call == Call::Send => self.post_send(first)?,
             None if self.operations[first].transfer().call == Call::Receive => self.post_receive(first)?,
             None => {
-                self.operations.push(Operation { id, step: self.step(id), group, memory: Vec::new(), result: None });
+                self.operations.push(operation(Vec::new()));
                 self.post_receive(first + 1)?;
                 self.post_send(first)?;
             }

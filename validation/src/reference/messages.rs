@@ -55,6 +55,7 @@ impl Machine<'_> {
     }
 
     fn deliver(&mut self, send: usize, receive: usize) -> Result<(), String> {
+        self.operations[receive].expect_fit(&self.operations[send])?;
         let message = self.operations[send].read(&self.operations[send].transfer().send.positions());
         let room = self.operations[receive].transfer().receive.positions();
         if message.len() > room.len() {

@@ -17,7 +17,7 @@ trait Cargo<T>: 'static {
 /// Active and plain fields, with padding.
 #[derive(Clone, Copy, Element)]
 struct Numbered<T> {
-    index: u16,
+    index: u32,
     number: T,
 }
 
@@ -32,24 +32,36 @@ impl<T: Scalar> Cargo<T> for Vec<Numbered<T>> {
     }
 }
 
+/// A recursive structure. A link holds one number, or a run of them where the list would else grow too deep.
 #[derive(Structure)]
 enum List<T> {
     End(String),
     Link(T, Box<List<T>>),
+    Run(Vec<T>, Box<List<T>>),
 }
+
+const MOST_LINKS: usize = 40;
 
 impl<T: Scalar> Cargo<T> for List<T> {
     fn load(&mut self, numbers: Vec<T>) {
-        *self = numbers.into_iter().rfold(Self::End("end".into()), |rest, number| Self::Link(number, Box::new(rest)));
+        let link = |rest, run: &[T]| match run {
+            [number] => Self::Link(*number, Box::new(rest)),
+            _ => Self::Run(run.into(), Box::new(rest)),
+        };
+        *self = numbers.chunks(numbers.len().div_ceil(MOST_LINKS).max(1)).rfold(Self::End("end".into()), link);
     }
 
     fn unload(&self, _: Status) -> Vec<T> {
         let (mut numbers, mut list) = (Vec::new(), self);
-        while let Self::Link(number, rest) = list {
-            numbers.push(*number);
+        loop {
+            let (run, rest) = match list {
+                Self::End(_) => return numbers,
+                Self::Link(number, rest) => (std::slice::from_ref(number), rest),
+                Self::Run(run, rest) => (&run[..], rest),
+            };
+            numbers.extend_from_slice(run);
             list = rest;
         }
-        numbers
     }
 }
 
@@ -176,16 +188,17 @@ impl<T: Scalar> Machine<T> {
         Ok(())
     }
 
-    /// Each number leaves by itself, the last one first, and all arrive as one partition.
+    /// Each number, with its copies, leaves by itself, the last one first, and all arrive as one partition.
     fn in_partitions(&mut self, step: &Transfer, comm: &Communicator) -> Result<()> {
         let (sent, room) = (step.send.positions(), step.receive.positions());
         if step.request.is_some() {
             return Err("a message in partitions is blocking".into());
         } else if step.call == Call::Send {
             let numbers = sent.iter().map(|&position| self.memory[position]).collect();
-            let mut send = comm.partitioned_send(numbers, sent.len(), destination(step)?)?;
+            let partitions = sent.len() / step.copies.map_or(1, usize::from);
+            let mut send = comm.partitioned_send(numbers, partitions, destination(step)?)?;
             send.start()?;
-            (0..sent.len()).rev().try_for_each(|partition| send.ready(partition))?;
+            (0..partitions).rev().try_for_each(|partition| send.ready(partition))?;
             send.wait()?;
         } else {
             let mut receive = comm.partitioned_receive(vec![T::zero(); room.len()], 1, source(step)?)?;

@@ -7,13 +7,15 @@ use ampi::{Communicator, Dimension, Laid, Layout, Paused, Scalar};
 
 use super::Result;
 use super::requests::Named;
-use crate::case::{AccessKind, Carrier, CommName, Create, Epoch, Local, Making, Step};
+use crate::case::{AccessKind, Boundary, Carrier, CommName, Create, Epoch, Local, Making, Step};
+
+pub(super) type AtBoundary<'a> = dyn FnMut(Boundary) -> ampi::Result<()> + 'a;
 
 pub(super) struct Machine<T> {
     pub memory: Vec<T>,
     pub comms: HashMap<CommName, Communicator>,
     pub requests: HashMap<String, Named<T>>,
-    paused: Option<Paused>,
+    pub paused: Option<Paused>,
 }
 
 /// A copy of the memory with a buffer's layout over it. Consecutive positions reach MPI as a slice.
@@ -30,23 +32,40 @@ impl<T: Scalar> Machine<T> {
         Self { memory, comms: [(CommName::default(), world.clone())].into(), requests: HashMap::new(), paused: None }
     }
 
-    pub fn run(mut self, steps: &[Step]) -> Result<Vec<T>> {
+    /// Returns the memory at the end. At a mark or a rewind, `at_boundary` does what concerns the recording.
+    pub fn run(mut self, steps: &[Step], at_boundary: &mut AtBoundary) -> Result<Vec<T>> {
+        let mut memory_at_mark = self.memory.clone();
         for step in steps {
-            let done = match step {
-                Step::Local(local) => {
-                    self.compute(*local);
-                    Ok(())
+            let done = match (step, step.copies()) {
+                (&Step::Boundary(boundary), _) => {
+                    match boundary {
+                        Boundary::Mark => memory_at_mark.clone_from(&self.memory),
+                        Boundary::Rewind => self.memory.clone_from(&memory_at_mark),
+                    }
+                    at_boundary(boundary).map_err(Into::into)
                 }
-                Step::Transfer(transfer) if transfer.carrier != Carrier::Flat => self.carried_message(transfer),
-                Step::Transfer(transfer) if transfer.call.is_message() => self.message(transfer),
-                Step::Transfer(transfer) => self.collective(transfer),
-                Step::Control(control) => self.control(control),
-                Step::Epoch(epoch) => self.epoch(epoch),
-                Step::Create(create) => self.create(create),
+                (_, Some(count)) => self.perform_on_copies(step, count),
+                (_, None) => self.perform(step),
             };
             done.map_err(|error| format!("{error}, in the step {}", step.to_text()))?;
         }
         Ok(self.memory)
+    }
+
+    pub fn perform(&mut self, step: &Step) -> Result<()> {
+        match step {
+            Step::Local(local) => {
+                self.compute(*local);
+                Ok(())
+            }
+            Step::Transfer(transfer) if transfer.carrier != Carrier::Flat => self.carried_message(transfer),
+            Step::Transfer(transfer) if transfer.call.is_message() => self.message(transfer),
+            Step::Transfer(transfer) => self.collective(transfer),
+            Step::Control(control) => self.control(control),
+            Step::Epoch(epoch) => self.epoch(epoch),
+            Step::Create(create) => self.create(create),
+            Step::Boundary(_) => unreachable!("`run` passes the boundaries"),
+        }
     }
 
     pub fn comm(&self, name: &CommName) -> Result<Communicator> {
