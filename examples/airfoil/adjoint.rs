@@ -1,4 +1,5 @@
-//! The adjoint solve. Reverse sweeps over one recording of the residual are its transposed Jacobian.
+//! The adjoint solve. The residual is recorded once, and each reverse sweep over that recording multiplies a vector by
+//! the transposed Jacobian.
 
 use ampi::fixed_point::FixedPoint;
 use ampi::{Distributed, Real, Result, Sum};
@@ -14,7 +15,7 @@ pub const ROUGH: f64 = 1e-4;
 /// The total derivatives of an objective.
 pub struct Derivatives {
     pub stream: Stream<f64>,
-    /// By the coordinates of the own points.
+    /// The derivatives by the coordinates of this rank's points.
     pub points: Vec<[f64; 2]>,
     pub adjoint: Flow,
     pub sweeps: usize,

@@ -15,8 +15,8 @@ const FIRST_CFL: f64 = 10.0;
 const LEAST_CFL: f64 = 1e-3;
 /// The most by which one step changes a point's density or energy, as a share of it.
 const LARGEST_CHANGE: f64 = 0.2;
-/// The most by which a product with the Jacobian moves the state.
-const NUDGE: f64 = 1e-7;
+/// The largest change of the state in the finite difference that stands for a product with the Jacobian.
+const DIFFERENCE_STEP: f64 = 1e-7;
 const LINEAR: Gmres = Gmres::new(1e-2).restart(80).max_iterations(80);
 
 /// The state at each own point.
@@ -63,19 +63,19 @@ pub fn solve(case: &Case, guess: Option<&Flow>, max_steps: usize, mut show: impl
     let mut steps = 0;
     while norm > tolerance && steps < max_steps && cfl > LEAST_CFL {
         steps += 1;
-        let inertia: Vec<_> = wave_speeds(&euler, &state)?.iter().map(|speed| speed / cfl).collect();
-        let cycle = preconditioner.of_step(&euler, &state, &inertia)?;
-        let mut excess = vec![[0.0; 4]; state.len()];
+        let time_term: Vec<_> = wave_speeds(&euler, &state)?.iter().map(|speed| speed / cfl).collect();
+        let cycle = preconditioner.of_step(&euler, &state, &time_term)?;
+        let mut decrement = vec![[0.0; 4]; state.len()];
         let linear = LINEAR.solve(
             domain.world,
-            |direction| implicit_product(&euler, &state, &residual, &inertia, direction.as_chunks().0),
+            |direction| implicit_product(&euler, &state, &residual, &time_term, direction.as_chunks().0),
             |vector| cycle.solve(vector),
             residual.as_flattened(),
-            excess.as_flattened_mut(),
+            decrement.as_flattened_mut(),
         )?;
 
         let (trial, shares): (Flow, Vec<f64>) =
-            state.iter().zip(excess).map(|(&old, excess)| damp(old, excess)).unzip();
+            state.iter().zip(decrement).map(|(&old, decrement)| damp(old, decrement)).unzip();
         let least_share = domain.least(shares.into_iter().fold(1.0, f64::min))?;
         let trial = evaluate(trial)?;
         let next_cfl = adapt(cfl, trial.0 / norm, linear.residual, least_share);
@@ -104,7 +104,7 @@ fn adapt(cfl: f64, residual_growth: f64, linear_residual: f64, least_share: f64)
     }
 }
 
-/// The free stream, less what would flow through the wall.
+/// The first guess: the free stream, with no momentum through the wall.
 fn free_stream(euler: &Euler<f64>) -> Flow {
     let mut state = vec![Gas::new(1.0, euler.stream.velocity(), 1.0).state(); euler.domain.owned()];
     for (&point, &normal) in euler.domain.wall.iter().zip(&euler.normals.wall) {
@@ -128,29 +128,32 @@ fn wave_speeds(euler: &Euler<f64>, state: &[State<f64>]) -> Result<Vec<f64>> {
     Ok(speeds)
 }
 
-/// The implicit step's matrix times `direction`. A step needs two digits, so a difference does for the Jacobian's part.
+/// The implicit step's matrix times `direction`. The step is solved to two digits only, so a finite difference of the
+/// residual is accurate enough for the Jacobian.
 fn implicit_product(
     euler: &Euler<f64>,
     state: &Flow,
     residual: &Flow,
-    inertia: &[f64],
+    time_term: &[f64],
     direction: &[State<f64>],
 ) -> ampi::Result<Vec<f64>> {
     let largest = direction.iter().fold([0.0; 4], |largest, du| from_fn(|k| du[k].abs().max(largest[k])));
-    let length = euler.domain.world.all_reduce(largest.into_iter().fold(0.0, f64::max), Max)? / NUDGE;
+    let length = euler.domain.world.all_reduce(largest.into_iter().fold(0.0, f64::max), Max)? / DIFFERENCE_STEP;
     let step = length.recip();
     let moved: Flow = state.iter().zip(direction).map(|(u, du)| from_fn(|k| u[k] + step * du[k])).collect();
     let mut product = euler.residual(&moved)?;
-    for (((row, before), du), inertia) in product.iter_mut().zip(residual).zip(direction).zip(inertia) {
-        *row = from_fn(|k| (row[k] - before[k]) * length + inertia * du[k]);
+    for (((row, before), du), time_term) in product.iter_mut().zip(residual).zip(direction).zip(time_term) {
+        *row = from_fn(|k| (row[k] - before[k]) * length + time_term * du[k]);
     }
     Ok(product.into_flattened())
 }
 
-/// Takes from `state` the share of `excess` that keeps density, energy and pressure well above zero, and returns both.
-fn damp(state: State<f64>, excess: State<f64>) -> (State<f64>, f64) {
-    let less = |share: f64| from_fn(|k| state[k] - share * excess[k]);
-    let most = LARGEST_CHANGE / LARGEST_CHANGE.max((excess[0] / state[0]).abs()).max((excess[3] / state[3]).abs());
+/// Subtracts as much of `decrement` as keeps density, energy and pressure well above zero. Returns the new state, and
+/// the share that was subtracted.
+fn damp(state: State<f64>, decrement: State<f64>) -> (State<f64>, f64) {
+    let less = |share: f64| from_fn(|k| state[k] - share * decrement[k]);
+    let most =
+        LARGEST_CHANGE / LARGEST_CHANGE.max((decrement[0] / state[0]).abs()).max((decrement[3] / state[3]).abs());
     let mut shares = (0..8).map(|halvings| most * 0.5_f64.powi(halvings));
     let share = shares.find(|&share| Gas::of(less(share)).pressure > Gas::of(state).pressure / 2.0);
     share.map_or((state, 0.0), |share| (less(share), share))

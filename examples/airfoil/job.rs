@@ -90,7 +90,7 @@ pub fn run(world: &Communicator, options: &Options) -> Result<Option<Report>> {
     Ok(Some(report))
 }
 
-/// The root's work before any solve, so that a bad path costs no time.
+/// Reads or generates the mesh, on the root. It also makes the output folders, so that a bad path fails before the solve.
 fn prepare(options: &Options) -> Result<Mesh> {
     let around = usize::from(options.around);
     let mesh = match &options.mesh {

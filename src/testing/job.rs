@@ -18,7 +18,7 @@ use crate::communicator::Communicator;
 
 /// Set in the ranks only. It names the file with the outputs of the test's earlier jobs.
 const EARLIER_OUTPUTS: &str = "AMPI_TEST_EARLIER_OUTPUTS";
-/// Ranks print these, because a test binary that finds no test to run succeeds as well.
+/// Each rank prints these marks. The exit status is not enough, since a binary that finds no test to run succeeds too.
 const STARTED: &str = "[ampi: a rank started]\n";
 const FINISHED: &str = "[ampi: a rank finished]\n";
 
@@ -126,7 +126,7 @@ impl Job {
             "main" => command.args(env::args_os().skip(1)),
             test => command.args([test, "--exact", "--nocapture", "--include-ignored", "--quiet"]),
         };
-        // Open MPI's launchers race each other for their common folder.
+        // Launchers of Open MPI that start together can fail while making their shared folder, so each gets its own.
         let session = tempfile::tempdir()?;
         command.env("OMPI_MCA_orte_tmpdir_base", session.path());
         command.envs(self.variables.iter().cloned()).env(EARLIER_OUTPUTS, earlier.path());

@@ -1,4 +1,4 @@
-//! Runs many cases in one launch, and goes on behind a case that crashes or hangs.
+//! Runs many cases in one launch, and goes on after a case that crashes or hangs.
 //!
 //! The ranks are this program again. Each appends its verdict on a case to a shared file and then waits for the
 //! others, so the first case that lacks a verdict is the one that ended the job.
@@ -77,7 +77,7 @@ struct Launch {
     cases: usize,
     time_limit: Duration,
     /// The ranks' verdicts so far.
-    heard: Vec<Verdict>,
+    verdicts: Vec<Verdict>,
     reported: usize,
 }
 
@@ -91,7 +91,7 @@ impl Launch {
         let mut command = Launcher::new(ranks).share_cores().command(env::current_exe()?);
         command.env("OMPI_MCA_orte_tmpdir_base", directory.path());
         let job = command.arg("--serve").arg(directory.path()).stdout(output.try_clone()?).stderr(output).spawn()?;
-        Ok(Self { directory, job, ranks, cases: cases.len(), time_limit, heard: Vec::new(), reported: 0 })
+        Ok(Self { directory, job, ranks, cases: cases.len(), time_limit, verdicts: Vec::new(), reported: 0 })
     }
 
     /// The verdict on the next case, or `None` if this launch has no more.
@@ -106,10 +106,10 @@ impl Launch {
         let is_last = self.reported == self.cases;
         let fault = loop {
             let status = self.job.try_wait()?;
-            if self.heard.len() < wanted.end {
+            if self.verdicts.len() < wanted.end {
                 self.listen()?;
             }
-            match (self.heard.get(wanted.clone()), status) {
+            match (self.verdicts.get(wanted.clone()), status) {
                 (Some(verdicts), _) if !is_last || status.is_some_and(|status| status.success()) => {
                     // The ranks write in any order, so the failure to report is chosen by its text.
                     let failure = verdicts.iter().filter(|verdict| verdict.is_err()).min();
@@ -129,8 +129,8 @@ impl Launch {
 
     fn listen(&mut self) -> io::Result<()> {
         let text = fs::read_to_string(self.directory.path().join(VERDICTS))?;
-        for line in text.split_inclusive('\n').skip(self.heard.len()).filter(|line| line.ends_with('\n')) {
-            self.heard.push(serde_json::from_str(line)?);
+        for line in text.split_inclusive('\n').skip(self.verdicts.len()).filter(|line| line.ends_with('\n')) {
+            self.verdicts.push(serde_json::from_str(line)?);
         }
         Ok(())
     }

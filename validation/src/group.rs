@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::case::{Call, Making};
+use crate::case::{Call, Constructor};
 
 /// Where a received block comes from: a member, and which of the blocks that it sends.
 pub(crate) type Origin = (usize, usize);
@@ -20,7 +20,7 @@ pub(crate) enum Shape {
     /// Each member's neighbours.
     Topology(Vec<Neighbors>),
     /// An intercommunicator, whose second side starts at this member.
-    Bridge(usize),
+    Inter(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -34,16 +34,16 @@ impl Group {
         Self { world_ranks, shape: Shape::Flat }
     }
 
-    pub fn bridge(one: &Self, other: &Self) -> Self {
-        Self { world_ranks: [&one.world_ranks[..], &other.world_ranks].concat(), shape: Shape::Bridge(one.size()) }
+    pub fn inter(one: &Self, other: &Self) -> Self {
+        Self { world_ranks: [&one.world_ranks[..], &other.world_ranks].concat(), shape: Shape::Inter(one.size()) }
     }
 
     pub fn size(&self) -> usize {
         self.world_ranks.len()
     }
 
-    pub fn is_bridge(&self) -> bool {
-        matches!(self.shape, Shape::Bridge(_))
+    pub fn is_inter(&self) -> bool {
+        matches!(self.shape, Shape::Inter(_))
     }
 
     pub fn member(&self, world_rank: usize) -> usize {
@@ -53,8 +53,8 @@ impl Group {
     /// The members that this one's ranks and blocks refer to.
     pub fn peers(&self, member: usize) -> Range<usize> {
         match self.shape {
-            Shape::Bridge(second) if member < second => second..self.size(),
-            Shape::Bridge(second) => 0..second,
+            Shape::Inter(second) if member < second => second..self.size(),
+            Shape::Inter(second) => 0..second,
             _ => 0..self.size(),
         }
     }
@@ -62,7 +62,7 @@ impl Group {
     /// The rank by which its peers know a member.
     pub fn rank(&self, member: usize) -> usize {
         match self.shape {
-            Shape::Bridge(second) if member >= second => member - second,
+            Shape::Inter(second) if member >= second => member - second,
             _ => member,
         }
     }
@@ -100,33 +100,33 @@ impl Group {
         }
     }
 
-    /// The groups that arise from what each member asks for. An intercommunicator takes two groups: see `bridge`.
-    pub fn derive(&self, asked: &[&Making]) -> Result<Vec<Self>, String> {
+    /// The groups that arise from what each member asks for. An intercommunicator takes two groups: see `inter`.
+    pub fn derive(&self, asked: &[&Constructor]) -> Result<Vec<Self>, String> {
         let with = |neighbors| Self { world_ranks: self.world_ranks.clone(), shape: Shape::Topology(neighbors) };
         Ok(match (asked[0], &self.shape) {
-            (Making::Duplicate, _) => vec![self.clone()],
-            (Making::Merge { high }, &Shape::Bridge(second)) => {
+            (Constructor::Duplicate, _) => vec![self.clone()],
+            (Constructor::Merge { high }, &Shape::Inter(second)) => {
                 let mut world_ranks = self.world_ranks.clone();
                 world_ranks.rotate_left(if *high { second } else { 0 });
                 vec![Self::flat(world_ranks)]
             }
-            (Making::Split { .. }, Shape::Flat | Shape::Topology(_)) => self.split(asked),
-            (Making::Cartesian { dims, periodic }, Shape::Flat | Shape::Topology(_))
+            (Constructor::Split { .. }, Shape::Flat | Shape::Topology(_)) => self.split(asked),
+            (Constructor::Cartesian { dims, periodic }, Shape::Flat | Shape::Topology(_))
                 if dims.iter().product::<usize>() == self.size() && dims.len() == periodic.len() =>
             {
                 vec![with((0..self.size()).map(|member| grid_neighbors(dims, periodic, member)).collect())]
             }
-            (Making::Graph { .. }, Shape::Flat | Shape::Topology(_)) => {
+            (Constructor::Graph { .. }, Shape::Flat | Shape::Topology(_)) => {
                 let all = (0..self.size()).map(|member| graph_neighbors(asked, member));
                 vec![with(all.collect::<Option<_>>().ok_or("an edge of a graph is listed at one end only")?)]
             }
-            (making, _) => return Err(format!("{making:?} does not fit its communicator")),
+            (constructor, _) => return Err(format!("{constructor:?} does not fit its communicator")),
         })
     }
 
-    fn split(&self, asked: &[&Making]) -> Vec<Self> {
-        let place = |(member, making): (usize, &&Making)| match making {
-            Making::Split { color, key } => color.map(|color| (color, *key, member)),
+    fn split(&self, asked: &[&Constructor]) -> Vec<Self> {
+        let place = |(member, constructor): (usize, &&Constructor)| match constructor {
+            Constructor::Split { color, key } => color.map(|color| (color, *key, member)),
             _ => None,
         };
         let mut places: Vec<_> = asked.iter().enumerate().filter_map(place).collect();
@@ -149,9 +149,9 @@ fn grid_neighbors(dims: &[usize], periodic: &[bool], member: usize) -> Neighbors
     Neighbors { destinations: sources.len(), sources }
 }
 
-fn graph_neighbors(asked: &[&Making], member: usize) -> Option<Neighbors> {
+fn graph_neighbors(asked: &[&Constructor], member: usize) -> Option<Neighbors> {
     let edges = |member: usize| match asked.get(member)? {
-        Making::Graph { sources, destinations } => Some((sources, destinations)),
+        Constructor::Graph { sources, destinations } => Some((sources, destinations)),
         _ => None,
     };
     let (sources, destinations) = edges(member)?;

@@ -31,13 +31,13 @@ const LIFT_TOLERANCE: f64 = 0.001;
 const STALLED: f64 = 2e-4;
 /// A line search that needs more flow solves than this has failed.
 const MAX_TRIALS: usize = 8;
-/// A flow solve from the last design's flow that needs more steps than this counts as a step too far.
+/// A trial shape's flow solve starts from the last design's flow. If it needs more steps, the shape is rejected.
 const MAX_FLOW_STEPS: usize = 60;
 
 pub struct Optimum<'a> {
     pub case: Case<'a>,
     pub state: Flow,
-    /// From the initial design on.
+    /// The forces on each design, from the initial one on.
     pub history: Vec<Forces<f64>>,
 }
 
@@ -69,7 +69,7 @@ pub fn optimize<'a>(
     say!(domain, "{:>8}{:>12}{:>12}{:>12}{:>14}", "design", "CL", "CD", "drag left", "flow solves");
     let search = RefCell::new(Search { deformation, file, progress, last, trial: None, trials: 0 });
     search.borrow().show();
-    // A line search that fails ends L-BFGS, which is worth a fresh start as long as it gets anywhere.
+    // A line search that fails ends L-BFGS. It is started again as long as its last run made more than one design.
     let mut left = designs.saturating_sub(search.borrow().progress.designs());
     while left > 0 {
         let line_search = BacktrackingLineSearch::new(ArmijoCondition::new(1e-4)?).rho(0.3)?;
@@ -99,12 +99,12 @@ struct Search<'a, 'p> {
     /// The last design that a line search accepted.
     last: Design<'a>,
     trial: Option<Design<'a>>,
-    /// Since the last design.
+    /// How many shapes were tried since the last design.
     trials: usize,
 }
 
 impl Search<'_, '_> {
-    /// Relative to the initial lift, or to 0.1 where there is hardly any.
+    /// The change in lift, relative to the initial lift, or to 0.1 if the lift is smaller.
     fn lift_error<T: Scalar>(&self, forces: Forces<T>) -> T {
         let target = self.progress.history[0].cl;
         (forces.cl - target) / target.abs().max(0.1)
@@ -151,7 +151,7 @@ impl Search<'_, '_> {
         Ok(())
     }
 
-    /// By the shape parameters, at the last design.
+    /// The gradient of `objective` by the shape parameters, at the last design.
     fn gradient(&self, objective: impl Fn(Forces<Real>) -> Real) -> Result<Vec<f64>> {
         let Design { parameters, case, state, .. } = &self.last;
         let derivatives = adjoint::solve(case, state, objective, adjoint::ROUGH)?;
@@ -190,7 +190,7 @@ impl Search<'_, '_> {
     }
 }
 
-/// argmin evaluates through shared references.
+/// The search as argmin sees it. Its traits take `&self`, hence the `RefCell`.
 struct Problem<'s, 'a, 'p>(&'s RefCell<Search<'a, 'p>>);
 
 impl CostFunction for Problem<'_, '_, '_> {

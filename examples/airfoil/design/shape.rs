@@ -8,10 +8,10 @@ use anyhow::{Result, bail};
 
 use crate::mesh::{Mesh, points_of, range};
 
-/// Of camber, and again of thickness.
+/// The number of parameters for the camber. The thickness has as many.
 const MODES: usize = 10;
 pub const PARAMETERS: usize = 2 * MODES;
-/// What one unit of a parameter does, chosen so that all move the wall, and the drag, by like amounts.
+/// What one unit of a parameter does, chosen so that all change the wall and the drag about equally.
 const CAMBER_PER_UNIT: f64 = 0.01;
 const LOG_THICKNESS_PER_UNIT: f64 = 0.3;
 /// How many chords from the wall points still move.
@@ -85,7 +85,7 @@ struct Anchor {
     position: [f64; 2],
     along: f64,
     above_camber: f64,
-    /// From 1 on the wall to 0 at the end of the reach.
+    /// How much of the wall's movement it follows: from 1 on the wall to 0 at the distance `reach`.
     share: f64,
 }
 

@@ -8,7 +8,7 @@ use crate::mesh::partition::Piece;
 
 struct Neighbour {
     rank: usize,
-    /// Where its share of the border lies.
+    /// The part of the border that is sent to it.
     border: Layout,
     /// Where its points lie among the ghosts.
     ghosts: Layout,
@@ -30,7 +30,8 @@ pub struct Exchange<'h, E: 'static> {
 }
 
 impl<'a> Halo<'a> {
-    /// Both sides of a cut have the cells along it, and list its points by their index in the whole mesh.
+    /// Needs no messages: both ranks at a cut have the cells along it, and order its points by their index in the
+    /// whole mesh.
     pub fn new(world: &'a Communicator, Piece { mesh, global, owner }: &Piece) -> Self {
         let owned = owner.partition_point(|&owner| owner == world.rank());
         let mut wanted = BTreeMap::<usize, BTreeSet<_>>::new();

@@ -24,6 +24,8 @@ macro_rules! say {
     };
 }
 
+/// A rank's *own* points, and its *ghosts*: the points of other ranks that share a cell with them.
+///
 /// A field has one entry for each own point, followed, after a halo exchange, by one for each ghost.
 pub struct Domain<'a> {
     pub world: &'a Communicator,

@@ -7,7 +7,7 @@ use super::roe;
 
 /// The flux into the far field, whose state follows from the Riemann invariants that enter and leave.
 ///
-/// The free `stream` has a density and a pressure of 1, and decides which ones those are.
+/// The free `stream` has a density and a pressure of 1, and its velocity decides which invariants enter.
 #[inline(always)]
 pub fn farfield<T: Arithmetic>(inside: Gas<T>, stream: [T; 2], normal: [T; 2]) -> State<T> {
     let (_, n) = polar(normal);
@@ -30,7 +30,7 @@ pub fn farfield<T: Arithmetic>(inside: Gas<T>, stream: [T; 2], normal: [T; 2]) -
     roe::flux(inside, outside, normal, roe::STANDARD)
 }
 
-/// A wall point's residual: the balance of normal momentum gives way to the condition that there is none.
+/// A wall point's residual. Its equation for the momentum normal to the wall is replaced by: that momentum is zero.
 #[inline(always)]
 pub fn wall<T: Arithmetic>(state: State<T>, balance: State<T>, normal: [T; 2]) -> State<T> {
     let (_, n) = polar(normal);

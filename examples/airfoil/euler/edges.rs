@@ -1,4 +1,4 @@
-//! Loops over the edges, with the halo exchange hidden behind the interior ones.
+//! Loops over the edges, in which the halo exchange overlaps with the work on the interior edges.
 
 use ampi::{Arithmetic, Field, Kernel, Map, Result, Scalar};
 
@@ -46,8 +46,8 @@ impl<'a, T: Scalar> Edges<'a, T> {
         Self { domain, sets, border: border.iter().map(|&point| [point]).collect() }
     }
 
-    /// Runs `visit` with set 0, the interior edges, while the ghosts of `own` travel, and then with set 1, the cut
-    /// edges. Each gets a field with the values at its ends, and the second of these is returned.
+    /// Calls `visit` twice: with set 0, the interior edges, while the halo of `own` is exchanged, and then with set 1,
+    /// the cut edges. Each call gets a field with the values at its edges' ends. Returns that of the cut edges.
     pub fn visit<const N: usize>(
         &self,
         own: &Field<T, N>,

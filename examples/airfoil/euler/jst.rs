@@ -7,7 +7,7 @@ use super::gas::{Gas, State, dot};
 use super::metrics::Normals;
 use crate::domain::Domain;
 
-/// The weights of the second differences, at shocks, and of the fourth, elsewhere.
+/// The coefficients of the dissipation: of second differences, which act at shocks, and of fourth ones elsewhere.
 const SECOND: f64 = 0.5;
 const FOURTH: f64 = 0.02;
 /// The exponent by which stretched cells scale the dissipation.
@@ -61,7 +61,7 @@ fn sensor<T: Arithmetic>([l0, l1, l2, l3, difference, sum, speeds]: Sums<T>) -> 
     [l0, l1, l2, l3, difference.abs() / sum, speeds.powf(T::constant(STRETCHING))]
 }
 
-/// `scale` makes up for the number of neighbours at the two ends.
+/// An edge's central flux plus its dissipation. `scale` corrects for the number of neighbours at the two ends.
 #[inline(always)]
 fn flux<T: Arithmetic>([a, b]: [Primitive<T>; 2], [at_a, at_b]: [Sensor<T>; 2], normal: [T; 2], scale: T) -> State<T> {
     let mean = |k: usize| (a[k] + b[k]) * 0.5;
@@ -128,7 +128,7 @@ impl<T: Scalar> Weights<T> {
     }
 }
 
-/// Adds the edges' fluxes to `balance`. They reach two edges away, so the halo is exchanged twice.
+/// Adds the edges' fluxes to `balance`. They need points two edges away, so the halo is exchanged twice.
 pub fn add_fluxes<T: Scalar>(
     edges: &Edges<T>,
     weights: &Weights<T>,

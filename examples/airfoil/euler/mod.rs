@@ -58,7 +58,7 @@ pub struct Forces<T> {
     pub cd: T,
 }
 
-/// What sets a flow.
+/// All that determines a flow: the mesh, the scheme and the free stream.
 #[derive(Clone)]
 pub struct Case<'a> {
     pub domain: &'a Domain<'a>,
@@ -83,7 +83,7 @@ pub struct Euler<'a, T: Scalar> {
     pub stream: Stream<T>,
     pub normals: Normals<T>,
     edges: Edges<'a, T>,
-    /// Only for that scheme.
+    /// `None` with Roe's scheme.
     jst: Option<jst::Weights<T>>,
 }
 
@@ -94,7 +94,7 @@ impl<'a, T: Scalar> Euler<'a, T> {
         Ok(Self { domain, scheme, stream, edges: Edges::new(domain, &normals), normals, jst })
     }
 
-    /// At each own point, what is zero in a steady flow.
+    /// The net flux out of each own point's volume, which is zero in a steady flow.
     pub fn residual(&self, state: &[State<T>]) -> Result<Vec<State<T>>> {
         let (own, mut balance) = (Field::new(state), Field::zeros(self.domain.mesh.points.len()));
         match &self.jst {
@@ -116,7 +116,7 @@ impl<'a, T: Scalar> Euler<'a, T> {
         Ok(residual)
     }
 
-    /// The same on every rank.
+    /// Lift and drag of the whole wall. Every rank gets them.
     pub fn forces(&self, state: &[State<T>]) -> Result<Forces<T>> {
         let mut share = [T::zero(); 2];
         for (&point, normal) in self.domain.wall.iter().zip(&self.normals.wall) {

@@ -8,7 +8,7 @@ use super::gas::{GAMMA, Gas, State, dot, polar};
 /// How strongly the flux damps each wave.
 #[derive(Clone, Copy)]
 pub struct Damping {
-    /// The share of its own speed.
+    /// A wave is damped by this share of its own speed.
     pub upwind: f64,
     /// The entropy fix: at least this share of the fastest wave's speed.
     pub least: f64,

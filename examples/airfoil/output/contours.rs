@@ -11,7 +11,7 @@ use crate::mesh::range;
 const PANEL: (u32, u32) = (1200, 1000);
 const TITLE_HEIGHT: u32 = 80;
 const SCALE_HEIGHT: u32 = 130;
-/// In chords.
+/// How many chords a panel shows from left to right.
 const PANEL_WIDTH: f64 = 1.6;
 /// The number of bands below the free stream's Mach number, and above it.
 const BANDS: i32 = 14;

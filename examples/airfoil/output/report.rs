@@ -25,9 +25,9 @@ pub struct Report {
     pub shape: Shape,
     pub source: String,
     pub seconds: Seconds,
-    /// Of the drag's adjoint, over all ranks.
+    /// The tape of the drag's adjoint, summed over all ranks.
     pub tape_bytes: usize,
-    /// Before an optimization.
+    /// The forces before an optimization.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub initial: Option<Forces<f64>>,
 }
@@ -42,9 +42,9 @@ pub struct Shape {
 
 #[derive(Serialize)]
 pub struct Seconds {
-    /// From the free stream.
+    /// The flow solve that starts from the free stream.
     pub flow: f64,
-    /// Of drag alone.
+    /// The adjoint solve for drag, without that for lift.
     pub adjoint: f64,
 }
 

@@ -15,7 +15,8 @@ pub struct BlockMatrix {
 }
 
 impl BlockMatrix {
-    /// It has room for one level of fill: eliminating a point couples its later neighbours. `edges` are sorted.
+    /// A zero matrix with the pattern of ILU(1): it also has entries between the later neighbours of each point.
+    /// `edges` must be sorted.
     pub fn zeros(size: usize, edges: &[[usize; 2]]) -> Self {
         let fill = edges.chunk_by(|a, b| a[0] == b[0]).flat_map(|star| {
             (0..star.len()).flat_map(move |k| star[..k].iter().map(move |edge| [edge[1], star[k][1]]))

@@ -40,7 +40,7 @@ fn flux_blocks(states: [State<f64>; 2], normal: [f64; 2], damping: roe::Damping)
     )
 }
 
-/// Room for the matrices, which serves every state of one mesh.
+/// The storage of the matrices, which is reused for every state on one mesh.
 pub struct Preconditioner(Hierarchy);
 
 impl Preconditioner {
@@ -50,14 +50,17 @@ impl Preconditioner {
         Self(Hierarchy::new(&Graph { size: euler.domain.owned(), faces }))
     }
 
-    /// For the Jacobian at `state`, with `inertia` added to its diagonal.
-    pub fn of_step(&mut self, euler: &Euler<f64>, state: &[State<f64>], inertia: &[f64]) -> Result<Cycle> {
+    /// The multigrid cycle for the Jacobian at `state`, with `time_term` added to its diagonal.
+    pub fn of_step(&mut self, euler: &Euler<f64>, state: &[State<f64>], time_term: &[f64]) -> Result<Cycle> {
         assemble(&mut self.0.matrix, euler, state)?;
-        inertia.iter().enumerate().for_each(|(point, &inertia)| self.0.matrix.add(point, point, inertia, &IDENTITY));
+        time_term
+            .iter()
+            .enumerate()
+            .for_each(|(point, &time_term)| self.0.matrix.add(point, point, time_term, &IDENTITY));
         Ok(self.0.factor())
     }
 
-    /// For the transposed Jacobian at `state`.
+    /// The multigrid cycle for the transposed Jacobian at `state`.
     pub fn of_adjoint(euler: &Euler<f64>, state: &[State<f64>]) -> Result<Cycle> {
         let Self(mut hierarchy) = Self::new(euler);
         assemble(&mut hierarchy.matrix, euler, state)?;

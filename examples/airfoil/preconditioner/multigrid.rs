@@ -4,10 +4,10 @@ use super::graph::Graph;
 use super::matrix::BlockMatrix;
 use super::rounded::{Factors, Rows, remainder, substitute};
 
-/// On so few points, incomplete factors are nearly exact.
+/// Coarsening stops at so many points, where incomplete factors are nearly exact.
 const COARSEST: usize = 100;
 
-/// Room for a matrix, and for its like on ever coarser meshes.
+/// The storage of a matrix, and of its versions on ever coarser meshes.
 pub struct Hierarchy {
     pub matrix: BlockMatrix,
     /// Each point's group, the number of groups, and their hierarchy.
@@ -41,7 +41,7 @@ pub struct Cycle {
     coarser: Option<Box<Correction>>,
 }
 
-/// The part of a solution that is constant on each group.
+/// The coarse-grid correction: the part of a solution that is constant on each group of points.
 struct Correction {
     group_of: Vec<usize>,
     groups: usize,
@@ -64,7 +64,7 @@ impl Cycle {
         b.copy_from_slice(&x);
     }
 
-    /// Corrects and smooths `x`, which leaves `rest` of `b` unexplained.
+    /// Adds the coarse-grid correction to `x`, and smooths it once. `rest` is the residual `b - A x` on entry.
     fn finish(&self, x: &mut Vector, b: &Vector, rest: &Vector) {
         self.coarser.iter().for_each(|correction| correction.add_to(x, rest));
         let mut change = remainder(&self.matrix, x, b);

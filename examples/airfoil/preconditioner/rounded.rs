@@ -1,5 +1,5 @@
-//! Matrices and their factors as a solve reads them. It is bound by memory, so they are rounded to single precision.
-//! Its arithmetic stays double, and the solve linear.
+//! Matrices and their factors, stored in single precision because a solve is limited by memory bandwidth.
+//! The arithmetic stays in double precision, so the solve remains a linear map, as GMRES needs.
 
 use multiversion::multiversion;
 

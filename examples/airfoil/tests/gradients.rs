@@ -58,7 +58,7 @@ fn four_times_the_points_need_hardly_more_sweeps() {
             anyhow::Ok(adjoint::solve(&case, &state, |forces| forces.cd, adjoint::EXACT)?.sweeps)
         };
         let (coarse, fine) = (sweeps(32)?, sweeps(64)?);
-        // Without the coarser meshes, it grows by more than half.
+        // Without multigrid, the number of sweeps would grow by more than half.
         assert!(10 * fine <= 13 * coarse, "{coarse} sweeps, and then {fine}");
         Ok(())
     });

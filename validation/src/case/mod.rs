@@ -7,7 +7,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
-pub(crate) use step::{Access, AccessKind, Boundary, Control, Create, Epoch, How, Local, Making, Step};
+pub(crate) use step::{Access, AccessKind, Boundary, Constructor, Control, Create, Epoch, How, Local, Step};
 pub(crate) use transfer::{Buffers, Call, Carrier, Form, Mode, Op, Peer, Transfer};
 
 /// One number for each position of each rank's memory.
@@ -31,7 +31,7 @@ pub struct Case {
     pub(crate) seeds: Table,
     pub(crate) values: Table,
     pub(crate) gradient: Table,
-    /// Finite differences agree with the gradient: no pause, tie or kink is in their way.
+    /// Finite differences agree with the gradient: the program has no pause, tie or kink.
     #[serde(default, skip_serializing_if = "is_default")]
     pub smooth: bool,
 }

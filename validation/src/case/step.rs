@@ -185,7 +185,7 @@ pub(crate) enum AccessKind {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct Create {
     #[serde(flatten)]
-    pub making: Making,
+    pub constructor: Constructor,
     #[serde(default, skip_serializing_if = "is_default")]
     pub comm: CommName,
     #[serde(rename = "as")]
@@ -194,7 +194,7 @@ pub(crate) struct Create {
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(tag = "do", rename_all = "snake_case")]
-pub(crate) enum Making {
+pub(crate) enum Constructor {
     Duplicate,
     Split {
         color: Option<usize>,

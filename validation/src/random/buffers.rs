@@ -1,4 +1,4 @@
-//! Chooses buffers that no open request stands in the way of.
+//! Chooses buffers that do not clash with those of open requests.
 
 use fastrand::Rng;
 
@@ -6,15 +6,16 @@ use super::{Generator, MEMORY};
 use crate::case::Form;
 
 /// The positions of one rank that a new step may use. What it takes for reading it cannot also take for writing.
-pub(super) struct Room {
+pub(super) struct FreePositions {
     random: Rng,
     can_read: [bool; MEMORY],
     can_write: [bool; MEMORY],
 }
 
 impl Generator {
-    pub(super) fn room(&mut self, rank: usize) -> Room {
-        let mut room = Room { random: self.random.fork(), can_read: [true; MEMORY], can_write: [true; MEMORY] };
+    pub(super) fn room(&mut self, rank: usize) -> FreePositions {
+        let mut room =
+            FreePositions { random: self.random.fork(), can_read: [true; MEMORY], can_write: [true; MEMORY] };
         for step in self.steps_holding_buffers(rank) {
             room.take(&step.reads(), false);
             room.take(&step.writes(), true);
@@ -23,7 +24,7 @@ impl Generator {
     }
 }
 
-impl Room {
+impl FreePositions {
     pub fn take(&mut self, positions: &[usize], writes: bool) {
         for &position in positions {
             self.can_write[position] = false;

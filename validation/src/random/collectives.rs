@@ -1,7 +1,7 @@
 //! Invents collectives and window epochs.
 
-use super::buffers::Room;
-use super::timeline::Lane;
+use super::buffers::FreePositions;
+use super::timeline::MatchOrder;
 use super::{Comm, Generator, Part};
 use crate::case::{Access, AccessKind, Buffers, Call, Epoch, Form, Op, Peer, Step, Transfer};
 use crate::group::Shape;
@@ -14,7 +14,7 @@ impl Generator {
         let counts = self.counts_sent(comm, &shared, root);
         let mut parts = Vec::new();
         for (member, &rank) in group.world_ranks.iter().enumerate() {
-            // A block with no neighbour behind it still has a length.
+            // A block for a missing neighbour, at the edge of a grid, still needs a length.
             let usual = counts.iter().flatten().next().copied().unwrap_or(1);
             let origins = group.origins(call, root, member).into_iter();
             let mut received: Vec<_> = origins.map(|from| from.map_or(usual, |(m, block)| counts[m][block])).collect();
@@ -33,7 +33,7 @@ impl Generator {
             place(&mut transfer, &mut self.room(rank), member, &counts[member], &received)?;
             parts.push(Part::new(rank, self.timed(transfer, timing)));
         }
-        self.plan(&comm.name, Lane::Collective, parts);
+        self.plan(&comm.name, MatchOrder::Collective, parts);
         Some(())
     }
 
@@ -54,7 +54,7 @@ impl Generator {
         let ops = [Op::Sum, Op::Product, Op::Min, Op::Max, Op::Minloc, Op::Maxloc, Op::Hypot, Op::Affine];
         let op = call.is_reduction().then(|| self.pick(&ops));
         let has_in_place = !matches!(call, Barrier | Broadcast | NeighborAllGather | NeighborAllToAll);
-        let in_place = has_in_place && !comm.group.is_bridge() && self.one_in(3);
+        let in_place = has_in_place && !comm.group.is_inter() && self.one_in(3);
         Transfer { call, comm: comm.name.clone(), op, form, in_place, ..Transfer::default() }
     }
 
@@ -64,7 +64,7 @@ impl Generator {
         let width = if kind.op == Some(Op::Affine) { 2 } else { 1 };
         let table: Vec<Vec<_>> = (0..size).map(|_| (0..16).map(|_| self.count() * width).collect()).collect();
         let count = |member: usize, block: usize| match (kind.form, kind.call) {
-            // The two sides of a bridge may send different amounts.
+            // The two groups of an intercommunicator may send different amounts.
             (Form::Plain, Call::AllGather | Call::AllToAll) => table[comm.group.peers(member).start][0],
             (Form::Plain, _) => table[0][0],
             (_, Call::ReduceScatter) => table[0][block],
@@ -76,7 +76,7 @@ impl Generator {
     }
 
     pub(super) fn epoch(&mut self, comm: &Comm) -> Option<()> {
-        if comm.group.is_bridge() {
+        if comm.group.is_inter() {
             return None;
         }
         let mut rooms: Vec<_> = comm.group.world_ranks.iter().map(|&rank| self.room(rank)).collect();
@@ -101,13 +101,19 @@ impl Generator {
             epochs[origin].calls.push(Access { kind, rank, at, send, receive });
         }
         let parts = comm.group.world_ranks.iter().zip(epochs).map(|(&rank, epoch)| Part::new(rank, Step::Epoch(epoch)));
-        self.together(&comm.name, parts.collect());
+        self.run_blocking(&comm.name, parts.collect());
         Some(())
     }
 }
 
 /// Gives one member's step buffers for blocks of these lengths.
-fn place(transfer: &mut Transfer, room: &mut Room, member: usize, sent: &[usize], received: &[usize]) -> Option<()> {
+fn place(
+    transfer: &mut Transfer,
+    room: &mut FreePositions,
+    member: usize,
+    sent: &[usize],
+    received: &[usize],
+) -> Option<()> {
     use Call::*;
     let (call, in_place) = (transfer.call, transfer.in_place);
     let form = if call == ReduceScatter { Form::Plain } else { transfer.form };

@@ -1,6 +1,6 @@
 //! Invents messages.
 
-use super::timeline::Lane;
+use super::timeline::MatchOrder;
 use super::{Comm, Generator, Part};
 use crate::case::{Buffers, Call, Carrier, Control, Local, Mode, Peer, Step, Transfer};
 
@@ -65,16 +65,16 @@ impl Generator {
             return self.ready_message(comm, (from, to, wanted), send, receive);
         }
         if self.one_in(20) {
-            // Both go to nobody instead.
+            // Both get the null process as their peer instead.
             send.to = Some(Peer::None);
             let receive = Transfer { probe, ..comm.receive(receive.writes(), Peer::None, wanted) };
             let parts = [(sender, send, send_timing), (receiver, receive, receive_timing)];
             let parts = parts.map(|(rank, transfer, timing)| Part::new(rank, self.timed(transfer, timing)));
-            self.plan(&comm.name, Lane::Free, parts.into());
+            self.plan(&comm.name, MatchOrder::Unordered, parts.into());
             return Some(());
         }
         let parts = vec![Part::new(receiver, receive), Part::new(sender, self.timed(send, send_timing))];
-        self.plan(&comm.name, Lane::Message(from, to, wanted), parts);
+        self.plan(&comm.name, MatchOrder::Message(from, to, wanted), parts);
         Some(())
     }
 
@@ -83,13 +83,14 @@ impl Generator {
         if self.one_in(2) { Carrier::Flat } else { self.pick(&carriers[..3 + usize::from(fills_its_room)]) }
     }
 
-    /// A barrier tells the sender that the receive has started. That holds once only, so there is no restart.
+    /// A send in ready mode. A barrier tells the sender that the receive has started. A restart would have no such
+    /// barrier, so the requests are not restarted.
     fn ready_message(&mut self, comm: &Comm, ends: (usize, usize, Peer), send: Transfer, receive: Step) -> Option<()> {
         let (from, to, wanted) = ends;
         let timing = self.random.usize(..3);
         let ranks = &comm.group.world_ranks;
         let parts = vec![Part::new(ranks[to], receive), Part::new(ranks[from], self.timed(send, timing))];
-        self.plan(&comm.name, Lane::Message(from, to, wanted), parts);
+        self.plan(&comm.name, MatchOrder::Message(from, to, wanted), parts);
         self.exchanges.last_mut()?.can_restart = false;
         self.start_newest();
         self.barrier(comm);
@@ -98,10 +99,13 @@ impl Generator {
 
     pub(super) fn barrier(&mut self, comm: &Comm) {
         let step = Step::Transfer(Transfer { call: Call::Barrier, comm: comm.name.clone(), ..Transfer::default() });
-        self.together(&comm.name, comm.group.world_ranks.iter().map(|&rank| Part::new(rank, step.clone())).collect());
+        self.run_blocking(
+            &comm.name,
+            comm.group.world_ranks.iter().map(|&rank| Part::new(rank, step.clone())).collect(),
+        );
     }
 
-    /// Several messages that belong together. They are written at once, behind all that is planned.
+    /// Several messages that belong together. They are written at once, after all that is planned has started.
     pub(super) fn message_pattern(&mut self, comm: &Comm) -> Option<()> {
         self.start_all_on(&comm.name);
         match self.random.usize(..7) {
@@ -171,7 +175,7 @@ impl Generator {
         Some(())
     }
 
-    /// A barrier behind it keeps later messages away.
+    /// A receive from any source with any tag. A barrier follows, so that it cannot match a later message.
     fn fully_wild_receive(&mut self, comm: &Comm) -> Option<()> {
         let (from, to) = Some(self.pair(comm)).filter(|(from, to)| from != to)?;
         let (sent, room) = self.message_buffers(comm.group.world_ranks[from], comm.group.world_ranks[to])?;

@@ -43,15 +43,15 @@ impl Part {
 
 /// Which other exchanges on its communicator an exchange must not overtake.
 #[derive(Clone, Copy)]
-pub(super) enum Lane {
+pub(super) enum MatchOrder {
     Collective,
     /// Persistent collectives start in any order.
-    Free,
+    Unordered,
     /// From one member to another, with the tag that the receiver asks for.
     Message(usize, usize, Peer),
 }
 
-impl Lane {
+impl MatchOrder {
     fn is_ordered_with(self, other: Self) -> bool {
         match (self, other) {
             (Self::Collective, Self::Collective) => true,
@@ -67,7 +67,7 @@ impl Lane {
 #[derive(Clone)]
 pub(super) struct Exchange {
     comm: CommName,
-    lane: Lane,
+    order: MatchOrder,
     parts: Vec<Part>,
     pub can_restart: bool,
 }
@@ -88,22 +88,22 @@ impl Generator {
     }
 
     /// Adds an exchange and sets up its persistent parts. It starts later.
-    pub(super) fn plan(&mut self, comm: &CommName, mut lane: Lane, mut parts: Vec<Part>) {
+    pub(super) fn plan(&mut self, comm: &CommName, mut order: MatchOrder, mut parts: Vec<Part>) {
         self.enlarge(parts.iter_mut().map(|part| &mut part.step));
         let can_restart = parts.iter().any(Part::is_persistent);
-        if can_restart && matches!(lane, Lane::Collective) {
+        if can_restart && matches!(order, MatchOrder::Collective) {
             self.start_all_on(comm);
-            lane = Lane::Free;
+            order = MatchOrder::Unordered;
         }
         for part in parts.iter().filter(|part| part.is_persistent()) {
             self.steps[part.rank].push(part.step.clone());
         }
-        self.exchanges.push(Exchange { comm: comm.clone(), lane, parts, can_restart });
+        self.exchanges.push(Exchange { comm: comm.clone(), order, parts, can_restart });
     }
 
     /// Adds a collective that blocks, and runs it at once.
-    pub(super) fn together(&mut self, comm: &CommName, parts: Vec<Part>) {
-        self.plan(comm, Lane::Collective, parts);
+    pub(super) fn run_blocking(&mut self, comm: &CommName, parts: Vec<Part>) {
+        self.plan(comm, MatchOrder::Collective, parts);
         self.start_whole(self.exchanges.len() - 1);
     }
 
@@ -120,8 +120,8 @@ impl Generator {
         }
     }
 
-    /// The communicator is about to be freed.
-    pub(super) fn retire(&mut self, comm: &CommName) {
+    /// Starts all that is planned on a communicator, and forbids restarts, so that it can be freed.
+    pub(super) fn prepare_to_free(&mut self, comm: &CommName) {
         self.start_all_on(comm);
         self.exchanges.iter_mut().filter(|exchange| exchange.comm == *comm).for_each(|old| old.can_restart = false);
     }
@@ -152,7 +152,7 @@ impl Generator {
 
     fn start_whole(&mut self, exchange: usize) {
         let parts = self.exchanges[exchange].parts.clone();
-        // Nothing older may come between two parts that block for each other.
+        // Older exchanges start first: a rank that blocks in this one could not start them any more.
         for (index, _) in parts.iter().enumerate().filter(|(_, part)| part.state == State::Planned) {
             self.start_older(exchange, index);
         }
@@ -165,8 +165,8 @@ impl Generator {
     fn start_older(&mut self, exchange: usize, part: usize) {
         for older in 0..exchange {
             let (old, new) = (&self.exchanges[older], &self.exchanges[exchange]);
-            let is_ordered = old.comm == new.comm && old.lane.is_ordered_with(new.lane);
-            // Exchanges of one lane list their parts alike.
+            let is_ordered = old.comm == new.comm && old.order.is_ordered_with(new.order);
+            // Exchanges that are ordered with each other list the same ranks in the same order.
             if is_ordered && old.parts[part].state == State::Planned {
                 self.start(older, part);
             }

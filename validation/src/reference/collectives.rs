@@ -1,15 +1,15 @@
-//! What collectives, epochs and the making of communicators give, once all members have arrived.
+//! What collectives, epochs and the constructors of communicators give, once all members have arrived.
 
 use std::mem::discriminant;
 
 use super::graph::Value;
 use super::machine::Machine;
-use crate::case::{AccessKind, Create, Epoch, Making, Op, Peer, Step, Transfer};
+use crate::case::{AccessKind, Constructor, Create, Epoch, Op, Peer, Step, Transfer};
 use crate::group::Group;
 
 /// Which collective of a group this is, and which start if it is persistent.
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
-pub(super) struct Turn {
+pub(super) struct CollectiveId {
     pub group: usize,
     pub number: usize,
     pub start: usize,
@@ -21,15 +21,15 @@ fn are_alike(one: &Step, other: &Step) -> bool {
     let kind = |t: &Transfer| (t.call, t.op, t.form, t.request.is_some(), t.persistent);
     match (one, other) {
         (Step::Transfer(one), Step::Transfer(other)) => kind(one) == kind(other),
-        (Step::Create(one), Step::Create(other)) => discriminant(&one.making) == discriminant(&other.making),
+        (Step::Create(one), Step::Create(other)) => discriminant(&one.constructor) == discriminant(&other.constructor),
         _ => discriminant(one) == discriminant(other),
     }
 }
 
 impl<'a> Machine<'a> {
-    pub fn join(&mut self, turn: Turn, operation: usize) -> Result<(), String> {
-        let group = self.groups[turn.group].clone();
-        let arrived = self.gatherings.entry(turn).or_default();
+    pub fn join(&mut self, collective: CollectiveId, operation: usize) -> Result<(), String> {
+        let group = self.groups[collective.group].clone();
+        let arrived = self.arrivals.entry(collective).or_default();
         arrived.push(operation);
         let (first, this) = (&self.operations[arrived[0]], &self.operations[operation]);
         if !are_alike(first.step, this.step) {
@@ -125,22 +125,22 @@ impl<'a> Machine<'a> {
     }
 
     fn create(&mut self, group: &Group, mut parts: Vec<usize>) -> Result<(), String> {
-        let made = if let Making::Intercommunicator { remote_leader } = self.creation(parts[0]).making {
+        let made = if let Constructor::Intercommunicator { remote_leader } = self.creation(parts[0]).constructor {
             let answers = |side: &Vec<usize>| {
-                let names_us = matches!(self.creation(side[0]).making,
-                    Making::Intercommunicator { remote_leader } if remote_leader == group.world_ranks[0]);
+                let names_us = matches!(self.creation(side[0]).constructor,
+                    Constructor::Intercommunicator { remote_leader } if remote_leader == group.world_ranks[0]);
                 names_us && self.operations[side[0]].id.0 == remote_leader
             };
-            let Some(index) = self.half_bridges.iter().position(answers) else {
-                self.half_bridges.push(parts);
+            let Some(index) = self.waiting_groups.iter().position(answers) else {
+                self.waiting_groups.push(parts);
                 return Ok(());
             };
-            parts.extend(self.half_bridges.remove(index));
+            parts.extend(self.waiting_groups.remove(index));
             let remote = &self.operations[parts[group.size()]];
             self.partners.push((self.operations[parts[0]].id, remote.id));
-            vec![Group::bridge(group, &self.groups[remote.group])]
+            vec![Group::inter(group, &self.groups[remote.group])]
         } else {
-            group.derive(&parts.iter().map(|&part| &self.creation(part).making).collect::<Vec<_>>())?
+            group.derive(&parts.iter().map(|&part| &self.creation(part).constructor).collect::<Vec<_>>())?
         };
         for part in parts {
             let (id, name) = (self.operations[part].id, self.creation(part).name.clone());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Outcome;
-use super::collectives::Turn;
+use super::collectives::CollectiveId;
 use super::graph::{Graph, Value};
 use crate::case::{Boundary, Call, Case, CommName, Control, Local, Step, Table, Transfer};
 use crate::group::Group;
@@ -51,7 +51,7 @@ struct Request {
     made_by: StepId,
     group: usize,
     /// For a persistent collective, its next start.
-    turn: Option<Turn>,
+    collective: Option<CollectiveId>,
     open: Option<usize>,
 }
 
@@ -84,9 +84,9 @@ pub(super) struct Machine<'a> {
     pub unmatched_sends: Vec<usize>,
     pub unmatched_receives: Vec<usize>,
     /// The members that have arrived at each collective that still lacks some.
-    pub gatherings: HashMap<Turn, Vec<usize>>,
-    /// Sides of intercommunicators that wait for the other side.
-    pub half_bridges: Vec<Vec<usize>>,
+    pub arrivals: HashMap<CollectiveId, Vec<usize>>,
+    /// Groups that are making an intercommunicator, and wait for the remote group.
+    pub waiting_groups: Vec<Vec<usize>>,
     pub partners: Vec<(StepId, StepId)>,
 }
 
@@ -217,16 +217,16 @@ impl<'a> Machine<'a> {
 
     fn transfer(&mut self, id: StepId, transfer: &'a Transfer) -> Result<(), String> {
         let group = self.group(id.0, &transfer.comm)?;
-        let turn = (!transfer.call.is_message()).then(|| self.next_turn(id.0, group));
+        let collective = (!transfer.call.is_message()).then(|| self.next_collective(id.0, group));
         let Some(name) = &transfer.request else {
-            self.ranks[id.0].waits_for = self.start(id, group, turn)?;
+            self.ranks[id.0].waits_for = self.start(id, group, collective)?;
             return Ok(());
         };
-        let open = if transfer.persistent { None } else { Some(self.start(id, group, turn)?[0]) };
+        let open = if transfer.persistent { None } else { Some(self.start(id, group, collective)?[0]) };
         if transfer.probe {
             self.ranks[id.0].waits_for.extend(open);
         }
-        match self.ranks[id.0].requests.insert(name, Request { made_by: id, group, turn, open }) {
+        match self.ranks[id.0].requests.insert(name, Request { made_by: id, group, collective, open }) {
             Some(Request { open: Some(_), .. }) => Err("an open request has this name".into()),
             _ => Ok(()),
         }
@@ -238,13 +238,14 @@ impl<'a> Machine<'a> {
             Control::Start { requests } => {
                 for name in requests {
                     let request = self.request(rank, name)?;
-                    let (made_by, group, turn) = (request.made_by, request.group, request.turn);
+                    let (made_by, group, collective) = (request.made_by, request.group, request.collective);
                     if request.open.is_some() {
                         return Err("the request is open".into());
                     }
-                    request.turn = turn.map(|turn| Turn { start: turn.start + 1, ..turn });
+                    request.collective =
+                        collective.map(|collective| CollectiveId { start: collective.start + 1, ..collective });
                     self.partners.push((made_by, id));
-                    self.request(rank, name)?.open = Some(self.start(made_by, group, turn)?[0]);
+                    self.request(rank, name)?.open = Some(self.start(made_by, group, collective)?[0]);
                 }
             }
             Control::Wait { requests, .. } => {
@@ -279,20 +280,20 @@ impl<'a> Machine<'a> {
         self.ranks[rank].requests.get_mut(name).ok_or_else(|| format!("there is no request {name}"))
     }
 
-    fn next_turn(&mut self, rank: usize, group: usize) -> Turn {
+    fn next_collective(&mut self, rank: usize, group: usize) -> CollectiveId {
         let number = self.ranks[rank].joined.entry(group).or_default();
         *number += 1;
-        Turn { group, number: *number, start: 0 }
+        CollectiveId { group, number: *number, start: 0 }
     }
 
     fn block_in_collective(&mut self, id: StepId, group: usize) -> Result<(), String> {
-        let turn = self.next_turn(id.0, group);
-        self.ranks[id.0].waits_for = self.start(id, group, Some(turn))?;
+        let collective = self.next_collective(id.0, group);
+        self.ranks[id.0].waits_for = self.start(id, group, Some(collective))?;
         Ok(())
     }
 
-    /// Starts a step as a collective if it has a turn, and else as a send, a receive or both.
-    fn start(&mut self, id: StepId, group: usize, turn: Option<Turn>) -> Result<Vec<usize>, String> {
+    /// Starts a step: as a part of `collective` if that is given, and else as a send, a receive or both.
+    fn start(&mut self, id: StepId, group: usize, collective: Option<CollectiveId>) -> Result<Vec<usize>, String> {
         self.expect_free_buffers(id)?;
         let first = self.operations.len();
         let state = &self.ranks[id.0];
@@ -301,8 +302,8 @@ impl<'a> Machine<'a> {
         let (step, boundaries_passed) = (self.step(id), state.boundaries.len());
         let operation = |memory| Operation { id, step, group, boundaries_passed, memory, result: None };
         self.operations.push(operation(memory));
-        match turn {
-            Some(turn) => self.join(turn, first)?,
+        match collective {
+            Some(collective) => self.join(collective, first)?,
             None if self.operations[first].transfer().call == Call::Send => self.post_send(first)?,
             None if self.operations[first].transfer().call == Call::Receive => self.post_receive(first)?,
             None => {

@@ -54,7 +54,7 @@ pub fn confirm(case: &Case) -> Result<(), String> {
     interpret(case)?.agrees_with(case, 1e-10)
 }
 
-/// Fills in what the program must give.
+/// Fills in the expected values and gradient.
 pub(crate) fn solve(mut case: Case) -> Result<Case, Unfit> {
     let outcome = interpret(&case).map_err(Unfit::Illegal)?;
     (case.values, case.gradient) = (outcome.values, outcome.gradient);

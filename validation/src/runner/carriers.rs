@@ -5,11 +5,11 @@ use ampi::{Communicator, Composite, Element, Pending, Request, Scalar, Source, S
 use super::Result;
 use super::machine::Machine;
 use super::messages::{destination, source};
-use super::requests::{Binding, Made};
+use super::requests::{Binding, Issued};
 use crate::case::{Call, Carrier, Transfer};
 
 /// Holds the numbers of one message.
-trait Cargo<T>: 'static {
+trait Payload<T>: 'static {
     fn load(&mut self, numbers: Vec<T>);
     fn unload(&self, status: Status) -> Vec<T>;
 }
@@ -21,7 +21,7 @@ struct Numbered<T> {
     number: T,
 }
 
-impl<T: Scalar> Cargo<T> for Vec<Numbered<T>> {
+impl<T: Scalar> Payload<T> for Vec<Numbered<T>> {
     fn load(&mut self, numbers: Vec<T>) {
         *self = (0..).zip(numbers).map(|(index, number)| Numbered { index, number }).collect();
     }
@@ -42,7 +42,7 @@ enum List<T> {
 
 const MOST_LINKS: usize = 40;
 
-impl<T: Scalar> Cargo<T> for List<T> {
+impl<T: Scalar> Payload<T> for List<T> {
     fn load(&mut self, numbers: Vec<T>) {
         let link = |rest, run: &[T]| match run {
             [number] => Self::Link(*number, Box::new(rest)),
@@ -66,7 +66,7 @@ impl<T: Scalar> Cargo<T> for List<T> {
 }
 
 /// What a receive of a structure holds.
-impl<T: Scalar> Cargo<T> for Option<List<T>> {
+impl<T: Scalar> Payload<T> for Option<List<T>> {
     fn load(&mut self, _: Vec<T>) {}
 
     fn unload(&self, status: Status) -> Vec<T> {
@@ -107,7 +107,7 @@ impl<T: Scalar> Composite for Wrapper<T> {
     }
 }
 
-impl<T: Scalar> Cargo<T> for Wrapper<T> {
+impl<T: Scalar> Payload<T> for Wrapper<T> {
     fn load(&mut self, numbers: Vec<T>) {
         self.numbers = numbers;
     }
@@ -126,10 +126,10 @@ impl<T: Scalar> Machine<T> {
         }
         macro_rules! carry {
             ($immediate:ident / $persistent:ident ($empty:expr, $partner:expr)) => {
-                carry!($empty, |cargo| (comm.$immediate(cargo, $partner), comm.$persistent(cargo, $partner)))
+                carry!($empty, |payload| (comm.$immediate(payload, $partner), comm.$persistent(payload, $partner)))
             };
-            ($empty:expr, |$cargo:pat_param| ($immediate:expr, $persistent:expr)) => {
-                self.carry(step, $empty, |$cargo| Ok(if step.persistent { $persistent? } else { $immediate? }))
+            ($empty:expr, |$payload:pat_param| ($immediate:expr, $persistent:expr)) => {
+                self.carry(step, $empty, |$payload| Ok(if step.persistent { $persistent? } else { $immediate? }))
             };
         }
         let (elements, list) = (Vec::<Numbered<T>>::new(), List::<T>::End(String::new()));
@@ -161,30 +161,32 @@ impl<T: Scalar> Machine<T> {
         }
     }
 
-    fn carry<C: Cargo<T>>(
+    fn carry<C: Payload<T>>(
         &mut self,
         step: &Transfer,
-        mut cargo: C,
+        mut payload: C,
         request: impl FnOnce(C) -> Result<Request<C>>,
     ) -> Result<()> {
         let (read, room) = ([step.send.positions(), step.receive.positions()].concat(), step.receive.positions());
         let binding = Binding::<T, C> {
-            fill: Box::new(move |cargo, memory| cargo.load(read.iter().map(|&position| memory[position]).collect())),
-            write_back: Box::new(move |cargo, status, memory| {
+            fill: Box::new(move |payload, memory| {
+                payload.load(read.iter().map(|&position| memory[position]).collect())
+            }),
+            write_back: Box::new(move |payload, status, memory| {
                 if !room.is_empty() {
-                    room.iter().zip(cargo.unload(status)).for_each(|(&position, number)| memory[position] = number);
+                    room.iter().zip(payload.unload(status)).for_each(|(&position, number)| memory[position] = number);
                 }
             }),
         };
-        (binding.fill)(&mut cargo, &self.memory);
-        let mut request = request(cargo)?;
-        let made = if step.request.is_some() {
-            Made::Request(request)
+        (binding.fill)(&mut payload, &self.memory);
+        let mut request = request(payload)?;
+        let issued = if step.request.is_some() {
+            Issued::Request(request)
         } else {
             let status = request.wait()?;
-            Made::Done(request.into_data()?, status)
+            Issued::Done(request.into_data()?, status)
         };
-        self.keep(step, made, binding);
+        self.keep(step, issued, binding);
         Ok(())
     }
 

@@ -6,19 +6,19 @@ use ampi::{Blocked, Blocks, Communicator, InPlace, Laid, Layout, Located, Root, 
 
 use super::Result;
 use super::machine::{Machine, copy_back, laid};
-use super::ops::{Affine, Cell, Hypot};
-use super::requests::{Binding, Made};
+use super::ops::{Affine, Hypot, Operand};
+use super::requests::{Binding, Issued};
 use crate::case::{Buffers, Call, Form, Op, Peer, Transfer};
 
 /// A buffer that is filled from the memory, and read back.
-trait Side<T>: Send + 'static {
+trait MemoryView<T>: Send + 'static {
     fn fill(&mut self, memory: &[T]);
 
-    /// The memory as the buffer has it.
+    /// The memory `before`, with the buffer's present values written over it.
     fn memory(&self, before: &[T]) -> Vec<T>;
 }
 
-impl<T: Copy> Side<T> for InPlace {
+impl<T: Copy> MemoryView<T> for InPlace {
     fn fill(&mut self, _: &[T]) {}
 
     fn memory(&self, before: &[T]) -> Vec<T> {
@@ -26,7 +26,7 @@ impl<T: Copy> Side<T> for InPlace {
     }
 }
 
-impl<T: Scalar> Side<T> for Laid<Vec<T>> {
+impl<T: Scalar> MemoryView<T> for Laid<Vec<T>> {
     fn fill(&mut self, memory: &[T]) {
         self.buffer_mut().copy_from_slice(memory);
     }
@@ -36,7 +36,7 @@ impl<T: Scalar> Side<T> for Laid<Vec<T>> {
     }
 }
 
-impl<T: Scalar, S: Side<T>> Side<T> for Blocked<S> {
+impl<T: Scalar, S: MemoryView<T>> MemoryView<T> for Blocked<S> {
     fn fill(&mut self, memory: &[T]) {
         self.buffer_mut().fill(memory);
     }
@@ -47,47 +47,50 @@ impl<T: Scalar, S: Side<T>> Side<T> for Blocked<S> {
 }
 
 /// The operand or the result of a reduction.
-struct Cells<E> {
-    cells: Vec<E>,
+struct Operands<E> {
+    operands: Vec<E>,
     positions: Range<usize>,
     rank: usize,
 }
 
-impl<E: ampi::Element> ampi::Data for Cells<E> {
+impl<E: ampi::Element> ampi::Data for Operands<E> {
     type Item = E;
 
     fn count(this: &Self) -> usize {
-        this.cells.len()
+        this.operands.len()
     }
 
     fn as_slice(this: &Self) -> Option<&[E]> {
-        Some(&this.cells)
+        Some(&this.operands)
     }
 
     fn for_each(this: &Self, range: Range<usize>, visit: impl FnMut(&E)) {
-        this.cells[range].iter().for_each(visit);
+        this.operands[range].iter().for_each(visit);
     }
 }
 
-impl<E: ampi::Element> ampi::DataMut for Cells<E> {
+impl<E: ampi::Element> ampi::DataMut for Operands<E> {
     fn as_mut_slice(this: &mut Self) -> Option<&mut [E]> {
-        Some(&mut this.cells)
+        Some(&mut this.operands)
     }
 
     fn for_each_mut(this: &mut Self, range: Range<usize>, visit: impl FnMut(&mut E)) {
-        this.cells[range].iter_mut().for_each(visit);
+        this.operands[range].iter_mut().for_each(visit);
     }
 }
 
-impl<T: Scalar, E: Cell<T>> Side<T> for Cells<E> {
+impl<T: Scalar, E: Operand<T>> MemoryView<T> for Operands<E> {
     fn fill(&mut self, memory: &[T]) {
-        self.cells =
+        self.operands =
             memory[self.positions.clone()].chunks(E::WIDTH).map(|numbers| E::read(numbers, self.rank)).collect();
     }
 
     fn memory(&self, before: &[T]) -> Vec<T> {
         let mut memory = before.to_vec();
-        memory[self.positions.clone()].chunks_mut(E::WIDTH).zip(&self.cells).for_each(|(to, cell)| cell.write(to));
+        memory[self.positions.clone()]
+            .chunks_mut(E::WIDTH)
+            .zip(&self.operands)
+            .for_each(|(to, operand)| operand.write(to));
         memory
     }
 }
@@ -108,16 +111,16 @@ fn root(step: &Transfer) -> Root {
 macro_rules! timed {
     ($machine:ident, $step:ident, $comm:ident.[$blocking:ident $immediate:ident $persistent:ident]($send:expr, $receive:expr $(, $more:expr)*)) => {{
         let (send, mut receive) = ($send, $receive);
-        let made = match (&$step.request, $step.persistent) {
+        let issued = match (&$step.request, $step.persistent) {
             (None, _) => {
                 let copy = $send;
                 $comm.$blocking(copy, &mut receive $(, $more)*)?;
-                Made::Done((send, receive), Status::default())
+                Issued::Done((send, receive), Status::default())
             }
-            (_, false) => Made::Request($comm.$immediate(send, receive $(, $more)*)?),
-            (_, true) => Made::Request($comm.$persistent(send, receive $(, $more)*)?),
+            (_, false) => Issued::Request($comm.$immediate(send, receive $(, $more)*)?),
+            (_, true) => Issued::Request($comm.$persistent(send, receive $(, $more)*)?),
         };
-        $machine.keep($step, made, binding($step))
+        $machine.keep($step, issued, binding($step))
     }};
 }
 
@@ -156,7 +159,7 @@ macro_rules! moves {
     }};
 }
 
-fn binding<T: Scalar, S: Side<T>, R: Side<T>>(step: &Transfer) -> Binding<T, (S, R)> {
+fn binding<T: Scalar, S: MemoryView<T>, R: MemoryView<T>>(step: &Transfer) -> Binding<T, (S, R)> {
     let received = step.receive.positions();
     Binding {
         fill: Box::new(|(send, receive), memory| {
@@ -187,26 +190,26 @@ impl<T: Scalar> Machine<T> {
     }
 
     fn barrier(&mut self, comm: &Communicator, step: &Transfer) -> Result<()> {
-        let made = match (&step.request, step.persistent) {
-            (None, _) => Made::Done(comm.barrier()?, Status::default()),
-            (_, false) => Made::Request(comm.immediate_barrier()?),
-            (_, true) => Made::Request(comm.persistent_barrier()?),
+        let issued = match (&step.request, step.persistent) {
+            (None, _) => Issued::Done(comm.barrier()?, Status::default()),
+            (_, false) => Issued::Request(comm.immediate_barrier()?),
+            (_, true) => Issued::Request(comm.persistent_barrier()?),
         };
-        self.keep(step, made, Binding { fill: Box::new(|(), _| ()), write_back: Box::new(|(), _, _| ()) });
+        self.keep(step, issued, Binding { fill: Box::new(|(), _| ()), write_back: Box::new(|(), _, _| ()) });
         Ok(())
     }
 
     fn broadcast(&mut self, comm: &Communicator, step: &Transfer) -> Result<()> {
         let received = step.receive.positions();
         let mut buffer = laid(&self.memory, &[step.send.positions(), received.clone()].concat())?;
-        let made = match (&step.request, step.persistent) {
-            (None, _) => comm.broadcast(&mut buffer, root(step)).map(|()| Made::Done(buffer, Status::default()))?,
-            (_, false) => Made::Request(comm.immediate_broadcast(buffer, root(step))?),
-            (_, true) => Made::Request(comm.persistent_broadcast(buffer, root(step))?),
+        let issued = match (&step.request, step.persistent) {
+            (None, _) => comm.broadcast(&mut buffer, root(step)).map(|()| Issued::Done(buffer, Status::default()))?,
+            (_, false) => Issued::Request(comm.immediate_broadcast(buffer, root(step))?),
+            (_, true) => Issued::Request(comm.persistent_broadcast(buffer, root(step))?),
         };
         let write_back =
             move |buffer: &Laid<Vec<T>>, _, memory: &mut [T]| copy_back(memory, buffer.buffer(), &received);
-        self.keep(step, made, Binding { fill: Box::new(Side::fill), write_back: Box::new(write_back) });
+        self.keep(step, issued, Binding { fill: Box::new(MemoryView::fill), write_back: Box::new(write_back) });
         Ok(())
     }
 
@@ -234,19 +237,20 @@ impl<T: Scalar> Machine<T> {
         Ok(())
     }
 
-    fn reduction<E: Cell<T>, O: ampi::Op<E>>(
+    fn reduction<E: Operand<T>, O: ampi::Op<E>>(
         &mut self,
         comm: &Communicator,
         step: &Transfer,
         op: impl Fn() -> O,
     ) -> Result<()> {
         let memory = self.memory.clone();
-        let cells = |buffers: &Buffers| {
-            let mut cells = Cells::<E> { cells: Vec::new(), positions: slice(&buffers.positions()), rank: comm.rank() };
-            cells.fill(&memory);
-            cells
+        let operands = |buffers: &Buffers| {
+            let mut operands =
+                Operands::<E> { operands: Vec::new(), positions: slice(&buffers.positions()), rank: comm.rank() };
+            operands.fill(&memory);
+            operands
         };
-        let (send, receive) = (|| cells(&step.send), || cells(&step.receive));
+        let (send, receive) = (|| operands(&step.send), || operands(&step.receive));
         let blocked = || Blocks::new(step.send.blocks().iter().map(|block| block.len() / E::WIDTH)).over(send());
         match step.call {
             Call::Reduce => placed!(self, step, comm.[reduce_into immediate_reduce persistent_reduce](

@@ -11,7 +11,7 @@ use ampi::{Pending, Scalar, Status};
 
 use super::Result;
 use super::machine::Machine;
-use super::requests::{Bound, Named};
+use super::requests::{AnyRequest, BoundRequest};
 use crate::case::{Buffers, Op, Step, Transfer};
 
 /// Where one step's copies lie in the wide memory. Adjacent positions stay adjacent, so a slice stays a slice.
@@ -106,11 +106,11 @@ impl Copies {
 
 /// A request on the wide memory, as one on the rank's own.
 struct Widened<T> {
-    request: Named<T>,
+    request: AnyRequest<T>,
     copies: Copies,
 }
 
-impl<T: Scalar> Bound<T> for Widened<T> {
+impl<T: Scalar> BoundRequest<T> for Widened<T> {
     fn pending(&mut self) -> &mut dyn Pending {
         self.request.pending()
     }

@@ -6,15 +6,15 @@ use std::time::Duration;
 use ampi::{Communicator, Dimension, Laid, Layout, Paused, Scalar};
 
 use super::Result;
-use super::requests::Named;
-use crate::case::{AccessKind, Boundary, Carrier, CommName, Create, Epoch, Local, Making, Step};
+use super::requests::AnyRequest;
+use crate::case::{AccessKind, Boundary, Carrier, CommName, Constructor, Create, Epoch, Local, Step};
 
 pub(super) type AtBoundary<'a> = dyn FnMut(Boundary) -> ampi::Result<()> + 'a;
 
 pub(super) struct Machine<T> {
     pub memory: Vec<T>,
     pub comms: HashMap<CommName, Communicator>,
-    pub requests: HashMap<String, Named<T>>,
+    pub requests: HashMap<String, AnyRequest<T>>,
     pub paused: Option<Paused>,
 }
 
@@ -105,18 +105,18 @@ impl<T: Scalar> Machine<T> {
 
     fn create(&mut self, step: &Create) -> Result<()> {
         let parent = self.comm(&step.comm)?;
-        let made = match &step.making {
-            Making::Duplicate => Some(parent.duplicate()?),
-            Making::Split { color, key } => parent.split(*color, *key)?,
-            Making::Cartesian { dims, periodic } => {
+        let made = match &step.constructor {
+            Constructor::Duplicate => Some(parent.duplicate()?),
+            Constructor::Split { color, key } => parent.split(*color, *key)?,
+            Constructor::Cartesian { dims, periodic } => {
                 let axis = |(&size, &wraps)| if wraps { Dimension::periodic(size) } else { Dimension::bounded(size) };
                 parent.cartesian(&dims.iter().zip(periodic).map(axis).collect::<Vec<_>>())?.map(Communicator::from)
             }
-            Making::Graph { sources, destinations } => Some(parent.graph(sources, destinations)?),
-            Making::Intercommunicator { remote_leader } => {
+            Constructor::Graph { sources, destinations } => Some(parent.graph(sources, destinations)?),
+            Constructor::Intercommunicator { remote_leader } => {
                 Some(parent.intercommunicator(0, &self.comm(&CommName::default())?, *remote_leader)?)
             }
-            Making::Merge { high } => Some(parent.merge(*high)?),
+            Constructor::Merge { high } => Some(parent.merge(*high)?),
         };
         self.comms.extend(made.map(|made| (step.name.clone(), made)));
         Ok(())

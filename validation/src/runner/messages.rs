@@ -4,7 +4,7 @@ use ampi::{Laid, Scalar, SendMode, Source, Status, To};
 
 use super::Result;
 use super::machine::{Machine, copy_back, laid};
-use super::requests::{Binding, Made};
+use super::requests::{Binding, Issued};
 use crate::case::{Call, Mode, Peer, Transfer};
 
 pub(super) fn destination(step: &Transfer) -> Result<To> {
@@ -36,29 +36,29 @@ impl<T: Scalar> Machine<T> {
         let (comm, room) = (self.comm(&step.comm)?, step.receive.positions());
         let (sent, mut buffer) = (laid(&self.memory, &step.send.positions())?, laid(&self.memory, &room)?);
         let is_blocking = step.request.is_none();
-        let made = match step.call {
+        let issued = match step.call {
             Call::Send if is_blocking => {
-                comm.send(&sent, destination(step)?).map(|()| Made::Done(sent, Status::default()))
+                comm.send(&sent, destination(step)?).map(|()| Issued::Done(sent, Status::default()))
             }
-            Call::Send if step.persistent => comm.persistent_send(sent, destination(step)?).map(Made::Request),
-            Call::Send => comm.immediate_send(sent, destination(step)?).map(Made::Request),
+            Call::Send if step.persistent => comm.persistent_send(sent, destination(step)?).map(Issued::Request),
+            Call::Send => comm.immediate_send(sent, destination(step)?).map(Issued::Request),
             Call::Receive if step.probe => {
                 let message = comm.matched_probe::<T>(source(step)?)?;
                 let front = room.get(..message.status().count()).ok_or("the probe finds a message that is too long")?;
                 let mut buffer = laid(&self.memory, front)?;
                 match is_blocking {
-                    true => message.receive_into(&mut buffer).map(|status| Made::Done(buffer, status)),
-                    false => message.immediate_receive(buffer).map(Made::Request),
+                    true => message.receive_into(&mut buffer).map(|status| Issued::Done(buffer, status)),
+                    false => message.immediate_receive(buffer).map(Issued::Request),
                 }
             }
-            Call::Receive if step.persistent => comm.persistent_receive(buffer, source(step)?).map(Made::Request),
-            Call::Receive if !is_blocking => comm.immediate_receive(buffer, source(step)?).map(Made::Request),
+            Call::Receive if step.persistent => comm.persistent_receive(buffer, source(step)?).map(Issued::Request),
+            Call::Receive if !is_blocking => comm.immediate_receive(buffer, source(step)?).map(Issued::Request),
             call => match call {
                 Call::Receive => comm.receive_into(&mut buffer, source(step)?),
                 _ if step.in_place => comm.send_receive_replace(&mut buffer, destination(step)?, source(step)?),
                 _ => comm.send_receive_into(&sent, destination(step)?, &mut buffer, source(step)?),
             }
-            .map(|status| Made::Done(buffer, status)),
+            .map(|status| Issued::Done(buffer, status)),
         };
         let binding = Binding::<T, Laid<Vec<T>>> {
             fill: Box::new(|buffer, memory| buffer.buffer_mut().copy_from_slice(memory)),
@@ -66,7 +66,7 @@ impl<T: Scalar> Machine<T> {
                 copy_back(memory, buffer.buffer(), &room[..status.count()])
             }),
         };
-        self.keep(step, made?, binding);
+        self.keep(step, issued?, binding);
         Ok(())
     }
 }

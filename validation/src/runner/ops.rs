@@ -3,14 +3,14 @@
 use ampi::{Element, Located, Op, Scalar};
 
 /// An element that stands for so many adjacent positions of the memory.
-pub(super) trait Cell<T>: Element {
+pub(super) trait Operand<T>: Element {
     const WIDTH: usize = 1;
 
     fn read(numbers: &[T], rank: usize) -> Self;
     fn write(&self, numbers: &mut [T]);
 }
 
-impl<T: Scalar> Cell<T> for T {
+impl<T: Scalar> Operand<T> for T {
     fn read(numbers: &[T], _: usize) -> T {
         numbers[0]
     }
@@ -20,7 +20,7 @@ impl<T: Scalar> Cell<T> for T {
     }
 }
 
-impl<T: Scalar> Cell<T> for [T; 2] {
+impl<T: Scalar> Operand<T> for [T; 2] {
     const WIDTH: usize = 2;
 
     fn read(numbers: &[T], _: usize) -> Self {
@@ -32,7 +32,7 @@ impl<T: Scalar> Cell<T> for [T; 2] {
     }
 }
 
-impl<T: Scalar> Cell<T> for Located<T, i32> {
+impl<T: Scalar> Operand<T> for Located<T, i32> {
     fn read(numbers: &[T], rank: usize) -> Self {
         Located { value: numbers[0], location: rank as i32 }
     }

@@ -15,10 +15,10 @@ pub(super) struct Binding<T, B> {
     pub write_back: Box<WriteBack<T, B>>,
 }
 
-pub(super) type Named<T> = Box<dyn Bound<T>>;
+pub(super) type AnyRequest<T> = Box<dyn BoundRequest<T>>;
 
 /// A request with its binding.
-pub(super) trait Bound<T> {
+pub(super) trait BoundRequest<T> {
     fn pending(&mut self) -> &mut dyn Pending;
     fn is_open(&self) -> bool;
     fn start(&mut self, memory: &[T]) -> ampi::Result<()>;
@@ -28,7 +28,7 @@ pub(super) trait Bound<T> {
     fn write_back(&self, memory: &mut [T]) -> ampi::Result<()>;
 }
 
-impl<T, B> Bound<T> for (Request<B>, Binding<T, B>) {
+impl<T, B> BoundRequest<T> for (Request<B>, Binding<T, B>) {
     fn pending(&mut self) -> &mut dyn Pending {
         &mut self.0
     }
@@ -59,24 +59,24 @@ impl<T, B> Bound<T> for (Request<B>, Binding<T, B>) {
     }
 }
 
-/// The three forms of a call on a buffer `B`.
-pub(super) enum Made<B: 'static> {
+/// What a call on a buffer `B` returns: its result if it is blocking, and else its request.
+pub(super) enum Issued<B: 'static> {
     Done(B, Status),
     Request(Request<B>),
 }
 
 impl<T: Scalar> Machine<T> {
     /// Writes back what a blocking call received, or keeps a request under its name.
-    pub fn keep<B>(&mut self, step: &Transfer, made: Made<B>, binding: Binding<T, B>) {
-        match made {
-            Made::Done(buffer, status) => (binding.write_back)(&buffer, status, &mut self.memory),
-            Made::Request(request) => {
+    pub fn keep<B>(&mut self, step: &Transfer, issued: Issued<B>, binding: Binding<T, B>) {
+        match issued {
+            Issued::Done(buffer, status) => (binding.write_back)(&buffer, status, &mut self.memory),
+            Issued::Request(request) => {
                 self.requests.insert(step.request.clone().unwrap_or_default(), Box::new((request, binding)));
             }
         }
     }
 
-    fn take(&mut self, name: &str) -> Result<Named<T>> {
+    fn take(&mut self, name: &str) -> Result<AnyRequest<T>> {
         Ok(self.requests.remove(name).ok_or_else(|| format!("there is no request {name}"))?)
     }
 
@@ -108,7 +108,7 @@ impl<T: Scalar> Machine<T> {
     fn with(
         &mut self,
         names: &[String],
-        action: impl FnOnce(&mut [Named<T>], &mut [T]) -> ampi::Result<()>,
+        action: impl FnOnce(&mut [AnyRequest<T>], &mut [T]) -> ampi::Result<()>,
     ) -> Result<()> {
         let distinct =
             || names.iter().enumerate().filter(|&(k, name)| !names[..k].contains(name)).map(|(_, name)| name);
@@ -119,7 +119,7 @@ impl<T: Scalar> Machine<T> {
     }
 }
 
-fn complete_some<T>(requests: &mut [Named<T>], how: How) -> ampi::Result<()> {
+fn complete_some<T>(requests: &mut [AnyRequest<T>], how: How) -> ampi::Result<()> {
     let mut list: Vec<_> = requests.iter_mut().map(|request| request.pending()).collect();
     match how {
         How::Wait => requests.iter_mut().try_for_each(|request| request.wait().map(drop)),
