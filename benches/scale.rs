@@ -15,7 +15,7 @@ const RANKS: [usize; 6] = [2, 4, 8, 16, 32, 64];
 
 type Work = fn(&Communicator, Real, usize) -> Result<Real>;
 
-/// Each is named, and has its smaller size.
+/// Each kind of work: its name, the smaller of its two sizes, and its program.
 const WORK: [(&str, usize, Work); 5] = [
     ("tape entries", 2_000_000, |_, x, size| Ok((0..size).fold(x, |y, _| y * x))),
     ("messages", 20_000, |world, mut x, size| {
@@ -73,8 +73,8 @@ fn measure(world: &Communicator, work: Work, size: usize) -> Result<[f64; 2]> {
 
 /// The seconds and the bytes at `size` and at ten times that, from the turn with the median ratio.
 ///
-/// Ten small runs take turns with one large one, so that both meet the same load for the same time. The best of many short
-/// runs would be a quiet moment, which no long run can have.
+/// Ten small runs take turns with one large one, so that both meet the same load for the same time. Taking the best of the
+/// short runs would favour them, since one of them may fall into a quiet moment.
 fn compare(world: &Communicator, work: Work, size: usize) -> Result<[[f64; 2]; 2]> {
     let mean = |size, runs| {
         // The first run of a size replaces the memory that was kept for the other.

@@ -11,7 +11,7 @@ use ampi::{Communicator, DataMut, Element, Layout, Result};
 
 use crate::timed;
 
-/// The result of a call of MPI's whose last argument is that.
+/// Runs an MPI call that writes its result through a pointer, and returns that result.
 unsafe fn output<T>(call: impl FnOnce(*mut T) -> i32) -> T {
     let mut result = MaybeUninit::uninit();
     assert_eq!(call(result.as_mut_ptr()), 0);

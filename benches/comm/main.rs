@@ -70,7 +70,7 @@ fn timed<T>(world: &Communicator, action: impl FnOnce() -> Result<T>) -> Result<
     Ok((world.all_reduce(start.elapsed().as_secs_f64(), Max)?, result))
 }
 
-/// The last result is in the first buffer.
+/// Makes `links` calls, each on the result of the one before. The last result is in the first buffer.
 fn chain<T: Scalar>(
     world: &Communicator,
     workload: Workload,
@@ -90,13 +90,13 @@ fn chain<T: Scalar>(
     })
 }
 
-/// The seconds of the recording and of its sweep, and the tape's bytes. Making inputs and seeds is no communication.
+/// The seconds of the recording and of its sweep, and the tape's bytes. Making inputs and seeds is not timed.
 fn differentiate(world: &Communicator, workload: Workload, links: usize, start: &[f64]) -> Result<(f64, usize)> {
     let recording = world.record()?;
     let inputs = recording.input(start);
     let buffers: [Vec<Real>; 2] = [inputs.clone(), inputs.clone()];
     let (forward, [outputs, _]) = timed(world, || chain(world, workload, links, buffers))?;
-    // Seeding is the first use of the adjoints, and so clears them, which is a part of the cost.
+    // The first seed makes the tape clear all adjoints. That belongs to the cost, so a seed of zero is timed.
     let (clearing, ()) = timed(world, || recording.seed(&outputs[0], &0.0))?;
     recording.seed(&outputs, &vec![1.0; outputs.len()])?;
     let (reverse, ()) = timed(world, || recording.sweep())?;

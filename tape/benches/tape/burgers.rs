@@ -53,6 +53,7 @@ impl Workload<2, 1> for Burgers {
         [0, N * N].map(|first| (first..first + N * N).map(|c| [(0.01 * c as f64).sin()]).collect())
     }
 
+    #[inline(always)]
     fn objective<T: Scalar, const KERNELS: bool>(&self, mut state: [Vec<[T; 1]>; 2]) -> T {
         let mut next = state.clone();
         for _ in 0..STEPS {

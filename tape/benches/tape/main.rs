@@ -11,7 +11,7 @@ use std::time::Instant;
 use ampi_tape::{Result, release_memory};
 use clap::{Parser, ValueEnum};
 
-use workload::{Level, Workload};
+use workload::{Level, Workload, plain_with_simd};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Name {
@@ -70,9 +70,9 @@ fn label(choice: impl ValueEnum) -> String {
     choice.to_possible_value().expect("no choice is hidden").get_name().into()
 }
 
-fn measure<const FIELDS: usize, const W: usize>(
+fn measure<L: Workload<FIELDS, W>, const FIELDS: usize, const W: usize>(
     name: Name,
-    workload: &impl Workload<FIELDS, W>,
+    workload: &L,
     options: &Options,
 ) -> Result<()> {
     let start = workload.start();
@@ -83,10 +83,13 @@ fn measure<const FIELDS: usize, const W: usize>(
         let (mut plain, mut warm) = (f64::INFINITY, f64::INFINITY);
         // The two take turns, so that both meet the same load on the machine.
         for _ in 0..options.runs {
-            let state = black_box(start.clone());
-            let (seconds, objective) = timed(|| workload.objective::<f64, false>(state));
-            assert_eq!(objective, outcome.objective, "every level must give the bits of f64");
-            plain = plain.min(seconds);
+            // Wider instructions are not always faster, so the baseline is the better of both builds.
+            for baseline in [plain_with_simd, L::objective::<f64, false>] {
+                let state = black_box(start.clone());
+                let (seconds, objective) = timed(|| baseline(workload, state));
+                assert_eq!(objective, outcome.objective, "every level must give the bits of f64");
+                plain = plain.min(seconds);
+            }
             let (seconds, again) = timed(|| workload.differentiate(level, &start));
             assert!(again?.gradient == outcome.gradient, "a reused tape must give the same gradient");
             warm = warm.min(seconds);

@@ -124,6 +124,7 @@ impl Workload<1, 4> for Roe {
         [waves.map(|s| [1.0 + 0.1 * s, 0.5 + 0.1 * s, 0.2 + 0.1 * s, 2.5 + 0.2 * s]).collect()]
     }
 
+    #[inline(always)]
     fn objective<T: Scalar, const KERNELS: bool>(&self, [mut state]: [Vec<[T; 4]>; 1]) -> T {
         let mut residual = vec![[T::zero(); 4]; state.len()];
         for _ in 0..STEPS {

@@ -2,6 +2,7 @@
 
 use ampi_tape::{Arithmetic, Field, Kernel, Real, Result, Scalar, Tape};
 use clap::ValueEnum;
+use multiversion::multiversion;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Level {
@@ -15,6 +16,8 @@ pub trait Workload<const FIELDS: usize, const W: usize> {
     fn start(&self) -> [Vec<[f64; W]>; FIELDS];
 
     /// Ordinary loops, which record each operation, or else each call of a kernel. On `f64` this is the baseline.
+    ///
+    /// It must be `#[inline(always)]`, or [`plain_with_simd`] would call code for the default instruction set.
     fn objective<T: Scalar, const KERNELS: bool>(&self, state: [Vec<[T; W]>; FIELDS]) -> T;
 
     /// The same arithmetic at the loop level.
@@ -38,6 +41,15 @@ pub trait Workload<const FIELDS: usize, const W: usize> {
         };
         Ok(Outcome { objective: objective.value(), gradient: gradient?, tape_bytes: tape.statistics().bytes })
     }
+}
+
+/// The program on `f64`, compiled for the instruction sets that ampi's kernels and loops choose from.
+#[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl", "x86_64+avx2"))]
+pub fn plain_with_simd<L: Workload<FIELDS, W>, const FIELDS: usize, const W: usize>(
+    workload: &L,
+    state: [Vec<[f64; W]>; FIELDS],
+) -> f64 {
+    workload.objective::<f64, false>(state)
 }
 
 pub struct Outcome<const W: usize> {
@@ -65,6 +77,7 @@ impl<const W: usize> Kernel for Squares<W> {
     }
 }
 
+#[inline(always)]
 pub fn sum_of_squares<T: Scalar, const W: usize, const KERNELS: bool>(state: &[Vec<[T; W]>]) -> T {
     state.iter().flatten().fold(T::zero(), |sum, &row| sum + call::<_, T, KERNELS>(&Squares, row)[0])
 }
