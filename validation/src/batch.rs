@@ -75,7 +75,8 @@ struct Launch {
     job: Child,
     ranks: usize,
     cases: usize,
-    time_limit: Duration,
+    /// The time limit of each case.
+    time_limits: Vec<Duration>,
     /// The ranks' verdicts so far.
     verdicts: Vec<Verdict>,
     reported: usize,
@@ -91,7 +92,10 @@ impl Launch {
         let mut command = Launcher::new(ranks).share_cores().command(env::current_exe()?);
         command.env("OMPI_MCA_orte_tmpdir_base", directory.path());
         let job = command.arg("--serve").arg(directory.path()).stdout(output.try_clone()?).stderr(output).spawn()?;
-        Ok(Self { directory, job, ranks, cases: cases.len(), time_limit, verdicts: Vec::new(), reported: 0 })
+        // Large buffers take long in a debug build, which must not be taken for a hang.
+        let limit = |case: &&Case| time_limit * (1 + (case.copied_numbers() / 1_000_000).min(1000) as u32);
+        let time_limits = cases.iter().map(limit).collect();
+        Ok(Self { directory, job, ranks, cases: cases.len(), time_limits, verdicts: Vec::new(), reported: 0 })
     }
 
     /// The verdict on the next case, or `None` if this launch has no more.
@@ -99,7 +103,8 @@ impl Launch {
         if self.reported == self.cases {
             return Ok(None);
         }
-        let deadline = Instant::now() + self.time_limit + if self.reported == 0 { START_UP } else { Duration::ZERO };
+        let time_limit = self.time_limits[self.reported];
+        let deadline = Instant::now() + time_limit + if self.reported == 0 { START_UP } else { Duration::ZERO };
         let wanted = self.reported * self.ranks..(self.reported + 1) * self.ranks;
         self.reported += 1;
         // The last case passes only if the job then ends cleanly.
@@ -116,7 +121,7 @@ impl Launch {
                     return Ok(Some(failure.unwrap_or(&verdicts[0]).clone()));
                 }
                 (_, Some(status)) => break format!("the job ended ({status})"),
-                _ if Instant::now() > deadline => break format!("no end within {:?}", self.time_limit),
+                _ if Instant::now() > deadline => break format!("no end within {time_limit:?}"),
                 _ => thread::sleep(Duration::from_millis(30)),
             }
         };

@@ -27,7 +27,10 @@ struct Options {
     /// Generate the programs of these seeds, both ends included
     #[arg(long, value_name = "FIRST..LAST", value_parser = seeds, group = "cases")]
     random: Option<RangeInclusive<u64>>,
-    /// Count a case as hung after this long
+    /// The size up to which random programs enlarge their transfers
+    #[arg(long, value_name = "KIB", default_value_t = 4096, value_parser = clap::value_parser!(u32).range(1..=65_536))]
+    largest: u32,
+    /// Count a case as hung after this long. One with large buffers gets as long again for each million numbers in them
     #[arg(long, value_name = "SECONDS", default_value_t = 60)]
     time_limit: u32,
     /// Spend about this long, in all, on shrinking the random programs that fail
@@ -75,7 +78,8 @@ impl Validation {
 
         let mut seeds = self.options.random.clone().into_iter().flatten().peekable();
         while seeds.peek().is_some() {
-            let cases: Vec<_> = seeds.by_ref().take(SEEDS_AT_A_TIME).map(random::generate).collect();
+            let generate = |seed| random::generate(seed, 1024 * self.options.largest as usize);
+            let cases: Vec<_> = seeds.by_ref().take(SEEDS_AT_A_TIME).map(generate).collect();
             for failed in self.check(&cases)? {
                 self.shrink(failed)?;
             }

@@ -52,9 +52,17 @@ fn hard_cases_pass_with_checks_off_and_on() {
     }
 }
 
+/// The random programs that run here stop at this size, since megabytes take a minute in a debug build.
+const LARGEST_KIB: usize = 128;
+
+fn quick_program(seed: u64) -> Case {
+    random::generate(seed, 1024 * LARGEST_KIB)
+}
+
 #[test]
 fn random_programs_pass() {
-    let report = validate(&["--random", "1..80", "--shrink-time", "20"], false);
+    let largest = LARGEST_KIB.to_string();
+    let report = validate(&["--random", "1..80", "--largest", &largest, "--shrink-time", "20"], false);
     assert_eq!(report.lines().last(), Some("80 passed, 0 failed"), "{report}");
     assert!(!report.contains("refuses"), "{report}");
 }
@@ -122,7 +130,7 @@ fn enlarged_sizes(case: &Case) -> Vec<u64> {
 
 #[test]
 fn random_programs_draw_sizes_from_bytes_to_megabytes() {
-    let sizes: Vec<_> = (1..=80).map(random::generate).flat_map(|case| enlarged_sizes(&case)).collect();
+    let sizes: Vec<_> = (1..=80).flat_map(|seed| enlarged_sizes(&random::generate(seed, 4 << 20))).collect();
     for bytes in [128..256, 256..2048, 2048..4096, 4096..12_288, 12_288..65_536, 65_536..524_288, 524_288..8 << 20] {
         assert!(sizes.iter().any(|size| bytes.contains(size)), "none in {bytes:?}: {sizes:?}");
     }
@@ -169,7 +177,7 @@ fn a_line_that_is_no_case_is_a_failure_with_its_cause() {
 
 #[test]
 fn random_programs_draw_on_every_kind_of_step() {
-    let cases: Vec<_> = (1..=80).map(random::generate).collect();
+    let cases: Vec<_> = (1..=80).map(quick_program).collect();
     assert!((1..=5).all(|ranks| cases.iter().any(|case| case.ranks() == ranks)));
     assert!(cases.iter().filter(|case| case.smooth).count() > 50);
     let text: String = cases.iter().map(Case::to_line).collect();
@@ -186,7 +194,7 @@ fn random_programs_draw_on_every_kind_of_step() {
 #[test]
 fn shrinking_keeps_the_fault_and_little_else() {
     let fails = |case: &Case| case.to_line().contains("\"synchronous\"");
-    let large = (1..).map(random::generate).find(|case| case.ranks() == 3 && case.step_count() > 100 && fails(case));
+    let large = (1..).map(quick_program).find(|case| case.ranks() == 3 && case.step_count() > 100 && fails(case));
     let small = shrink::shrink(large.unwrap(), |candidates| candidates.iter().position(fails));
     assert!(fails(&small) && reference::confirm(&small).is_ok());
     assert!(small.step_count() <= 12, "{}", small.to_line());

@@ -86,6 +86,14 @@ impl Case {
         self.steps.iter().map(Vec::len).sum()
     }
 
+    /// How many numbers the steps with copies read and write, on all ranks together.
+    pub(crate) fn copied_numbers(&self) -> usize {
+        let numbers = |step: &Step| {
+            step.copies().map_or(0, |copies| copies.get().saturating_mul(step.reads().len() + step.writes().len()))
+        };
+        self.steps.iter().flatten().map(numbers).fold(0, usize::saturating_add)
+    }
+
     pub(crate) fn pauses(&self) -> bool {
         self.steps.iter().flatten().any(|step| matches!(step, Step::Local(Local::Pause)))
     }

@@ -24,9 +24,11 @@ const LARGEST_NUMBER: f64 = 1e3;
 
 /// The program of this seed, on 1 to 5 ranks, with the results of the reference interpreter.
 ///
+/// The transfers that it enlarges send up to about `largest_bytes` from each rank.
+///
 /// # Panics
 /// If the interpreter finds the program illegal, which is a fault of the generator.
-pub fn generate(seed: u64) -> Case {
+pub fn generate(seed: u64, largest_bytes: usize) -> Case {
     let mut random = Rng::with_seed(seed);
     let ranks = [1, 2, 2, 3, 3, 3, 4, 4, 5, 5][random.usize(..10)];
     loop {
@@ -38,7 +40,7 @@ pub fn generate(seed: u64) -> Case {
         let replicated = if random.usize(..3) == 0 { random.usize(1..MEMORY / 2) } else { 0 };
         let shared = memory[0][..replicated].to_vec();
         memory.iter_mut().for_each(|row| row[..replicated].copy_from_slice(&shared));
-        let (name, steps) = (format!("seed {seed}"), Generator::new(random.fork(), ranks).program());
+        let (name, steps) = (format!("seed {seed}"), Generator::new(random.fork(), ranks, largest_bytes).program());
         match reference::solve(Case { name, memory, replicated, steps, seeds, ..Case::default() }) {
             Ok(case) if scale(&case.values).max(scale(&case.gradient)) <= LARGEST_NUMBER => return case,
             Ok(_) | Err(Unfit::Unstable) => {}
@@ -62,15 +64,17 @@ struct Generator {
     paused: Vec<bool>,
     /// Whether some of this program's transfers are made large.
     has_large_transfers: bool,
+    /// The most numbers that such a transfer sends from a rank.
+    largest_size: usize,
     names_given: usize,
 }
 
 impl Generator {
-    fn new(mut random: Rng, ranks: usize) -> Self {
+    fn new(mut random: Rng, ranks: usize, largest_bytes: usize) -> Self {
         let comms = vec![Comm { name: CommName::default(), group: Group::flat((0..ranks).collect()) }];
         let (steps, paused) = (vec![Vec::new(); ranks], vec![false; ranks]);
-        let has_large_transfers = random.usize(..3) == 0;
-        Self { random, steps, comms, exchanges: Vec::new(), paused, has_large_transfers, names_given: 0 }
+        let (has_large_transfers, largest_size) = (random.usize(..3) == 0, largest_bytes / size_of::<f64>());
+        Self { random, steps, comms, exchanges: Vec::new(), paused, has_large_transfers, largest_size, names_given: 0 }
     }
 
     fn program(mut self) -> Vec<Vec<Step>> {

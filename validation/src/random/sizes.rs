@@ -5,9 +5,8 @@ use std::num::NonZeroUsize;
 use super::Generator;
 use crate::case::{Epoch, Step, Transfer};
 
-/// In numbers of 8 bytes: 256 bytes and 4 MiB. The libraries' thresholds lie between them, most at powers of two.
+/// The smallest size that is drawn, in numbers: 256 bytes. Most of the libraries' thresholds are powers of two above it.
 const SMALLEST: usize = 1 << 5;
-const LARGEST: usize = 1 << 19;
 
 impl Generator {
     /// Now and then, gives all `steps` of one message, collective or epoch the same number of copies.
@@ -19,7 +18,8 @@ impl Generator {
             return;
         }
         // Just below, at or above the size that was drawn, unless a receiver would then get far more than the largest.
-        let count = (self.size() / sent + self.random.usize(..3)).saturating_sub(1).min(2 * LARGEST / received.max(1));
+        let count = (self.size() / sent + self.random.usize(..3)).saturating_sub(1);
+        let count = count.min(2 * self.largest_size / received.max(1));
         for step in steps {
             if let Step::Transfer(Transfer { copies, .. }) | Step::Epoch(Epoch { copies, .. }) = step {
                 *copies = NonZeroUsize::new(count);
@@ -30,9 +30,9 @@ impl Generator {
     /// A power of two, or else any size up to the next one. Each doubling is a third rarer, as it takes longer to run.
     fn size(&mut self) -> usize {
         let mut size = SMALLEST;
-        while size < LARGEST && !self.one_in(3) {
+        while 2 * size <= self.largest_size && !self.one_in(3) {
             size *= 2;
         }
-        if size == LARGEST || self.one_in(2) { size } else { self.random.usize(size..2 * size) }
+        if 2 * size > self.largest_size || self.one_in(2) { size } else { self.random.usize(size..2 * size) }
     }
 }
