@@ -249,3 +249,70 @@ fn serde_carries_a_plain_field() {
         Ok(())
     });
 }
+
+#[cfg(feature = "serde")]
+#[test]
+fn a_serde_field_arrives_as_it_was_and_equal_fields_are_one_skeleton() {
+    use std::collections::HashSet;
+
+    use serde::{Deserialize, Serialize};
+
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    enum Choice {
+        Unit,
+        Wrapped(Option<()>),
+        Pair(char, f32),
+        Named { inner: Option<Option<u8>> },
+    }
+
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Untagged {
+        Number(i8),
+        Nested(Option<Option<String>>),
+    }
+
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Plain {
+        options: [Option<Option<Option<bool>>>; 4],
+        integers: (u128, i128, i128, u64, i64),
+        by_pair: HashMap<(i8, bool), HashSet<u16>>,
+        in_order: (Vec<u8>, BTreeMap<i8, std::net::IpAddr>),
+        choices: (Vec<Choice>, Vec<Untagged>),
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        absent: Option<u8>,
+    }
+
+    #[derive(Structure)]
+    struct Carrier<T>(#[ampi(serde)] Plain, #[ampi(serde)] [f64; 4], T);
+
+    let floats = [f64::from_bits(0xfff8_0000_0000_0123), -0.0, f64::INFINITY, 5e-324];
+    let carrier = |number: f64| {
+        let choices =
+            vec![Choice::Unit, Choice::Wrapped(Some(())), Choice::Pair('é', 0.1), Choice::Named { inner: Some(None) }];
+        let plain = Plain {
+            options: [None, Some(None), Some(Some(None)), Some(Some(Some(false)))],
+            integers: (u128::MAX, i128::MIN, -(1 << 64), u64::MAX, i64::MIN),
+            by_pair: (-20..20).map(|key| ((key, true), (0..30).collect())).collect(),
+            in_order: (vec![3, 1, 2], [(-1, [10, 0, 0, 1].into())].into()),
+            choices: (choices, vec![Untagged::Number(-1), Untagged::Nested(None), Untagged::Nested(Some(None))]),
+            absent: None,
+        };
+        Carrier(plain, floats, number)
+    };
+    on_ranks(3, |world| {
+        let mut arrived = (world.rank() == 1).then(|| carrier(2.0));
+        world.broadcast_structure(&mut arrived, 1)?;
+        let Carrier(plain, arrived_floats, _) = arrived.unwrap();
+        assert_eq!((plain, arrived_floats.map(f64::to_bits)), (carrier(0.0).0, floats.map(f64::to_bits)));
+
+        // Each rank's hash maps have an order of their own.
+        let mut own = carrier(world.rank() as f64);
+        match world.rank() {
+            0 => world.send_content(&own, 2)?,
+            2 => assert_eq!(world.receive_content(&mut own, 0).map(|_| own.2)?, 0.0),
+            _ => {}
+        }
+        Ok(())
+    });
+}
