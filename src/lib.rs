@@ -53,10 +53,12 @@ pub mod testing;
 pub use adjoint::Position;
 #[doc(hidden)]
 pub use ampi_tape::__derive;
+#[cfg(feature = "nalgebra")]
+pub use ampi_tape::linalg;
 pub use ampi_tape::{
     Arithmetic, Data, DataMut, Dual, Element, Elementary, Field, Float, FloatConst, Gradient, Kernel, Map, Number,
     Numbers, Paused, Real, Region, RegionStatistics, Scalar, Shape, Statistics, Structure, Tape, TiePlace, Value,
-    constants, external, is_paused, loops, parallel, pause, preaccumulate, region, values,
+    complex, constants, external, is_paused, loops, parallel, pause, preaccumulate, region, special, values,
 };
 pub use ampi_tape::{Error as TapeError, ErrorKind as TapeErrorKind, Position as TapePosition};
 pub use collective::{Blocked, Blocks, InPlace, ReceiveBuffer, Root, SendBuffer};

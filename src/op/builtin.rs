@@ -25,12 +25,16 @@ macro_rules! arithmetic_ops {
         impl<E: Number> Op<E> for $op {
             // The operands' order decides whose tangent wins a tie.
             const COMMUTATIVE: bool = !$compares;
-            const BUILTIN: Option<Builtin<E>> = Some(Builtin {
-                op: Native::$op,
-                is_native: (matches!(Native::$op, Native::Sum) || has_bare_words(&E::SIGNATURE))
-                    && !is_mishandled(Native::$op, E::SIGNATURE.basic),
-                is_nan: if $compares { Some(E::has_nan) } else { None },
-            });
+            const BUILTIN: Option<Builtin<E>> = {
+                assert!(!($compares && E::IS_COMPLEX), "complex numbers have no order");
+                // MPI sees an element as a row of words. That suits a sum, but no product of tangents or complex parts.
+                let acts_by_word = matches!(Native::$op, Native::Sum) || (has_bare_words(&E::SIGNATURE) && !E::IS_COMPLEX);
+                Some(Builtin {
+                    op: Native::$op,
+                    is_native: acts_by_word && !is_mishandled(Native::$op, E::SIGNATURE.basic),
+                    is_nan: if $compares { Some(E::has_nan) } else { None },
+                })
+            };
 
             #[inline]
             fn combine(left: E, right: E) -> E {
@@ -51,6 +55,12 @@ arithmetic_ops! {
     #[doc(alias = "MPI_MIN")]
     Min, compares: true;
     /// The greatest. In a tie the lowest rank gets the derivative. A NaN among `Real`s poisons the recording.
+    ///
+    /// Complex numbers have no order:
+    ///
+    /// ```compile_fail,E0080
+    /// ampi::testing::on_ranks(1, |world| Ok(world.all_reduce(ampi::complex::Complex::new(1.0, 2.0), ampi::Max).map(drop)?));
+    /// ```
     #[doc(alias = "MPI_MAX")]
     Max, compares: true;
 }

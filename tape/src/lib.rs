@@ -24,6 +24,7 @@ mod containers;
 mod ecosystem;
 mod engine;
 pub mod external;
+mod functions;
 #[doc(hidden)]
 pub mod hook;
 mod kernel;
@@ -34,6 +35,9 @@ mod tape;
 
 pub use ampi_derive::{Element, Shape, Structure};
 pub use engine::{Error, ErrorKind, Position, Result};
+#[cfg(feature = "nalgebra")]
+pub use functions::linalg;
+pub use functions::{complex, special};
 pub use kernel::Kernel;
 pub use loops::{Field, Map};
 pub use num_traits::{Float, FloatConst};

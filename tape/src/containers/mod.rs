@@ -1,5 +1,6 @@
-//! The standard library's containers as shapes and structures.
+//! The standard library's containers, and complex numbers, as shapes and structures.
 
+mod complex;
 mod keyed;
 mod sequences;
 mod shapes;

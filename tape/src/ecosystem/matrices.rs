@@ -4,27 +4,36 @@ use std::ops::Range;
 
 use nalgebra::allocator::Allocator;
 use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, RawStorage, RawStorageMut, SMatrix};
+use num_complex::Complex;
 
 use crate::__lone_structure;
 use crate::scalar::data::{Reader, Signature, Writer};
 use crate::scalar::{Data, DataMut, Element, Scalar, Shape};
 
-impl<E: Scalar, R: Dim, C: Dim, S: RawStorage<E, R, C>> Shape for Matrix<E, R, C, S>
-where
-    DefaultAllocator: Allocator<R, C>,
-{
-    type Scalar = E;
-    type With<T: Scalar> = OMatrix<T, R, C>;
+/// nalgebra bounds a matrix's entries, so they cannot be just any shape.
+macro_rules! shape {
+    ($entry:ty => $mapped:ty, |$item:ident, $f:ident| $map:expr) => {
+        impl<E: Scalar, R: Dim, C: Dim, S: RawStorage<$entry, R, C>> Shape for Matrix<$entry, R, C, S>
+        where
+            DefaultAllocator: Allocator<R, C>,
+        {
+            type Scalar = E;
+            type With<T: Scalar> = OMatrix<$mapped, R, C>;
 
-    fn map_scalars<T: Scalar>(this: &Self, f: &mut impl FnMut(E) -> T) -> OMatrix<T, R, C> {
-        let (rows, columns) = this.shape_generic();
-        OMatrix::from_iterator_generic(rows, columns, this.iter().copied().map(f))
-    }
+            fn map_scalars<T: Scalar>(this: &Self, $f: &mut impl FnMut(E) -> T) -> OMatrix<$mapped, R, C> {
+                let (rows, columns) = this.shape_generic();
+                OMatrix::from_iterator_generic(rows, columns, this.iter().map(|$item| $map))
+            }
 
-    fn for_each_scalar(this: &Self, f: &mut impl FnMut(E)) {
-        this.iter().copied().for_each(f);
-    }
+            fn for_each_scalar(this: &Self, f: &mut impl FnMut(E)) {
+                this.iter().for_each(|entry| <$entry>::for_each_scalar(entry, f));
+            }
+        }
+    };
 }
+
+shape!(E => T, |entry, f| f(*entry));
+shape!(Complex<E> => Complex<T>, |entry, f| Complex::map_scalars(entry, f));
 
 #[allow(unsafe_code)]
 impl<E: Element, R: Dim, C: Dim, S: RawStorage<E, R, C>> Data for Matrix<E, R, C, S> {

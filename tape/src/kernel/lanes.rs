@@ -2,8 +2,9 @@
 
 use std::ops::Neg;
 
+use crate::scalar::function_names::{with_binary_functions, with_step_functions, with_unary_functions};
 use crate::scalar::operator;
-use crate::scalar::rules::{self, with_binary_functions, with_step_functions, with_unary_functions};
+use crate::scalar::rules;
 use crate::scalar::{Arithmetic, Elementary, Private, sealed};
 
 /// The lanes that are worked on, or skipped, together.

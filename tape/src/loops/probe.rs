@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::ops::Neg;
 
 use super::LoopBody;
-use crate::scalar::rules::{with_binary_functions, with_step_functions, with_unary_functions};
+use crate::scalar::function_names::{with_binary_functions, with_step_functions, with_unary_functions};
 use crate::scalar::{Arithmetic, Elementary, Private, Value, numbers, operator, sealed};
 
 thread_local! {

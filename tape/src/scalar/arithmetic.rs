@@ -4,7 +4,7 @@ use std::ops::{Add, AddAssign, BitAnd, BitOr, Div, DivAssign, Mul, MulAssign, Ne
 
 use num_traits::Float;
 
-use super::rules::{with_binary_functions, with_step_functions, with_unary_functions};
+use super::function_names::{with_binary_functions, with_step_functions, with_unary_functions};
 use super::{Elementary, Private, Scalar, sealed};
 
 macro_rules! declare {

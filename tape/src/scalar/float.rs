@@ -3,10 +3,13 @@
 use std::num::FpCategory;
 
 use approx::{AbsDiffEq, RelativeEq, UlpsEq};
+use num_complex::Complex;
 use num_traits::{Float, FloatConst, FromPrimitive, Inv, MulAdd, Num, NumCast, One, Signed, ToPrimitive, Zero};
 
 use super::chain::Chain;
-use super::rules::{self, with_binary_functions, with_step_functions, with_unary_functions};
+use super::function_names::{with_binary_functions, with_step_functions, with_unary_functions};
+use super::holomorphic::Holomorphic;
+use super::rules;
 use super::{Dual, Elementary, Private, Real, Scalar, Value, sealed};
 
 macro_rules! unary {
@@ -162,6 +165,22 @@ macro_rules! float {
                     return Self::passive(result);
                 }
                 Self::nary(x, result, function.partials(primals, result))
+            }
+
+            fn apply_holomorphic<const M: usize>(
+                function: impl Holomorphic<M>,
+                z: [Complex<Self>; M],
+                _: Private,
+            ) -> Complex<Self> {
+                let primals = z.map(|z| Complex::new(z.re.primal, z.im.primal));
+                let w = function.at(primals);
+                // By Cauchy and Riemann, one complex derivative gives all four real ones.
+                let shares = z.into_iter().zip(function.derivatives(primals, w)).map(|(z, slope)| {
+                    [z.re.binary(z.im, w.re, [slope.re, -slope.im]), z.re.binary(z.im, w.im, [slope.im, slope.re])]
+                });
+                let sum = shares.reduce(|a, b| [a[0].added(b[0], w.re), a[1].added(b[1], w.im)]);
+                let [re, im] = sum.expect("a function has an argument");
+                Complex::new(re, im)
             }
         }
 

@@ -9,20 +9,25 @@ pub(crate) mod data;
 mod dual;
 mod elementary;
 mod float;
+pub(crate) mod function_names;
+pub(crate) mod holomorphic;
 pub(crate) mod numbers;
 mod operator_macro;
 mod operators;
 mod parts;
+mod polygamma;
 mod real;
 pub(crate) mod rules;
 pub(crate) mod shape;
 pub(crate) mod structure;
+pub(crate) mod terms;
 
 use std::fmt::{Debug, Display, LowerExp, UpperExp};
 use std::iter::{Product, Sum};
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, Sub, SubAssign};
 
 use bytemuck::Pod;
+use num_complex::Complex;
 use num_traits::{Float, FloatConst, FromPrimitive, NumAssignOps};
 
 pub use arithmetic::Arithmetic;
@@ -37,17 +42,37 @@ pub(crate) use operator_macro::operator;
 pub use shape::Shape;
 pub use structure::Structure;
 
+use self::holomorphic::Holomorphic;
 use crate::engine::partial::Partial;
 pub(crate) use crate::engine::partial::{Private, words};
 
 pub(crate) mod sealed {
+    use num_complex::Complex;
+
+    use super::holomorphic::Holomorphic;
+    use super::terms::Term;
     use super::{Elementary, Private};
 
     pub trait Scalar: Sized {
         fn apply_elementary<const N: usize>(function: &impl Elementary<N>, x: [Self; N], _: Private) -> Self;
+
+        fn apply_holomorphic<const N: usize>(
+            function: impl Holomorphic<N>,
+            z: [Complex<Self>; N],
+            _: Private,
+        ) -> Complex<Self>;
     }
 
-    pub trait Arithmetic {}
+    pub trait Arithmetic: Sized {
+        /// A loop's adjoint program overrides this, to have the term as one instruction.
+        #[inline(always)]
+        fn apply_term(term: Term, operands: [Self; 3], _: Private) -> Self
+        where
+            Self: super::Arithmetic,
+        {
+            term.at(operands)
+        }
+    }
 }
 
 /// The bound of a program that runs on `f64`, [`Dual`] and [`Real`] alike.
@@ -121,6 +146,15 @@ impl sealed::Scalar for f64 {
     #[inline]
     fn apply_elementary<const N: usize>(function: &impl Elementary<N>, x: [Self; N], _: Private) -> Self {
         function.value(x)
+    }
+
+    #[inline]
+    fn apply_holomorphic<const N: usize>(
+        function: impl Holomorphic<N>,
+        z: [Complex<Self>; N],
+        _: Private,
+    ) -> Complex<Self> {
+        function.value(z)
     }
 }
 

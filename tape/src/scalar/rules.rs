@@ -2,36 +2,14 @@
 //!
 //! Every rule is branch-free and generic over [`Arithmetic`], so it serves tangents, the tape, higher orders and SIMD
 //! lanes alike. A rule takes the arguments and the result, and gives the partial derivatives.
+//!
+//! Second derivatives come from differentiating a rule. Where that would cancel or underflow, the rule uses a [`Term`].
 
-use std::f64::consts::{LN_2, LN_10, PI};
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10, PI};
 
-use super::Arithmetic;
-
-/// Calls `$callback!` with the names of the differentiable functions of one argument. Each has a rule here.
-macro_rules! with_unary_functions {
-    ($callback:ident $(, $extra:tt)*) => {
-        $callback! {
-            $($extra)* abs recip sqrt cbrt exp exp2 exp_m1 ln log2 log10 ln_1p sin cos tan asin acos atan
-            sinh cosh tanh asinh acosh atanh fract to_degrees to_radians
-        }
-    };
-}
-
-/// Calls `$callback!` with the names of the differentiable functions of two arguments. Each has a rule here.
-macro_rules! with_binary_functions {
-    ($callback:ident $(, $extra:tt)*) => {
-        $callback! { $($extra)* powf hypot atan2 copysign }
-    };
-}
-
-/// Calls `$callback!` with the names of the functions whose derivative is zero.
-macro_rules! with_step_functions {
-    ($callback:ident $(, $extra:tt)*) => {
-        $callback! { $($extra)* floor ceil round trunc signum }
-    };
-}
-
-pub(crate) use {with_binary_functions, with_step_functions, with_unary_functions};
+use super::polygamma::Polygamma;
+use super::terms::{Term, is_nan, sign, times};
+use super::{Arithmetic, Elementary};
 
 macro_rules! unary_rules {
     ($($name:ident($x:pat, $y:pat) = $partial:expr;)*) => {$(
@@ -58,18 +36,22 @@ unary_rules! {
     sin(x, _) = x.cos();
     cos(x, _) = -x.sin();
     tan(_, y) = y * y + 1.0;
-    asin(x, _) = one_minus_square(x).sqrt().recip();
+    asin(x, _) = Term::OneMinusSquare.of([x; 3]).sqrt().recip();
     acos(x, y) = -asin(x, y);
-    atan(x, _) = (x * x + 1.0).recip();
+    atan(x, _) = Term::AtanSlope.of([x; 3]);
     sinh(x, _) = x.cosh();
     cosh(x, _) = x.sinh();
     tanh(x, _) = square(x.cosh().recip());
     asinh(x, _) = x.hypot(A::constant(1.0)).recip();
     acosh(x, _) = ((x - 1.0).sqrt() * (x + 1.0).sqrt()).recip();
-    atanh(x, y) = where_defined(y, one_minus_square(x).recip());
+    atanh(x, y) = where_defined(y, Term::OneMinusSquare.of([x; 3]).recip());
     fract(_, y) = where_defined(y, A::constant(1.0));
     to_degrees(_, _) = A::constant(180.0 / PI);
     to_radians(_, _) = A::constant(PI / 180.0);
+    erf(x, _) = (-square(x)).exp() * FRAC_2_SQRT_PI;
+    erfc(x, y) = -erf(x, y);
+    gamma(x, y) = y * ln_gamma(x, y);
+    ln_gamma(x, _) = Polygamma(0).at([x]);
 }
 
 #[inline(always)]
@@ -93,23 +75,20 @@ pub fn rem<A: Arithmetic>(a: A, b: A, remainder: A) -> [A; 2] {
 
 #[inline(always)]
 pub fn powf<A: Arithmetic>(base: A, exponent: A, power: A) -> [A; 2] {
-    [times(exponent, base.powf(exponent - 1.0)), times(power, base.ln())]
+    [times(exponent, base.powf(exponent - 1.0)), Term::PowerTimesLog.of([base, exponent, power])]
 }
 
 #[inline(always)]
 pub fn hypot<A: Arithmetic>(a: A, b: A, length: A) -> [A; 2] {
-    let (zero, infinity) = (A::constant(0.0), A::constant(f64::INFINITY));
-    let alone_infinite = |a: A, b: A| a.abs().equal(infinity) & b.abs().less(infinity);
-    let [by_a, by_b] =
-        [A::select(alone_infinite(a, b), sign(a), a / length), A::select(alone_infinite(b, a), sign(b), b / length)];
-    [A::select(length.equal(zero), zero, by_a), A::select(length.equal(zero), zero, by_b)]
+    [Term::Cosine.of([a, b, length]), Term::Cosine.of([b, a, length])]
 }
 
 #[inline(always)]
 pub fn atan2<A: Arithmetic>(y: A, x: A, angle: A) -> [A; 2] {
     let (zero, length) = (A::constant(0.0), y.hypot(x));
     let flat = (length.equal(zero) | length.equal(A::constant(f64::INFINITY))) & !is_nan(angle);
-    [A::select(flat, zero, x / length / length), A::select(flat, zero, -y / length / length)]
+    let [by_y, by_x] = [Term::Atan2Slope.of([x, y, length]), -Term::Atan2Slope.of([y, x, length])];
+    [A::select(flat, zero, by_y), A::select(flat, zero, by_x)]
 }
 
 #[inline(always)]
@@ -129,25 +108,7 @@ pub fn max_is_second<A: Arithmetic>(a: A, b: A) -> A::Mask {
     b.greater(a) | (is_nan(a) & !is_nan(b))
 }
 
-/// A product in which zero times anything is zero.
-#[inline(always)]
-pub fn times<A: Arithmetic>(a: A, b: A) -> A {
-    let (zero, product) = (A::constant(0.0), a * b);
-    A::select(is_nan(product) & (a.equal(zero) | b.equal(zero)), zero, product)
-}
-
-#[inline(always)]
-fn is_nan<A: Arithmetic>(x: A) -> A::Mask {
-    !x.equal(x)
-}
-
-/// Like `signum`, but zero at zero.
-#[inline(always)]
-fn sign<A: Arithmetic>(x: A) -> A {
-    A::select(x.equal(A::constant(0.0)), A::constant(0.0), x.signum())
-}
-
-/// Keeps a formula that is finite outside the function's domain from passing for a derivative there.
+/// NaN outside the function's domain. A formula such as `1 / x` for `ln` would be finite there, and look valid.
 #[inline(always)]
 fn where_defined<A: Arithmetic>(result: A, partial: A) -> A {
     A::select(is_nan(result), result, partial)
@@ -156,10 +117,4 @@ fn where_defined<A: Arithmetic>(result: A, partial: A) -> A {
 #[inline(always)]
 fn square<A: Arithmetic>(x: A) -> A {
     x * x
-}
-
-/// Factored, because `1 - x * x` cancels near 1.
-#[inline(always)]
-fn one_minus_square<A: Arithmetic>(x: A) -> A {
-    (-x + 1.0) * (x + 1.0)
 }

@@ -1,5 +1,7 @@
 //! The tape, through its public API.
 
+mod accuracy;
+mod complex;
 mod derived;
 mod ecosystem;
 mod elementary;
@@ -7,6 +9,8 @@ mod external;
 mod levels;
 mod lifetimes;
 mod limits;
+#[cfg(feature = "nalgebra")]
+mod linalg;
 mod modes;
 mod parallel;
 mod preaccumulation;

@@ -34,8 +34,12 @@ pub fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64, context: &
     );
 }
 
-fn unit_tangents<const N: usize>(x: [f64; N]) -> [Dual<f64, N>; N] {
+pub fn unit_tangents<const N: usize>(x: [f64; N]) -> [Dual<f64, N>; N] {
     std::array::from_fn(|i| Dual::new(x[i], std::array::from_fn(|k| f64::from(i == k))))
+}
+
+pub fn unit_tangents_twice<const N: usize>(x: [f64; N]) -> [Dual<Dual<f64, N>, N>; N] {
+    std::array::from_fn(|i| Dual::new(unit_tangents(x)[i], std::array::from_fn(|k| Dual::constant(f64::from(i == k)))))
 }
 
 fn by_tape<const N: usize>(x: [f64; N], f: &dyn Fn([Real; N]) -> Real) -> (f64, [f64; N]) {
@@ -72,10 +76,7 @@ pub fn assert_hessian<const N: usize>(f: &impl Function<N>, x: [f64; N], hessian
     let tape = Tape::new();
     let inputs = tape.input(&unit_tangents(x));
     let of = |y| tape.gradient(y).unwrap().of(&inputs).unwrap().map(Dual::tangents);
-    let twice = std::array::from_fn(|i| {
-        Dual::new(unit_tangents(x)[i], std::array::from_fn(|k| Dual::constant(f64::from(i == k))))
-    });
-    let forward: [Dual<f64, N>; N] = f.at::<Dual<Dual<f64, N>, N>>(twice).tangents();
+    let forward = f.at(unit_tangents_twice(x)).tangents();
     let results = [
         ("operators", of(f.at(inputs))),
         ("preaccumulated", of(preaccumulate(|| f.at(inputs)))),

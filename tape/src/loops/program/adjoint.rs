@@ -6,7 +6,8 @@ use super::graph::{Binary, Graph, Name, Node, Operation, Source, Unary};
 use super::schedule::Program;
 use super::traced::{Mask, Trace, Traced, extend, with_graph};
 use crate::scalar::Arithmetic;
-use crate::scalar::rules::{self, with_binary_functions, with_unary_functions};
+use crate::scalar::function_names::{with_binary_functions, with_unary_functions};
+use crate::scalar::rules;
 
 impl Trace {
     /// The program that gives the adjoints of the inputs for which `is_active` is set.

@@ -3,7 +3,9 @@
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use crate::scalar::rules::{self, with_binary_functions, with_step_functions, with_unary_functions};
+use crate::scalar::function_names::{with_binary_functions, with_step_functions, with_unary_functions};
+use crate::scalar::rules;
+use crate::scalar::terms::Term;
 use crate::scalar::{Arithmetic, Private, Value, words};
 
 /// A node's place in its graph. Operands come before their results.
@@ -53,7 +55,9 @@ pub enum Operation {
     MaxIsSecond,
     /// The first operand where the third is set, and else the second.
     Select,
+    /// The derivative of `abs`.
     AbsSlope,
+    Term(Term),
     Unary(Unary),
     Binary(Binary),
     Step(Step),
@@ -108,6 +112,7 @@ impl Operation {
             Self::MaxIsSecond => mask(rules::max_is_second(a, b)),
             Self::Select => V::select(c != 0.0, a, b),
             Self::AbsSlope => rules::abs(a, a),
+            Self::Term(term) => term.of([a, b, c]),
             Self::Unary(Unary::abs) => Arithmetic::abs(a),
             Self::Unary(Unary::recip) => Arithmetic::recip(a),
             Self::Unary(Unary::sqrt) => Arithmetic::sqrt(a),

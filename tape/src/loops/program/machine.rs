@@ -3,6 +3,7 @@
 use super::LANES;
 use super::graph::{Operation, Unary};
 use super::schedule::{Instruction, Program};
+use crate::scalar::terms::Term;
 use crate::scalar::{Scalar, Value};
 
 /// One number of each item of a block.
@@ -62,6 +63,10 @@ pub fn execute<V: Value>(program: &Program, registers: &mut [Lanes<V>]) {
                 MaxIsSecond,
                 Select,
                 AbsSlope,
+                Term(Term::OneMinusSquare),
+                Term(Term::AtanSlope),
+                Term(Term::Cosine),
+                Term(Term::Atan2Slope),
                 Unary(Unary::abs),
                 Unary(Unary::recip),
                 Unary(Unary::sqrt)

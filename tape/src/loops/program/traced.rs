@@ -6,7 +6,8 @@ use std::ops::{BitAnd, BitOr, Neg, Not};
 
 use super::graph::{Binary, Graph, Name, Node, Operation, Source, Step, Unary};
 use crate::loops::LoopBody;
-use crate::scalar::rules::{with_binary_functions, with_step_functions, with_unary_functions};
+use crate::scalar::function_names::{with_binary_functions, with_step_functions, with_unary_functions};
+use crate::scalar::terms::Term;
 use crate::scalar::{Arithmetic, Elementary, Private, numbers, operator, sealed};
 
 thread_local! {
@@ -131,7 +132,11 @@ macro_rules! functions {
     )*};
 }
 
-impl sealed::Arithmetic for Traced {}
+impl sealed::Arithmetic for Traced {
+    fn apply_term(term: Term, [a, b, c]: [Self; 3], _: Private) -> Self {
+        Self::ternary(Operation::Term(term), a, b, c)
+    }
+}
 
 impl Arithmetic for Traced {
     type Mask = Mask;

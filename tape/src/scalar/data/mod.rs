@@ -8,7 +8,7 @@ mod signature;
 use std::ops::Range;
 
 pub use elements::{Element, Reader, Writer};
-pub use number::{Fold, Number};
+pub use number::{Fold, Number, Sealed as SealedNumber};
 pub use signature::{Basic, Sequence, Signature};
 
 /// A sequence of [`Element`]s that can be sent: one value, an array, a slice, a `Vec`, or a layout over one of these.

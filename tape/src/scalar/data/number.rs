@@ -7,7 +7,12 @@ use crate::scalar::{Dual, Real, Value};
 use num_traits::Float;
 
 /// What can be summed, multiplied and compared across ranks: integers, `f32`, scalars, and arrays of these, by entry.
+///
+/// Complex numbers can be summed and multiplied, but not compared.
 pub trait Number: Element + Sealed {
+    #[doc(hidden)]
+    const IS_COMPLEX: bool = false;
+
     /// Integers wrap. A tie goes to `left`, and a NaN loses.
     #[doc(hidden)]
     fn fold_pair(fold: Fold, left: Self, right: Self) -> Self;
@@ -60,6 +65,8 @@ numbers!([V: Value] Real<V>, [V: Value, const N: usize] Dual<V, N> => Add::add, 
 impl<E: Number, const N: usize> Sealed for [E; N] {}
 
 impl<E: Number, const N: usize> Number for [E; N] {
+    const IS_COMPLEX: bool = E::IS_COMPLEX;
+
     #[inline]
     fn fold_pair(fold: Fold, left: Self, right: Self) -> Self {
         std::array::from_fn(|index| E::fold_pair(fold, left[index], right[index]))
