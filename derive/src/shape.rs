@@ -7,28 +7,28 @@ use syn::{Error, GenericArgument, GenericParam, Ident, Index, PathArguments, Res
 
 use crate::item::{Item, is_named, local, mentions};
 
-/// What the implementation asks for.
+/// What the generated `where` clause demands.
 #[derive(PartialEq)]
 pub enum Bounds {
-    /// Only that the scalar is one. Anything more would go round in a circle for a recursive type.
+    /// Only that the parameter is a `Scalar`. Bounds on the fields would be cyclic for a recursive type.
     OnScalar,
-    /// That the fields are shapes too, so that a type with other fields is merely no shape.
+    /// Also that the fields are shapes. A type with other fields then still compiles, and is just no `Shape`.
     OnFields,
 }
 
 /// Where the scalars lie in a type.
-enum Plan<'a> {
+enum ScalarPlaces<'a> {
     /// Nowhere.
     Plain,
     Scalar,
-    Tuple(Vec<Plan<'a>>),
+    Tuple(Vec<ScalarPlaces<'a>>),
     /// In the items of a container.
-    Items(Box<Plan<'a>>),
+    Items(Box<ScalarPlaces<'a>>),
     /// Where its own `Shape` says.
     Shape(&'a Type),
 }
 
-impl<'a> Plan<'a> {
+impl<'a> ScalarPlaces<'a> {
     fn of(ty: &'a Type, scalar: &Ident) -> Result<Self> {
         let is_active = |ty: &Type| mentions(ty, &|word| word == scalar || word == "Self");
         Ok(match ty {
@@ -46,7 +46,7 @@ impl<'a> Plan<'a> {
             Type::Tuple(tuple) => {
                 Self::Tuple(tuple.elems.iter().map(|ty| Self::of(ty, scalar)).collect::<Result<_>>()?)
             }
-            // A tuple with a plain part is no `Shape`, so the containers around one are opened here.
+            // `Vec<(u32, T)>` is no `Shape`, because `u32` is none. So the generated code walks such a container itself.
             _ => match type_arguments(ty).find(|ty| is_active(ty)).map(|item| Self::of(item, scalar)).transpose()? {
                 Some(item) if item.parts().iter().any(|part| matches!(part, Self::Plain)) => Self::Items(item.into()),
                 _ => Self::Shape(ty),
@@ -54,10 +54,10 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// The plans at the ends of this one.
+    /// The leaves of this tree.
     fn parts(&self) -> Vec<&Self> {
         match self {
-            Self::Tuple(plans) => plans.iter().flat_map(Self::parts).collect(),
+            Self::Tuple(all_places) => all_places.iter().flat_map(Self::parts).collect(),
             Self::Items(item) => item.parts(),
             _ => vec![self],
         }
@@ -69,12 +69,13 @@ impl<'a> Plan<'a> {
         match self {
             Self::Plain => quote!(::core::clone::Clone::clone(#value)),
             Self::Scalar => quote!(#f(*#value)),
-            Self::Tuple(plans) => {
-                let parts = plans.iter().enumerate().map(|(index, plan)| plan.map(&part(value, index), support));
+            Self::Tuple(all_places) => {
+                let parts =
+                    all_places.iter().enumerate().map(|(index, places)| places.map(&part(value, index), support));
                 quote!((#(#parts,)*))
             }
-            Self::Items(plan) => {
-                let mapped = plan.map(&item, support);
+            Self::Items(places) => {
+                let mapped = places.map(&item, support);
                 quote!(#support::Container::map_items(#value, |#item| #mapped))
             }
             Self::Shape(ty) => quote_spanned!(ty.span()=> #support::map_field::<#ty, __Other, _>(#value, #f)),
@@ -87,11 +88,13 @@ impl<'a> Plan<'a> {
         match self {
             Self::Plain => TokenStream::new(),
             Self::Scalar => quote!(#f(*#value);),
-            Self::Tuple(plans) => {
-                plans.iter().enumerate().map(|(index, plan)| plan.visit(&part(value, index), support)).collect()
-            }
-            Self::Items(plan) => {
-                let visited = plan.visit(&item, support);
+            Self::Tuple(all_places) => all_places
+                .iter()
+                .enumerate()
+                .map(|(index, places)| places.visit(&part(value, index), support))
+                .collect(),
+            Self::Items(places) => {
+                let visited = places.visit(&item, support);
                 quote!(for #item in #support::Container::items(#value) { #visited })
             }
             Self::Shape(ty) => quote_spanned!(ty.span()=> <#ty as #support::Shape>::for_each_scalar(#value, #f);),
@@ -119,16 +122,16 @@ fn type_arguments(ty: &Type) -> impl Iterator<Item = &Type> {
 /// Gives nothing for a type without a scalar.
 pub fn implement(item: &Item<'_>, bounds: Bounds) -> Result<TokenStream> {
     let Item { name, support, scalar: Some(scalar), .. } = item else { return Ok(TokenStream::new()) };
-    let plans = item.fields().map(|field| Plan::of(field.ty, scalar)).collect::<Result<Vec<_>>>()?;
+    let all_places = item.fields().map(|field| ScalarPlaces::of(field.ty, scalar)).collect::<Result<Vec<_>>>()?;
     let [this, f] = ["this", "f"].map(local);
 
-    let mut remaining = plans.iter();
+    let mut remaining = all_places.iter();
     let map = item.matched(&this, |_, variant| {
-        variant.built(|field| remaining.next().expect("each field has a plan").map(&field.binding, support))
+        variant.built(|field| remaining.next().expect("each field was examined").map(&field.binding, support))
     });
-    let mut remaining = plans.iter();
+    let mut remaining = all_places.iter();
     let visit = item.matched(&this, |_, variant| {
-        variant.fields.iter().zip(&mut remaining).map(|(field, plan)| plan.visit(&field.binding, support)).collect()
+        variant.fields.iter().zip(&mut remaining).map(|(field, places)| places.visit(&field.binding, support)).collect()
     });
 
     let other_arguments = item.generics.params.iter().map(|parameter| match parameter {
@@ -137,8 +140,8 @@ pub fn implement(item: &Item<'_>, bounds: Bounds) -> Result<TokenStream> {
         GenericParam::Const(parameter) => parameter.ident.to_token_stream(),
         GenericParam::Lifetime(parameter) => parameter.lifetime.to_token_stream(),
     });
-    let shapes = plans.iter().flat_map(Plan::parts).filter_map(|part| match part {
-        Plan::Shape(ty) if bounds == Bounds::OnFields => Some(ty),
+    let shapes = all_places.iter().flat_map(ScalarPlaces::parts).filter_map(|part| match part {
+        ScalarPlaces::Shape(ty) if bounds == Bounds::OnFields => Some(ty),
         _ => None,
     });
     let plain_parameters = item.type_parameters().filter(|parameter| parameter != scalar);

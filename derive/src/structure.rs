@@ -40,7 +40,7 @@ pub fn implement(item: &Item<'_>) -> TokenStream {
     };
     let (indices, reads) = (0..count, item.variants.iter().map(read));
 
-    // Bounds on the fields' types would go round in a circle for a recursive type.
+    // Only the parameters are bounded, since bounds on the fields' types would be cyclic for a recursive type.
     let bounds = item.type_parameters().map(|parameter| match item.scalar == Some(parameter) {
         true => quote!(#parameter: #support::Element),
         false => quote!(#parameter: #support::Structure),

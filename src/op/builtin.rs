@@ -3,8 +3,7 @@
 use ampi_tape::Number;
 use ampi_tape::hook::{Basic, Fold};
 
-use super::Op;
-use super::reduction::{Builtin, has_bare_words};
+use super::definition::{Builtin, Op, has_bare_words};
 use crate::ffi::Native;
 
 /// Open MPI 4 saturates sums of short integers in long buffers only, and MPICH 4 compares unsigned integers as signed.

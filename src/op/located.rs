@@ -3,8 +3,7 @@
 use ampi_tape::hook::{Basic, Reader, Signature, Writer};
 use ampi_tape::{__lone_data, Element, Number};
 
-use super::Op;
-use super::reduction::{Builtin, has_bare_words};
+use super::definition::{Builtin, Op, has_bare_words};
 use crate::ffi::Native;
 
 /// A value and where it is: a rank, a cell's global index, or whatever else is ordered.
@@ -33,7 +32,8 @@ impl<T: Element, L: Element> Located<T, L> {
 
 __lone_data!([T: Element, L: Element] Located<T, L> []);
 
-// SAFETY: the signature lists what is written, with the true offsets; the padding lies at none.
+// SAFETY: the signature lists what is written, with the true offsets. The padding gets an impossible offset, so MPI
+// never writes straight into such a pair.
 #[allow(unsafe_code)]
 unsafe impl<T: Element, L: Element> Element for Located<T, L> {
     const SIGNATURE: Signature = {

@@ -3,23 +3,14 @@
 use std::marker::PhantomData;
 
 use ampi_tape::Element;
-use ampi_tape::hook::Signature;
 
-use super::Op;
+use super::definition::Op;
 use crate::adjoint::{Replay, Rule};
 use crate::error::Result;
 use crate::ffi::{Combine, Native, RawOp};
 use crate::wire::{Packer, Unpacker};
 
-/// What ampi knows of its own ops. Users cannot name it, so that they cannot claim it for theirs.
-pub struct Builtin<E> {
-    pub(super) op: Native,
-    /// Whether MPI's op gives the right result on the packed words.
-    pub(super) is_native: bool,
-    /// For an op that compares: whether an operand cannot be compared.
-    pub(super) is_nan: Option<fn(&E) -> bool>,
-}
-
+/// An op on one type of element.
 #[derive(Clone, Copy)]
 pub(crate) struct Reduction {
     type_name: &'static str,
@@ -44,7 +35,7 @@ impl Reduction {
 
     /// The op's type, without its path.
     pub fn name(&self) -> &'static str {
-        // By bytes, since every recorded reduction asks, and a search for text is slow to set up.
+        // Every recorded reduction calls this, and searching bytes is quicker than searching a `str`.
         let bytes = self.type_name.as_bytes();
         let path = bytes.split(|&byte| byte == b'<').next().unwrap_or_default();
         &self.type_name[path.iter().rposition(|&byte| byte == b':').map_or(0, |colon| colon + 1)..]
@@ -54,7 +45,8 @@ impl Reduction {
         self.native.map_or_else(self.callback, |op| Ok(RawOp::native(op, self.replay.item.basic)))
     }
 
-    /// `knows_result` is whether every rank holds the whole result when it records the call's end.
+    /// The adjoint rule. `knows_result` says that every rank gets the whole result, as in an all-reduce. Each rank can
+    /// then tell whether its operand is the extreme, and no operands need to be gathered to replay the op.
     pub fn rule(&self, knows_result: bool) -> Rule {
         match self.native {
             _ if self.is_sum => Rule::Sum,
@@ -63,7 +55,7 @@ impl Reduction {
         }
     }
 
-    /// The first packed item that the op cannot compare. MPI's answer would then vary.
+    /// The first packed item that holds a NaN, if the op compares. MPI's result would then depend on its algorithm.
     pub fn first_nan(&self, operand: &[u8]) -> Option<usize> {
         (self.first_nan)(operand)
     }
@@ -95,7 +87,8 @@ struct Callback<E, O>(PhantomData<(E, O)>);
 
 impl<E: Element, O: Op<E>> Combine for Callback<E, O> {
     const ITEM_BYTES: usize = E::SIGNATURE.bytes;
-    /// The sweep replays in rank order. A user's op that commutes except in a tie must have met that order in MPI too.
+    /// The sweep replays the op in rank order. A user's op such as a maximum commutes in its value, but at a tie the
+    /// order decides who gets the derivative. So MPI is told to keep rank order too (MPI 3.1, section 5.9.5).
     const COMMUTATIVE: bool = O::COMMUTATIVE && (O::BUILTIN.is_some() || !E::SIGNATURE.has_derivatives());
 
     fn combine(left: &[u8], right: &mut [u8]) {
@@ -105,9 +98,4 @@ impl<E: Element, O: Op<E>> Combine for Callback<E, O> {
             E::write_fields(&O::combine(left, own), &mut Packer::new(right, &mut no_slots));
         }
     }
-}
-
-/// Whether each number in an element is one word, with no tangent beside it.
-pub(super) const fn has_bare_words(item: &Signature) -> bool {
-    item.real_words <= 1 && item.dual_words == 0
 }

@@ -63,7 +63,8 @@ macro_rules! array {
 array!(ArrayBase<S, D, E>, [S: ndarray::Data<Elem = E>], [S: ndarray::DataMut<Elem = E>]);
 array!(ArrayRef<E, D>, [], []);
 
-/// A layout asks for one position at a time, and the iterator of a strided view would walk to each from the start.
+/// The index of the item at `position`. An indexed datatype asks for single items, and skipping to each with a strided
+/// view's iterator would take quadratic time.
 fn index_of<D: Dimension>(mut shape: D, mut position: usize) -> D {
     for axis in (0..shape.ndim()).rev() {
         (shape[axis], position) = (position % shape[axis], position / shape[axis]);

@@ -128,7 +128,7 @@ macro_rules! field {
                 if self >= 0.0 { Self::zero() } else { Self::PI() }
             }
 
-            /// Not by `abs`: the two parts must multiply to `self` in the derivative too, even at zero.
+            /// The magnitude and the sign, whose product must have the derivative of `self`. `abs` would lose it at zero.
             fn to_exp(self) -> (Self, Self) {
                 if self >= 0.0 { (self, Self::one()) } else { (-self, -Self::one()) }
             }

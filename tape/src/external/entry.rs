@@ -7,11 +7,10 @@ use std::rc::Rc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::Failure;
 use crate::engine::finite_check::NonFinite;
 use crate::engine::opaque::{Handle, Opaque, OpaqueAdjoints};
 use crate::engine::recording::Recording;
-use crate::engine::{CONSTANT, Error, ErrorKind, Result, Slot, cursor, record, stack};
+use crate::engine::{CONSTANT, Error, ErrorKind, Failure, Result, Slot, cursor, record, stack};
 use crate::scalar::{Private, Scalar, Value};
 use crate::tape::Variables;
 
@@ -21,7 +20,8 @@ pub struct Registration {
     pub name: &'static str,
     /// The memory that it holds.
     pub bytes: usize,
-    /// Whether it is called even if no input is active, or the tape is paused, as one that communicates must be.
+    /// Whether it is recorded even if no input is active, or the tape is paused. An adjoint that communicates needs
+    /// this, since other ranks wait for it.
     pub always: bool,
 }
 
@@ -46,8 +46,14 @@ pub fn attach<T: Scalar>(
         if always || !stretches.is_empty() {
             let bytes = bytes + size_of_val(&*stretches);
             let (inputs, outputs, adjoint) = (inputs.len(), outputs.len(), RefCell::new(adjoint));
-            let handle =
-                Handle::Local(Rc::new(Entry { name, inputs, outputs, stretches, adjoint, value_type: PhantomData }));
+            let handle = Handle::Local(Rc::new(ExternalEntry {
+                name,
+                inputs,
+                outputs,
+                stretches,
+                adjoint,
+                value_type: PhantomData,
+            }));
             let append = |recording: &mut Recording| append::<T::Untaped>(recording, &handle, outputs, bytes);
             variables = stack::with_innermost(append).unwrap_or(variables);
         }
@@ -55,7 +61,7 @@ pub fn attach<T: Scalar>(
     outputs.iter().map(|&output| variables.next_scalar(output)).collect()
 }
 
-/// While the recording is paused, the outputs are constants, and so their adjoints stay zero.
+/// Appends the entry, also to a paused recording. The outputs are constants then, so its adjoint is called with zeros.
 fn append<V: Value>(recording: &mut Recording, handle: &Handle, outputs: usize, bytes: usize) -> Variables {
     if recording.value_type.id != TypeId::of::<V>() {
         let message = "an external function was called with `Real`s of another value type than the recording's";
@@ -89,7 +95,7 @@ fn active_stretches<T: Scalar>(inputs: &[T]) -> Box<[Stretch]> {
     stretches.into()
 }
 
-struct Entry<V, F> {
+struct ExternalEntry<V, F> {
     name: &'static str,
     inputs: usize,
     outputs: usize,
@@ -98,14 +104,14 @@ struct Entry<V, F> {
     value_type: PhantomData<V>,
 }
 
-impl<V, F> Entry<V, F> {
+impl<V, F> ExternalEntry<V, F> {
     /// The index and the slot of each active input.
     fn active_inputs(&self) -> impl Iterator<Item = (usize, usize)> {
         self.stretches.iter().flat_map(|it| (it.first_input..).zip(it.first_slot as usize..).take(it.count as usize))
     }
 }
 
-impl<V: Value, F: FnMut(&[V], &mut [V]) -> Result<(), Failure>> Opaque for Entry<V, F> {
+impl<V: Value, F: FnMut(&[V], &mut [V]) -> Result<(), Failure>> Opaque for ExternalEntry<V, F> {
     fn reverse(&self, OpaqueAdjoints { earlier, outputs, directions }: OpaqueAdjoints<'_>) -> Result<()> {
         let (earlier, outputs): (&mut [V], &[V]) = (cast_slice_mut(earlier), cast_slice(outputs));
         for direction in 0..directions {
@@ -119,8 +125,10 @@ impl<V: Value, F: FnMut(&[V], &mut [V]) -> Result<(), Failure>> Opaque for Entry
         Ok(())
     }
 
-    fn reverse_checked(&self, reversal: OpaqueAdjoints<'_>, stride: usize) -> Result<Option<NonFinite>> {
-        self.reverse(OpaqueAdjoints { earlier: &mut *reversal.earlier, ..reversal })?;
-        Ok(self.active_inputs().find_map(|(_, slot)| NonFinite::among(&reversal.earlier[slot * stride..][..stride])))
+    fn reverse_checked(&self, tape_adjoints: OpaqueAdjoints<'_>, stride: usize) -> Result<Option<NonFinite>> {
+        self.reverse(OpaqueAdjoints { earlier: &mut *tape_adjoints.earlier, ..tape_adjoints })?;
+        Ok(self
+            .active_inputs()
+            .find_map(|(_, slot)| NonFinite::among(&tape_adjoints.earlier[slot * stride..][..stride])))
     }
 }

@@ -8,7 +8,7 @@ use crate::engine::recording::Recording;
 pub use crate::engine::recording::TapeId;
 use crate::engine::reverse::BorrowedAdjoints;
 use crate::engine::{Error, ErrorKind, Result, record, stack};
-pub use crate::external::call::{call as call_external, call_generic as call_generic_external};
+pub use crate::external::function::{call as call_external, call_generic as call_generic_external};
 pub use crate::scalar::data::{Basic, Fold, Reader, Sequence, Signature, Writer};
 pub use crate::scalar::shape::flatten;
 pub use crate::scalar::structure::{Cursor, Description, Flaw, Outline, Source, Visitor, VisitorMut, Walked};

@@ -4,17 +4,17 @@ use std::hint::black_box;
 
 use multiversion::multiversion;
 
-use super::Kernel;
-use super::lanes::{GROUP, Lanes, UNITS};
+use super::simd_dual::{GROUP, SimdDual, UNITS};
 use crate::engine::{CONSTANT, Id, cursor, record};
+use crate::loops::LoopBody;
 use crate::scalar::numbers::{Sealed, build, convert, visit};
 use crate::scalar::{Dual, Parts, Private, Scalar, words};
 
-/// The inputs that one pass of the general way differentiates by.
+/// How many inputs [`in_passes`] differentiates by in each pass.
 const PASS: usize = 8;
 
 #[inline(always)]
-pub fn record<K: Kernel + ?Sized, T: Scalar>(kernel: &K, input: K::Input<T>) -> K::Output<T> {
+pub fn record<K: LoopBody + ?Sized, T: Scalar>(kernel: &K, input: K::Input<T>) -> K::Output<T> {
     // The conditions are constant, so only one width is compiled.
     macro_rules! in_fewest_lanes {
         ($($groups:literal)*) => {
@@ -42,27 +42,27 @@ pub fn record<K: Kernel + ?Sized, T: Scalar>(kernel: &K, input: K::Input<T>) -> 
 }
 
 /// The outputs' values, and the first of their consecutive identifiers unless they are constant.
-type Recorded<K, T> = (<K as Kernel>::Output<<T as Parts>::Untaped>, Option<Id>);
+type Recorded<K, T> = (<K as LoopBody>::Output<<T as Parts>::Untaped>, Option<Id>);
 
 #[inline(never)]
-fn unrecorded<K: Kernel + ?Sized, T: Scalar>(kernel: &K, input: &K::Input<T>) -> Recorded<K, T> {
-    (kernel.evaluate(convert(input, |x: T| x.split(Private).0)), None)
+fn unrecorded<K: LoopBody + ?Sized, T: Scalar>(kernel: &K, input: &K::Input<T>) -> Recorded<K, T> {
+    (kernel.compute(convert(input, |x: T| x.split(Private).0)), None)
 }
 
-/// The fast way, for plain values.
+/// Computes the whole Jacobian in one forward pass, with a SIMD lane for each input. It serves first-order tapes.
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl", "x86_64+avx2"))]
-fn in_lanes<K: Kernel + ?Sized, T: Scalar, const G: usize>(kernel: &K, input: &K::Input<T>) -> Recorded<K, T> {
-    // If the compiler saw the ones and zeros, it would treat each lane in its own way.
+fn in_lanes<K: LoopBody + ?Sized, T: Scalar, const G: usize>(kernel: &K, input: &K::Input<T>) -> Recorded<K, T> {
+    // If the compiler saw the ones and zeros, it would simplify each lane separately, and then not use SIMD.
     let units = black_box(&UNITS);
-    let output = kernel.evaluate::<Lanes<G>>(build(
+    let output = kernel.compute::<SimdDual<G>>(build(
         #[inline(always)]
-        |position| Lanes::variable(input.get(position, Private).value(), position, units),
+        |position| SimdDual::variable(input.get(position, Private).value(), position, units),
     ));
     let mut has_nan = false;
     visit(
         &output,
         #[inline(always)]
-        |_, y: Lanes<G>| has_nan |= y.tangents.as_flattened().iter().fold(false, |any, lane| any | lane.is_nan()),
+        |_, y: SimdDual<G>| has_nan |= y.tangents.as_flattened().iter().fold(false, |any, lane| any | lane.is_nan()),
     );
     if has_nan {
         return in_passes(kernel, input);
@@ -78,23 +78,24 @@ fn in_lanes<K: Kernel + ?Sized, T: Scalar, const G: usize>(kernel: &K, input: &K
             visit(
                 &output,
                 #[inline(always)]
-                |row, y: Lanes<G>| {
+                |row, y: SimdDual<G>| {
                     partials[row * inputs..][..inputs].copy_from_slice(&y.tangents.as_flattened()[..inputs])
                 },
             );
         },
     );
-    (convert(&output, |y: Lanes<G>| Scalar::constant(y.value)), first)
+    (convert(&output, |y: SimdDual<G>| Scalar::constant(y.value)), first)
 }
 
-/// The general way: any value type, any number of inputs, and zero times anything is zero.
+/// Computes the Jacobian with `Dual`s, a few inputs at a time. It is slower than [`in_lanes`], but takes any value type
+/// and any number of inputs, and keeps the rule that zero times anything is zero.
 #[inline(never)]
-fn in_passes<K: Kernel + ?Sized, T: Scalar>(kernel: &K, input: &K::Input<T>) -> Recorded<K, T> {
+fn in_passes<K: LoopBody + ?Sized, T: Scalar>(kernel: &K, input: &K::Input<T>) -> Recorded<K, T> {
     let (inputs, outputs) = (K::Input::<T>::COUNT, K::Output::<T>::COUNT);
     let (mut values, mut jacobian) =
         (vec![T::Untaped::default(); outputs], vec![T::Untaped::default(); inputs * outputs]);
     for first in (0..inputs).step_by(PASS) {
-        let output = kernel.evaluate::<Dual<T::Untaped, PASS>>(build(|position| {
+        let output = kernel.compute::<Dual<T::Untaped, PASS>>(build(|position| {
             let tangents = std::array::from_fn(|lane| Scalar::constant(f64::from(first + lane == position)));
             Dual::new(input.get(position, Private).split(Private).0, tangents)
         }));

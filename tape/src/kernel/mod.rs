@@ -1,7 +1,8 @@
 //! Functions of a fixed size that are recorded as a whole.
 
 mod jacobian;
-mod lanes;
+mod simd_dual;
+
 use crate::engine::Result;
 use crate::loops::{self, Arguments, LoopBody, Targets};
 use crate::scalar::{Arithmetic, Numbers, Private, Scalar};

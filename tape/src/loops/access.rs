@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::place::{Index, Place, Rows};
-use super::variable::{Values, Variable};
+use super::variable::{FieldValues, FieldVariable};
 use crate::engine::{Error, ErrorKind, Result};
 use crate::scalar::numbers::for_tuples;
 use crate::scalar::{Private, Scalar};
@@ -19,6 +19,7 @@ pub trait Targets<T: Scalar>: Store<T> {}
 
 impl<T: Scalar, S: Store<T>> Targets<T> for S {}
 
+/// The private part of [`Arguments`].
 pub trait Fetch<T: Scalar>: Sync {
     type Item;
 
@@ -27,6 +28,7 @@ pub trait Fetch<T: Scalar>: Sync {
     fn list<'a>(&'a self, list: &mut Vec<&'a Argument<'a>>, _: Private);
 }
 
+/// The private part of [`Targets`].
 pub trait Store<T: Scalar> {
     type Item;
 
@@ -37,25 +39,26 @@ pub trait Store<T: Scalar> {
 
 /// Where in a field a loop works.
 #[derive(Clone)]
-pub struct Layout {
+pub struct FieldAccess {
     pub rows: Rows,
-    /// The field's rows, and the numbers in each.
+    /// How many rows the field has.
     pub len: usize,
+    /// How many numbers a row has.
     pub width: usize,
 }
 
-/// A [`Read`] of any type.
+/// A [`Read`] with its type erased.
 pub struct Argument<'a> {
-    pub layout: Layout,
-    pub values: &'a Arc<Values>,
-    pub variable: Option<&'a Variable>,
+    pub access: FieldAccess,
+    pub values: &'a Arc<FieldValues>,
+    pub variable: Option<&'a FieldVariable>,
 }
 
-/// An [`Update`] of any type.
+/// An [`Update`] with its type erased.
 pub struct Target<'a> {
-    pub layout: &'a Layout,
+    pub access: &'a FieldAccess,
     pub overwrites: bool,
-    pub variable: &'a mut Option<Variable>,
+    pub variable: &'a mut Option<FieldVariable>,
 }
 
 /// Rows that a loop reads, from [`Field::read`](super::Field::read).
@@ -71,8 +74,8 @@ pub struct Read<'a, T: Scalar, const W: usize, P: Place> {
 pub struct Update<'a, T: Scalar, const W: usize, P: Place, const OVERWRITES: bool> {
     pub(super) rows: &'a mut [[T::Untaped; W]],
     pub(super) index: P::Index,
-    pub(super) layout: Layout,
-    pub(super) variable: &'a mut Option<Variable>,
+    pub(super) access: FieldAccess,
+    pub(super) variable: &'a mut Option<FieldVariable>,
 }
 
 impl<T: Scalar, const W: usize, P: Place> Fetch<T> for Read<'_, T, W, P> {
@@ -107,7 +110,7 @@ impl<T: Scalar, const W: usize, P: Place, const OVERWRITES: bool> Store<T> for U
     }
 
     fn list<'a>(&'a mut self, list: &mut Vec<Target<'a>>, _: Private) {
-        list.push(Target { layout: &self.layout, overwrites: OVERWRITES, variable: self.variable });
+        list.push(Target { access: &self.access, overwrites: OVERWRITES, variable: self.variable });
     }
 }
 
@@ -145,14 +148,14 @@ for_tuples!(tuple);
 /// The number of items, if all places agree on it and lie inside their fields.
 pub fn count_items(arguments: &[&Argument<'_>], targets: &[Target<'_>]) -> Result<usize> {
     let refuse = |cause: String| Err(Error::new(ErrorKind::InvalidArgument, format!("in a loop, {cause}")));
-    let read = arguments.iter().zip(1..).map(|(argument, number)| ("argument", number, &argument.layout));
-    let changed = targets.iter().zip(1..).map(|(target, number)| ("target", number, target.layout));
+    let read = arguments.iter().zip(1..).map(|(argument, number)| ("argument", number, &argument.access));
+    let changed = targets.iter().zip(1..).map(|(target, number)| ("target", number, target.access));
     let mut first = None;
-    for (side, number, layout) in read.chain(changed) {
-        if let Some(fault) = layout.rows.fault(layout.len) {
+    for (side, number, access) in read.chain(changed) {
+        if let Some(fault) = access.rows.fault(access.len) {
             return refuse(format!("{side} {number} {fault}"));
         }
-        let Some(items) = layout.rows.items() else { continue };
+        let Some(items) = access.rows.items() else { continue };
         let (first_side, first_number, expected) = *first.get_or_insert((side, number, items));
         if items != expected {
             return refuse(format!(
@@ -162,7 +165,7 @@ pub fn count_items(arguments: &[&Argument<'_>], targets: &[Target<'_>]) -> Resul
     }
     let items = first.map_or(1, |(_, _, items)| items);
     for (target, number) in targets.iter().zip(1..).filter(|(target, _)| target.overwrites) {
-        if let Some(row) = target.layout.rows.repeated(items) {
+        if let Some(row) = target.access.rows.repeated(items) {
             return refuse(format!("target {number} would write row {row} twice; to add to a row, use `increment`"));
         }
     }

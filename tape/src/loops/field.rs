@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::access::{Argument, Layout, Read, Update};
+use super::access::{Argument, FieldAccess, Read, Update};
 use super::place::Place;
 use super::transfer;
-use super::variable::{Holder, Values, Variable};
+use super::variable::{AdjointCell, FieldValues, FieldVariable};
 use crate::engine::buffer::Buffer;
 use crate::engine::{CONSTANT, Error, ErrorKind, Result};
 use crate::scalar::{Private, Real, Scalar, Value, words};
@@ -26,8 +26,8 @@ use crate::tape::{Tape, check_direction};
 /// taken apart during a pause is constant.
 #[derive(Clone)]
 pub struct Field<T: Scalar, const W: usize> {
-    values: Arc<Values>,
-    variable: Option<Variable>,
+    values: Arc<FieldValues>,
+    variable: Option<FieldVariable>,
     scalar: PhantomData<T>,
 }
 
@@ -64,7 +64,7 @@ impl<T: Scalar, const W: usize> Field<T, W> {
     }
 
     fn passive(buffer: Buffer) -> Self {
-        Self { values: Values::new(buffer), variable: None, scalar: PhantomData }
+        Self { values: FieldValues::new(buffer), variable: None, scalar: PhantomData }
     }
 
     /// The number of rows.
@@ -91,8 +91,8 @@ impl<T: Scalar, const W: usize> Field<T, W> {
 
     /// An argument of a loop: each item reads its rows at `place`.
     pub fn read<P: Place>(&self, place: P) -> Read<'_, T, W, P> {
-        let (index, layout) = self.resolve(place);
-        let argument = Argument { layout, values: &self.values, variable: self.variable.as_ref() };
+        let (index, access) = self.resolve(place);
+        let argument = Argument { access, values: &self.values, variable: self.variable.as_ref() };
         Read { rows: self.rows(), index, argument }
     }
 
@@ -107,13 +107,13 @@ impl<T: Scalar, const W: usize> Field<T, W> {
     }
 
     fn update<P: Place, const OVERWRITES: bool>(&mut self, place: P) -> Update<'_, T, W, P, OVERWRITES> {
-        let (index, layout) = self.resolve(place);
-        Update { rows: cast_slice_mut(unshared(&mut self.values)), index, layout, variable: &mut self.variable }
+        let (index, access) = self.resolve(place);
+        Update { rows: cast_slice_mut(unshared(&mut self.values)), index, access, variable: &mut self.variable }
     }
 
-    fn resolve<P: Place>(&self, place: P) -> (P::Index, Layout) {
+    fn resolve<P: Place>(&self, place: P) -> (P::Index, FieldAccess) {
         let (index, rows) = place.resolve(self.len(), Private);
-        (index, Layout { rows, len: self.len(), width: W })
+        (index, FieldAccess { rows, len: self.len(), width: W })
     }
 }
 
@@ -125,8 +125,8 @@ impl<V: Value> Tape<V> {
     pub fn field_input<const W: usize>(&self, rows: &[[V; W]]) -> Field<Real<V>, W> {
         let mut field = Field::<Real<V>, W>::mapped(rows, |value| value);
         field.variable = self.with(|recording| {
-            let holder = Holder::on(recording, field.values.buffer.len());
-            Some(Variable { id: recording.fresh(1)?.start, tape: recording.name, holder, is_input: true })
+            let cell = AdjointCell::on(recording, field.values.buffer.len());
+            Some(FieldVariable { id: recording.fresh(1)?.start, tape: recording.name, cell, is_input: true })
         });
         field
     }
@@ -155,8 +155,8 @@ impl<V: Value> Tape<V> {
                                if it was changed, keep a clone of what `field_input` returned";
                     Error::new(ErrorKind::NotAnInput, message)
                 })?;
-            let mark = recording.adjoints.used().get(slot as usize * recording.stride());
-            Ok(match input.holder.lock().as_ref().filter(|_| mark.is_some_and(|&mark| mark != 0.0)) {
+            let flag = recording.adjoints.used().get(slot as usize * recording.stride());
+            Ok(match input.cell.lock().as_ref().filter(|_| flag.is_some_and(|&flag| flag != 0.0)) {
                 Some(adjoints) => cast_slice(&adjoints.buffer)[direction * field.len()..][..field.len()].to_vec(),
                 None => vec![[V::zero(); W]; field.len()],
             })
@@ -176,11 +176,11 @@ fn allocated(buffer: Result<Buffer>) -> Buffer {
 }
 
 /// The numbers, copied first if a clone or the tape has them too.
-fn unshared(values: &mut Arc<Values>) -> &mut [f64] {
+fn unshared(values: &mut Arc<FieldValues>) -> &mut [f64] {
     if Arc::get_mut(values).is_none() {
         let mut copy = allocated(Buffer::dirty(values.buffer.len()));
         copy.copy_from_slice(&values.buffer);
-        *values = Values::new(copy);
+        *values = FieldValues::new(copy);
     }
     &mut Arc::get_mut(values).expect("the copy has no other owner").buffer
 }

@@ -2,18 +2,19 @@
 
 use rayon::prelude::*;
 
-use super::LoopBody;
 use super::access::{Arguments, Targets, count_items};
-use super::entry::Plan;
-use super::{probe, program};
+use super::body::LoopBody;
+use super::entry::PendingEntry;
+use super::{log, program};
 use crate::engine::Result;
 use crate::engine::stack::hidden_from_stolen_jobs;
 use crate::scalar::numbers::{self, Sealed};
 use crate::scalar::{Private, Scalar};
 
-/// The items of one task of a parallel loop, and the tasks whose results wait to be stored.
-const TASK: usize = 1 << 9;
-const TASKS: usize = 1 << 6;
+/// A parallel loop gives each task this many items.
+const TASK_SIZE: usize = 1 << 9;
+/// After this many tasks it stores their results, which bounds the memory that these take.
+const TASKS_PER_BATCH: usize = 1 << 6;
 
 pub fn run<K, T, I, O>(kernel: &K, arguments: I, targets: O) -> Result<()>
 where
@@ -22,12 +23,12 @@ where
     I: Arguments<T, Item = K::Input<T::Untaped>>,
     O: Targets<T, Item = K::Output<T::Untaped>>,
 {
-    around(kernel, &arguments, targets, false, |targets, items, log| {
+    run_and_record(kernel, &arguments, targets, false, |targets, items, log| {
         if !T::mode(Private).is_taped || log.is_empty() {
             return plain_loop(kernel, &arguments, targets, items);
         }
         for (item, log) in log.chunks_exact_mut(log.len() / items).enumerate() {
-            targets.store(item, probe::evaluate(kernel, arguments.fetch(item, Private), log), Private);
+            targets.store(item, log::evaluate(kernel, arguments.fetch(item, Private), log), Private);
         }
     })
 }
@@ -54,19 +55,19 @@ where
     I: Arguments<T, Item = K::Input<T::Untaped>>,
     O: Targets<T, Item = K::Output<T::Untaped>>,
 {
-    around(kernel, &arguments, targets, true, |targets, items, mut log| {
+    run_and_record(kernel, &arguments, targets, true, |targets, items, mut log| {
         let (outputs, logged) = (K::Output::<T::Untaped>::COUNT, log.len() / items);
-        let mut results = vec![T::Untaped::default(); items.min(TASK * TASKS) * outputs];
-        for first in (0..items).step_by(TASK * TASKS) {
-            let batch = first..items.min(first + TASK * TASKS);
-            let tasks = results[..batch.len() * outputs].chunks_mut(TASK * outputs);
+        let mut results = vec![T::Untaped::default(); items.min(TASK_SIZE * TASKS_PER_BATCH) * outputs];
+        for first in (0..items).step_by(TASK_SIZE * TASKS_PER_BATCH) {
+            let batch = first..items.min(first + TASK_SIZE * TASKS_PER_BATCH);
+            let tasks = results[..batch.len() * outputs].chunks_mut(TASK_SIZE * outputs);
             let tasks: Vec<_> = tasks.map(|task| (log.split_off_mut(..task.len() / outputs * logged), task)).collect();
             let compute = |(task, (log, results)): (usize, (Option<&mut [f64]>, &mut [T::Untaped]))| {
                 let log = log.expect("the log has room for every item");
                 for (i, result) in results.chunks_exact_mut(outputs).enumerate() {
-                    let input = arguments.fetch(first + task * TASK + i, Private);
+                    let input = arguments.fetch(first + task * TASK_SIZE + i, Private);
                     let output = if T::mode(Private).is_taped && logged > 0 {
-                        probe::evaluate(kernel, input, &mut log[i * logged..][..logged])
+                        log::evaluate(kernel, input, &mut log[i * logged..][..logged])
                     } else {
                         kernel.compute(input)
                     };
@@ -81,8 +82,9 @@ where
     })
 }
 
-/// Calls `compute` with the targets, the number of items and the log that it must fill, which is mostly empty.
-fn around<K: LoopBody + ?Sized, T: Scalar, O: Targets<T>>(
+/// Checks the loop, calls `compute`, and records the loop. `compute` gets the targets, the number of items, and the log
+/// to fill. The log is empty unless the adjoint needs results of users' own functions.
+fn run_and_record<K: LoopBody + ?Sized, T: Scalar, O: Targets<T>>(
     kernel: &K,
     arguments: &impl Arguments<T>,
     mut targets: O,
@@ -100,9 +102,9 @@ fn around<K: LoopBody + ?Sized, T: Scalar, O: Targets<T>>(
         compute(&mut targets, items, &mut []);
         return Ok(());
     }
-    let mut plan = Plan::new::<T::Untaped>(&read, &changed, items, is_parallel, &|| program::trace(kernel))?;
-    compute(&mut targets, items, plan.as_mut().map_or(&mut [], Plan::log));
-    let mut variables = plan.map(Plan::record).unwrap_or_default().into_iter();
+    let mut pending = PendingEntry::new::<T::Untaped>(&read, &changed, items, is_parallel, &|| program::trace(kernel))?;
+    compute(&mut targets, items, pending.as_mut().map_or(&mut [], PendingEntry::log));
+    let mut variables = pending.map(PendingEntry::record).unwrap_or_default().into_iter();
     let mut changed = Vec::new();
     targets.list(&mut changed, Private);
     changed.into_iter().for_each(|target| *target.variable = variables.next());

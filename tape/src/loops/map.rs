@@ -10,7 +10,7 @@ use super::program::LANES;
 ///
 /// Make it once. Its clones, and the tapes that record loops over it, share its memory.
 #[derive(Clone)]
-pub struct Map<const K: usize>(pub(super) Arc<Table>);
+pub struct Map<const K: usize>(pub(super) Arc<MapTable>);
 
 impl<const K: usize> Map<K> {
     /// A map from each item's rows. Loops refuse it if one is 2³² or more.
@@ -19,7 +19,7 @@ impl<const K: usize> Map<K> {
         let mut highest = None;
         let rows = items.into_iter().flatten().inspect(|&row| highest = highest.max(Some(row)));
         let rows = rows.map(|row| row as u32).collect();
-        Self(Arc::new(Table::new(rows, K, highest)))
+        Self(Arc::new(MapTable::new(rows, K, highest)))
     }
 
     /// The number of items.
@@ -46,17 +46,18 @@ impl<const K: usize> fmt::Debug for Map<K> {
 }
 
 /// A map of any number of columns.
-pub struct Table {
-    /// By item and column.
+pub struct MapTable {
+    /// The rows of the first item, then those of the second, and so on.
     pub rows: Vec<u32>,
     pub columns: usize,
     pub highest: Option<usize>,
-    /// By block of items and column: the first row, if the block is whole and its rows count up from there.
+    /// For each block of `LANES` items and each column: the first row, if the rows count up from there. The sweep then
+    /// copies them as one slice.
     pub runs: Vec<Option<u32>>,
     repeated: OnceLock<Option<usize>>,
 }
 
-impl Table {
+impl MapTable {
     fn new(rows: Vec<u32>, columns: usize, highest: Option<usize>) -> Self {
         let run = |block: &[u32], column: usize| {
             let first = block[column];

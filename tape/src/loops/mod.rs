@@ -33,32 +33,24 @@
 //! # Ok::<(), ampi_tape::Error>(())
 //! ```
 
-mod access;
-mod blocks;
+// README.md, beside this file, explains how a loop is recorded and swept.
 
+mod access;
+mod body;
 mod entry;
 mod field;
 mod forward;
+mod log;
 mod map;
 mod place;
-mod probe;
 mod program;
+mod sweep;
 mod transfer;
 mod variable;
 
 pub use access::{Arguments, Read, Targets, Update};
-
+pub(crate) use body::LoopBody;
 pub use field::Field;
 pub(crate) use forward::{run, run_in_parallel};
 pub use map::Map;
 pub use place::Place;
-
-use crate::scalar::{Arithmetic, Numbers};
-
-/// What a loop runs for each item. Every [`Kernel`](crate::Kernel) is one, which keeps this layer below that one.
-pub(crate) trait LoopBody {
-    type Input<A: Arithmetic>: Numbers<A>;
-    type Output<A: Arithmetic>: Numbers<A>;
-
-    fn compute<A: Arithmetic>(&self, input: Self::Input<A>) -> Self::Output<A>;
-}

@@ -3,7 +3,7 @@
 use std::ops::{Range, RangeFull};
 use std::sync::Arc;
 
-use super::map::{Map, Table};
+use super::map::{Map, MapTable};
 use crate::scalar::Private;
 
 /// Which rows of a [`Field`](super::Field) each item of a loop touches.
@@ -21,11 +21,11 @@ impl<P: Sealed> Place for P {}
 pub trait Sealed {
     type Index: Index;
 
-    /// For a field of `len` rows.
+    /// Both forms of the place, for a field of `len` rows.
     fn resolve(self, len: usize, _: Private) -> (Self::Index, Rows);
 }
 
-/// A place as the compiled loop uses it.
+/// A place as the forward loop uses it. Each kind is a type, so that the loop is compiled for it.
 pub trait Index: Copy + Sync {
     /// An `R` for each row of an item.
     type Each<R>;
@@ -35,12 +35,12 @@ pub trait Index: Copy + Sync {
     fn store<R: Copy>(self, item: usize, rows: &mut [R], values: Self::Each<R>, combine: impl Fn(&mut R, R));
 }
 
-/// A place as the checks and the sweep use it.
+/// A place with its type erased, as the checks and the sweep use it.
 #[derive(Clone)]
 pub enum Rows {
     Range(Range<usize>),
     Shared(usize),
-    Mapped(Arc<Table>),
+    Mapped(Arc<MapTable>),
 }
 
 impl Rows {
@@ -58,7 +58,7 @@ impl Rows {
         if let Self::Mapped(table) = self { table.columns } else { 1 }
     }
 
-    /// What keeps this from being a place in a field of `len` rows.
+    /// Why the place does not fit a field of `len` rows, as the end of a sentence.
     pub fn fault(&self, len: usize) -> Option<String> {
         let highest = match self {
             Self::Range(range) if range.start > range.end => return Some(format!("has the backward range {range:?}")),
@@ -72,7 +72,7 @@ impl Rows {
         (highest >= len).then(|| format!("names row {highest} of a field with {len} rows"))
     }
 
-    /// Visits all rows that are touched, as many side by side as is known.
+    /// Visits all rows that are touched, in ranges where they are known to be consecutive.
     pub fn for_each_span(&self, mut visit: impl FnMut(Range<usize>)) {
         match self {
             Self::Range(range) => visit(range.clone()),

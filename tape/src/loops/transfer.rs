@@ -2,27 +2,28 @@
 
 use std::sync::Arc;
 
-use super::variable::{Holder, Operand, Variable};
+use super::variable::{AdjointCell, FieldOperand, FieldVariable};
 use crate::engine::ids::Run;
 use crate::engine::opaque::{Handle, Opaque, OpaqueAdjoints};
 use crate::engine::{Id, Result, Slot, cursor, record};
 use crate::scalar::{Value, words};
 
-/// Numbers of a field, from the one at `first` on, that came from consecutive slots.
+/// `len` numbers of a field, from the index `first` on, that came from consecutive slots from `slot` on.
 struct Span {
     first: usize,
     slot: Slot,
     len: u32,
 }
 
+/// The entry of `Field::new`.
 struct Packing {
     spans: Vec<Span>,
-    field: Arc<Holder>,
+    field: Arc<AdjointCell>,
     value_words: usize,
 }
 
 /// Records that a field was made of the numbers `ids`. None if all count as constants.
-pub fn pack<V: Value>(ids: impl ExactSizeIterator<Item = Id>) -> Option<Variable> {
+pub fn pack<V: Value>(ids: impl ExactSizeIterator<Item = Id>) -> Option<FieldVariable> {
     let (current_run, count) = (cursor::with(|cursor| cursor.current_run()), ids.len());
     let mut spans: Vec<Span> = Vec::new();
     for (first, id) in ids.enumerate() {
@@ -38,20 +39,20 @@ pub fn pack<V: Value>(ids: impl ExactSizeIterator<Item = Id>) -> Option<Variable
         return None;
     }
     spans.shrink_to_fit();
-    let (bytes, field) = (size_of_val(&*spans), Holder::new(count * words::<V>()));
+    let (bytes, field) = (size_of_val(&*spans), AdjointCell::new(count * words::<V>()));
     let entry = Packing { spans, field: field.clone(), value_words: words::<V>() };
-    Variable::new(record::opaque::<V>(&Handle::Shared(Arc::new(entry)), 1, bytes)?.start, field)
+    FieldVariable::new(record::opaque::<V>(&Handle::Shared(Arc::new(entry)), 1, bytes)?.start, field)
 }
 
 impl Opaque for Packing {
-    fn reverse(&self, reversal: OpaqueAdjoints<'_>) -> Result<()> {
-        let Some(adjoints) = self.field.take(reversal.outputs) else { return Ok(()) };
-        let (words, stride) = (self.value_words, self.value_words * reversal.directions);
+    fn reverse(&self, tape_adjoints: OpaqueAdjoints<'_>) -> Result<()> {
+        let Some(adjoints) = self.field.take(tape_adjoints.outputs) else { return Ok(()) };
+        let (words, stride) = (self.value_words, self.value_words * tape_adjoints.directions);
         for (direction, field) in adjoints.buffer.chunks_exact(self.field.words).enumerate() {
             for span in &self.spans {
                 let from = &field[span.first * words..][..span.len as usize * words];
                 add(
-                    &mut reversal.earlier[span.slot as usize * stride + direction * words..],
+                    &mut tape_adjoints.earlier[span.slot as usize * stride + direction * words..],
                     stride,
                     from,
                     words,
@@ -63,32 +64,34 @@ impl Opaque for Packing {
     }
 }
 
+/// The entry of `Field::to_vec`.
 struct Unpacking {
-    field: Operand,
+    field: FieldOperand,
     value_words: usize,
 }
 
 /// Records that `field` was taken apart, and gives its numbers' identifiers. None if it counts as a constant.
-pub fn unpack<V: Value>(field: &Variable) -> Option<Run> {
-    let count = field.holder.words / words::<V>();
+pub fn unpack<V: Value>(field: &FieldVariable) -> Option<Run> {
+    let count = field.cell.words / words::<V>();
     let entry = Unpacking { field: field.operand().filter(|_| count > 0)?, value_words: words::<V>() };
     record::opaque::<V>(&Handle::Shared(Arc::new(entry)), count, size_of::<Unpacking>())
 }
 
 impl Opaque for Unpacking {
-    fn reverse(&self, mut reversal: OpaqueAdjoints<'_>) -> Result<()> {
-        let (words, stride) = (self.value_words, self.value_words * reversal.directions);
-        let mut adjoints = self.field.take_or_zeros(&reversal, words)?;
-        let fields = adjoints.buffer.chunks_exact_mut(reversal.outputs.len() / reversal.directions);
+    fn reverse(&self, mut tape_adjoints: OpaqueAdjoints<'_>) -> Result<()> {
+        let (words, stride) = (self.value_words, self.value_words * tape_adjoints.directions);
+        let mut adjoints = self.field.take_or_zeros(&tape_adjoints, words)?;
+        let fields = adjoints.buffer.chunks_exact_mut(tape_adjoints.outputs.len() / tape_adjoints.directions);
         for (direction, field) in fields.enumerate() {
-            add(field, words, &reversal.outputs[direction * words..], stride, words);
+            add(field, words, &tape_adjoints.outputs[direction * words..], stride, words);
         }
-        self.field.put(adjoints, &mut reversal, words);
+        self.field.put(adjoints, &mut tape_adjoints, words);
         Ok(())
     }
 }
 
-/// Adds groups of `words`, each side with its own distance between them, until either side ends.
+/// Adds `from` to `to`, in groups of `words` that start at every `from_stride`th and `to_stride`th word. It stops when
+/// either side ends.
 pub fn add(to: &mut [f64], to_stride: usize, from: &[f64], from_stride: usize, words: usize) {
     let add_all = |to: &mut [f64], from: &[f64]| to.iter_mut().zip(from).for_each(|(to, from)| *to += from);
     if to_stride == words && from_stride == words {

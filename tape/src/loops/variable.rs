@@ -1,8 +1,8 @@
 //! A field as the tape sees it.
 //!
-//! A field takes one slot, whatever its size. Its adjoints live apart, and only from the sweep's first contribution
-//! to them until the sweep passes the entry that made the field. The slot's own adjoint says whether they are valid, so
-//! clearing the tape's adjoints clears them too.
+//! A field takes one slot, whatever its size. Its adjoints are kept outside the tape's, and exist only from the sweep's
+//! first contribution to them until the sweep passes the entry that made the field. The slot's own adjoint serves as a
+//! flag: 1 if they are valid, and 0 if not. So clearing the tape's adjoints clears the field's too.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,13 +15,14 @@ use crate::engine::recording::{Recording, TapeId};
 use crate::engine::{CONSTANT, Error, ErrorKind, Id, Result, Slot, stack};
 
 /// The numbers of a field, shared by its clones and by the loops that need them in the sweep.
-pub struct Values {
+pub struct FieldValues {
     pub buffer: Buffer,
-    /// A variable of the last entry that counted the buffer as its own.
+    /// Several entries may keep the buffer, but it counts towards the tape's size once. This is an output of the entry
+    /// that counts it, so a rewind past that entry makes the buffer uncounted again.
     pub counted_by: AtomicU64,
 }
 
-impl Values {
+impl FieldValues {
     pub fn new(buffer: Buffer) -> Arc<Self> {
         Arc::new(Self { buffer, counted_by: AtomicU64::new(CONSTANT) })
     }
@@ -34,20 +35,20 @@ impl Values {
 }
 
 /// The adjoints of a field, direction by direction.
-pub struct Adjoints {
+pub struct FieldAdjoints {
     pub buffer: Buffer,
     _metered: Metered,
 }
 
-/// Where the adjoints of one field wait.
-pub struct Holder {
-    adjoints: Mutex<Option<Adjoints>>,
+/// Holds a field's adjoints between the entries that add to them and the entry that made the field.
+pub struct AdjointCell {
+    adjoints: Mutex<Option<FieldAdjoints>>,
     /// The `f64` words of one direction.
     pub words: usize,
     meter: Arc<Meter>,
 }
 
-impl Holder {
+impl AdjointCell {
     /// For a field of the innermost recording, which must exist.
     pub fn new(words: usize) -> Arc<Self> {
         stack::with_innermost(|recording| Self::on(recording, words)).expect("fields vary only in a recording")
@@ -61,38 +62,38 @@ impl Holder {
         })
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, Option<Adjoints>> {
+    pub fn lock(&self) -> MutexGuard<'_, Option<FieldAdjoints>> {
         self.adjoints.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Takes the adjoints away, if the field's slot has the adjoints `marks`. None means all zero.
-    pub fn take(&self, marks: &[f64]) -> Option<Adjoints> {
-        self.lock().take().filter(|_| marks[0] != 0.0)
+    /// Takes the adjoints out, or gives `None` if all are zero. `flag` starts with the adjoint of the field's slot.
+    pub fn take(&self, flag: &[f64]) -> Option<FieldAdjoints> {
+        self.lock().take().filter(|_| flag[0] != 0.0)
     }
 
-    pub fn zeros(&self, directions: usize) -> Result<Adjoints> {
+    pub fn zeros(&self, directions: usize) -> Result<FieldAdjoints> {
         let buffer = Buffer::zeroed(self.words * directions)?;
-        Ok(Adjoints { _metered: self.meter.hold(size_of_val(&*buffer)), buffer })
+        Ok(FieldAdjoints { _metered: self.meter.hold(size_of_val(&*buffer)), buffer })
     }
 }
 
-/// What makes a field active.
+/// An active field's identity on the tape.
 #[derive(Clone)]
-pub struct Variable {
+pub struct FieldVariable {
     pub id: Id,
     pub tape: TapeId,
-    pub holder: Arc<Holder>,
+    pub cell: Arc<AdjointCell>,
     pub is_input: bool,
 }
 
-impl Variable {
+impl FieldVariable {
     /// For a field that the innermost recording has just made.
-    pub fn new(id: Id, holder: Arc<Holder>) -> Option<Self> {
-        Some(Self { id, tape: stack::peek(|recording| recording.name)?, holder, is_input: false })
+    pub fn new(id: Id, cell: Arc<AdjointCell>) -> Option<Self> {
+        Some(Self { id, tape: stack::peek(|recording| recording.name)?, cell, is_input: false })
     }
 
     /// The field as an operand in the innermost recording. None if it counts as a constant.
-    pub fn operand(&self) -> Option<Operand> {
+    pub fn operand(&self) -> Option<FieldOperand> {
         let slot = stack::try_with(|stack| {
             let slot = stack.operand(self.id);
             let recording = stack.innermost().filter(|_| slot != 0)?;
@@ -104,39 +105,40 @@ impl Variable {
             }
             Some(slot)
         })??;
-        Some(Operand { slot, holder: self.holder.clone() })
+        Some(FieldOperand { slot, cell: self.cell.clone() })
     }
 }
 
 /// A field that an entry depends on.
 #[derive(Clone)]
-pub struct Operand {
+pub struct FieldOperand {
     pub slot: Slot,
-    holder: Arc<Holder>,
+    cell: Arc<AdjointCell>,
 }
 
-impl Operand {
-    /// Takes the adjoints away, to add to them and [`put`](Self::put) them back. None means all zero.
-    pub fn take(&self, reversal: &OpaqueAdjoints<'_>, value_words: usize) -> Option<Adjoints> {
-        self.holder.take(&reversal.earlier[self.mark(reversal, value_words)..])
+impl FieldOperand {
+    /// Takes the adjoints out, to add to them and [`put`](Self::put) them back. Gives `None` if all are zero.
+    pub fn take(&self, tape_adjoints: &OpaqueAdjoints<'_>, value_words: usize) -> Option<FieldAdjoints> {
+        self.cell.take(&tape_adjoints.earlier[self.flag_index(tape_adjoints, value_words)..])
     }
 
-    pub fn take_or_zeros(&self, reversal: &OpaqueAdjoints<'_>, value_words: usize) -> Result<Adjoints> {
-        self.take(reversal, value_words).map_or_else(|| self.holder.zeros(reversal.directions), Ok)
+    pub fn take_or_zeros(&self, tape_adjoints: &OpaqueAdjoints<'_>, value_words: usize) -> Result<FieldAdjoints> {
+        self.take(tape_adjoints, value_words).map_or_else(|| self.cell.zeros(tape_adjoints.directions), Ok)
     }
 
-    pub fn put(&self, adjoints: Adjoints, reversal: &mut OpaqueAdjoints<'_>, value_words: usize) {
-        reversal.earlier[self.mark(reversal, value_words)] = 1.0;
-        *self.holder.lock() = Some(adjoints);
+    pub fn put(&self, adjoints: FieldAdjoints, tape_adjoints: &mut OpaqueAdjoints<'_>, value_words: usize) {
+        tape_adjoints.earlier[self.flag_index(tape_adjoints, value_words)] = 1.0;
+        *self.cell.lock() = Some(adjoints);
     }
 
     /// The first adjoint that is not finite.
-    pub fn watch(&self, reversal: &OpaqueAdjoints<'_>, value_words: usize) -> Option<NonFinite> {
-        let is_valid = reversal.earlier[self.mark(reversal, value_words)] != 0.0;
-        NonFinite::among(&self.holder.lock().as_ref().filter(|_| is_valid)?.buffer)
+    pub fn first_non_finite(&self, tape_adjoints: &OpaqueAdjoints<'_>, value_words: usize) -> Option<NonFinite> {
+        let is_valid = tape_adjoints.earlier[self.flag_index(tape_adjoints, value_words)] != 0.0;
+        NonFinite::among(&self.cell.lock().as_ref().filter(|_| is_valid)?.buffer)
     }
 
-    fn mark(&self, reversal: &OpaqueAdjoints<'_>, value_words: usize) -> usize {
-        self.slot as usize * reversal.directions * value_words
+    /// Where the field's flag lies among the tape's adjoints.
+    fn flag_index(&self, tape_adjoints: &OpaqueAdjoints<'_>, value_words: usize) -> usize {
+        self.slot as usize * tape_adjoints.directions * value_words
     }
 }

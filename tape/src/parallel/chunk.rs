@@ -14,7 +14,7 @@ use crate::engine::{Id, Result, Slot, stack};
 use crate::scalar::{Private, Scalar, Shape, Value};
 use crate::tape::{Region, Tape};
 
-/// The indices of a chunk's items. If the tape wants to know, each is announced as it is handed out.
+/// The indices of a chunk's items. With the finite check on, each becomes the region's item as it is handed out.
 pub struct Items<'a> {
     range: Range<usize>,
     region: Option<&'a Region>,
@@ -41,12 +41,12 @@ impl Iterator for Items<'_> {
 }
 
 /// What chunks take over from the thread that starts the map.
-pub struct Caller {
+pub struct CallerState {
     variables: Arc<[Run]>,
     settings: Settings,
     is_paused: bool,
     label: Label,
-    /// What the finished chunks hold, which counts against the memory limit of the next.
+    /// The memory of the finished chunks. A new chunk's limit is the caller's minus this.
     bytes: AtomicUsize,
 }
 
@@ -55,25 +55,25 @@ pub struct Chunk {
     pub entries: Detached,
     /// The caller's variables that it used.
     pub captures: Vec<(Id, Slot)>,
-    /// The slots of those scalars of its results that it made.
+    /// The slots of the scalars in its results, leaving out constants and the caller's variables.
     pub outputs: Vec<Slot>,
     pub bytes: usize,
     pub stale_uses: usize,
     pub ties: Ties,
 }
 
-/// The results of a chunk, which still carry its identifiers.
-pub struct Results<S> {
+/// The results of a chunk. They still have the identifiers of the chunk's tape, which the caller must replace.
+pub struct ChunkResults<S> {
     results: Vec<S>,
     own: Vec<Run>,
 }
 
-impl<T: Scalar, S: Shape<Scalar = T, With<T> = S>> Results<S> {
+impl<T: Scalar, S: Shape<Scalar = T, With<T> = S>> ChunkResults<S> {
     pub fn len(&self) -> usize {
         self.results.len()
     }
 
-    /// The results, with `output` of the value in place of each scalar that the chunk made.
+    /// The results, with each variable of the chunk replaced by `output` of its value.
     pub fn renumbered(&self, mut output: impl FnMut(T::Untaped) -> T) -> impl Iterator<Item = S> {
         self.results.iter().map(move |result| {
             S::map_scalars(result, &mut |y| match y.split(Private) {
@@ -84,7 +84,7 @@ impl<T: Scalar, S: Shape<Scalar = T, With<T> = S>> Results<S> {
     }
 }
 
-impl Caller {
+impl CallerState {
     pub fn current<V: Value>() -> Self {
         stack::with(|stack| Self {
             variables: stack.visible::<V>().into(),
@@ -100,11 +100,11 @@ impl Caller {
         &self,
         range: Range<usize>,
         work: impl Fn(Items<'_>) -> Vec<S>,
-    ) -> (Results<S>, Result<Chunk>) {
+    ) -> (ChunkResults<S>, Result<Chunk>) {
         let region = Region::open(self.label.clone());
         let tape = Tape::<T::Untaped>::new();
         let own_stream = tape.with(|recording| {
-            self.adopt(recording);
+            self.apply_to(recording);
             Detached::prepare(recording)
         });
         let results = work(Items::new(range, self.settings.checks_finite.then_some(&region)));
@@ -120,10 +120,10 @@ impl Caller {
             let ties = take(&mut recording.status.ties);
             Ok(Chunk { entries: Detached::new(recording, own_stream)?, captures, outputs, bytes, stale_uses, ties })
         });
-        (Results { results, own }, chunk)
+        (ChunkResults { results, own }, chunk)
     }
 
-    fn adopt(&self, recording: &mut Recording) {
+    fn apply_to(&self, recording: &mut Recording) {
         let memory_limit =
             self.settings.memory_limit.map(|limit| limit.saturating_sub(self.bytes.load(Ordering::Relaxed)));
         recording.settings = Settings { memory_limit, ..self.settings };

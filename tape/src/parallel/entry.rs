@@ -32,24 +32,24 @@ pub fn append<V: Value>(mut chunks: Vec<Result<Chunk>>) -> Variables {
         outcome.unwrap_or_else(|error| panic!("{error}"));
     }
     let current_run = cursor::with(|cursor| cursor.current_run());
-    let (mut outputs, mut bytes, mut parts) = (0, 0, Vec::new());
+    let (mut outputs, mut bytes, mut chunk_entries) = (0, 0, Vec::new());
     for chunk in chunks.into_iter().flatten().filter(|chunk| !chunk.outputs.is_empty()) {
         let inputs = chunk.captures.iter().map(|&(id, slot)| (record::operand(current_run, id), slot)).collect();
         let share = outputs..outputs + chunk.outputs.len();
         (outputs, bytes) = (share.end, bytes + chunk.bytes);
-        parts.push(Part { entries: chunk.entries, inputs, outputs: chunk.outputs, share });
+        chunk_entries.push(ChunkEntry { entries: chunk.entries, inputs, outputs: chunk.outputs, share });
     }
-    let handle = Handle::Shared(Arc::new(Entry { parts, value_words: words::<V>() }));
+    let handle = Handle::Shared(Arc::new(ParallelEntry { chunk_entries, value_words: words::<V>() }));
     Variables::new((outputs > 0).then(|| record::opaque::<V>(&handle, outputs, bytes)).flatten())
 }
 
-struct Entry {
-    parts: Vec<Part>,
+struct ParallelEntry {
+    chunk_entries: Vec<ChunkEntry>,
     value_words: usize,
 }
 
 /// One chunk.
-struct Part {
+struct ChunkEntry {
     entries: Detached,
     /// The slot of each input on the caller's tape, and in the chunk.
     inputs: Vec<(Slot, Slot)>,
@@ -63,38 +63,38 @@ fn add(target: &mut [f64], slot: Slot, source: &[f64]) {
     target.iter_mut().zip(source).for_each(|(target, source)| *target += source);
 }
 
-impl Entry {
+impl ParallelEntry {
     /// The adjoints of a chunk's inputs.
-    fn sweep_part(
+    fn sweep_chunk(
         &self,
-        part: &Part,
-        reversal: &OpaqueAdjoints<'_>,
+        chunk: &ChunkEntry,
+        tape_adjoints: &OpaqueAdjoints<'_>,
         checks_finite: bool,
         scratch: &mut Adjoints,
     ) -> Result<Vec<f64>, Halt> {
-        let stride = reversal.directions * self.value_words;
+        let stride = tape_adjoints.directions * self.value_words;
         scratch.truncate(0);
-        let adjoints = scratch.first(part.entries.slots() * stride)?;
-        let seeds = reversal.outputs[part.share.start * stride..part.share.end * stride].chunks(stride);
-        part.outputs.iter().zip(seeds).for_each(|(&slot, seed)| add(adjoints, slot, seed));
-        part.entries.sweep(adjoints, reversal.directions, checks_finite)?;
-        let mut of_inputs = Vec::with_capacity(part.inputs.len() * stride);
-        for &(_, slot) in &part.inputs {
+        let adjoints = scratch.first(chunk.entries.slots() * stride)?;
+        let seeds = tape_adjoints.outputs[chunk.share.start * stride..chunk.share.end * stride].chunks(stride);
+        chunk.outputs.iter().zip(seeds).for_each(|(&slot, seed)| add(adjoints, slot, seed));
+        chunk.entries.sweep(adjoints, tape_adjoints.directions, checks_finite)?;
+        let mut of_inputs = Vec::with_capacity(chunk.inputs.len() * stride);
+        for &(_, slot) in &chunk.inputs {
             of_inputs.extend(adjoints[slot as usize * stride..][..stride].iter().copied());
         }
         Ok(of_inputs)
     }
 
-    fn sweep(&self, reversal: OpaqueAdjoints<'_>, checks_finite: bool) -> Result<Option<NonFinite>> {
-        let sweep = |scratch: &mut Adjoints, part| self.sweep_part(part, &reversal, checks_finite, scratch);
+    fn sweep(&self, tape_adjoints: OpaqueAdjoints<'_>, checks_finite: bool) -> Result<Option<NonFinite>> {
+        let sweep = |scratch: &mut Adjoints, chunk| self.sweep_chunk(chunk, &tape_adjoints, checks_finite, scratch);
         let swept: Vec<_> =
-            hidden_from_stolen_jobs(|| self.parts.par_iter().map_init(Adjoints::default, sweep).collect());
-        let stride = reversal.directions * self.value_words;
-        for (part, adjoints) in self.parts.iter().zip(swept).rev() {
+            hidden_from_stolen_jobs(|| self.chunk_entries.par_iter().map_init(Adjoints::default, sweep).collect());
+        let stride = tape_adjoints.directions * self.value_words;
+        for (chunk, adjoints) in self.chunk_entries.iter().zip(swept).rev() {
             match adjoints {
                 Ok(adjoints) => {
-                    let shares = part.inputs.iter().zip(adjoints.chunks(stride));
-                    shares.for_each(|(&(slot, _), share)| add(reversal.earlier, slot, share));
+                    let shares = chunk.inputs.iter().zip(adjoints.chunks(stride));
+                    shares.for_each(|(&(slot, _), share)| add(tape_adjoints.earlier, slot, share));
                 }
                 Err(Halt::NotFinite(finding, _)) => return Ok(Some(finding)),
                 Err(Halt::Failed(error)) => return Err(error),
@@ -104,12 +104,12 @@ impl Entry {
     }
 }
 
-impl Opaque for Entry {
-    fn reverse(&self, reversal: OpaqueAdjoints<'_>) -> Result<()> {
-        self.sweep(reversal, false).map(drop)
+impl Opaque for ParallelEntry {
+    fn reverse(&self, tape_adjoints: OpaqueAdjoints<'_>) -> Result<()> {
+        self.sweep(tape_adjoints, false).map(drop)
     }
 
-    fn reverse_checked(&self, reversal: OpaqueAdjoints<'_>, _: usize) -> Result<Option<NonFinite>> {
-        self.sweep(reversal, true)
+    fn reverse_checked(&self, tape_adjoints: OpaqueAdjoints<'_>, _: usize) -> Result<Option<NonFinite>> {
+        self.sweep(tape_adjoints, true)
     }
 }

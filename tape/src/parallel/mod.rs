@@ -1,7 +1,7 @@
 //! A map and a reduction that record and sweep on rayon's threads.
 //!
-//! The items are cut into chunks by their number alone, and the chunks' results and adjoints are put together in
-//! order. So values and derivatives have the same bits on any number of threads. The closures may use any variable of
+//! The items are cut into chunks, whose size depends only on their number. Results and adjoints are combined in the
+//! chunks' order. So values and derivatives have the same bits on any number of threads. The closures may use any variable of
 //! the caller, but cannot communicate or call an [external function](crate::external).
 //!
 //! ```
@@ -22,13 +22,13 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use self::chunk::{Caller, Items, Results};
+use self::chunk::{CallerState, ChunkResults, Items};
 use crate::engine::stack::hidden_from_stolen_jobs;
 use crate::scalar::{Private, Scalar, Shape};
 
-/// So many chunks keep many threads busy.
+/// A map has at least this many chunks if it has as many items, so that many threads have work.
 const CHUNKS: usize = 128;
-/// With few items, a chunk's adjoints stay in the cache.
+/// A chunk has at most this many items, so that its adjoints stay in the cache.
 const MOST_ITEMS: usize = 512;
 
 /// `item(0)` to `item(count - 1)`, computed in parallel. Each is a scalar or another [`Shape`].
@@ -73,11 +73,11 @@ where
             chunks(count).flat_map_iter(|range| work(Items::new(range, None))).collect()
         });
     }
-    let caller = Caller::current::<T::Untaped>();
+    let caller = CallerState::current::<T::Untaped>();
     let (results, recordings): (Vec<_>, Vec<_>) =
         hidden_from_stolen_jobs(|| chunks(count).map(|range| caller.record(range, &work)).unzip());
     let mut variables = entry::append::<T::Untaped>(recordings);
-    let mut all = Vec::with_capacity(results.iter().map(Results::len).sum());
+    let mut all = Vec::with_capacity(results.iter().map(ChunkResults::len).sum());
     for results in results {
         all.extend(results.renumbered(|value| variables.next_scalar(value)));
     }

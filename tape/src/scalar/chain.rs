@@ -4,7 +4,7 @@ use super::{Scalar, Value};
 
 /// The chain rule. Each function is given the operation's result, and attaches the derivative.
 pub(super) trait Chain<V: Value>: Copy {
-    /// Whether working out partials for this operand is a waste.
+    /// Whether the number is known to have no derivative, so that its partials need not be computed.
     fn is_surely_constant(self) -> bool;
 
     /// Notes that a conversion is about to drop the derivative.

@@ -10,10 +10,10 @@ impl<A, S: Sealed<A>> Numbers<A> for S {}
 pub trait Sealed<A>: Copy {
     const COUNT: usize;
 
-    /// Builds the structure from `number` of each position, which count from `first`.
+    /// Builds the structure from `number(first)`, `number(first + 1)` and so on.
     fn build(first: usize, number: &impl Fn(usize) -> A, _: Private) -> Self;
 
-    /// Visits each number with its position, which count from `first`.
+    /// Visits each number with its position, where the first has the position `first`.
     fn visit(&self, first: usize, visitor: &mut impl FnMut(usize, A), _: Private);
 
     fn get(&self, position: usize, _: Private) -> A;

@@ -1,6 +1,6 @@
 //! The operators of the private types that kernels run on.
 
-/// Implements an operator, also assigning, between two `$number`s and against an `f64`.
+/// Implements an operator such as `+`, and its `+=`, between two `$number`s and with an `f64` on the right.
 macro_rules! operator {
     (
         [$($generics:tt)*] $number:ty, $trait:ident $method:ident $assigning:ident $assign:ident,

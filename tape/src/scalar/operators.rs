@@ -72,7 +72,7 @@ macro_rules! fold {
     ([$($generics:tt)*] $number:ty, $trait:ident $method:ident, $operation:expr) => {
         impl<$($generics)*> $trait for $number {
             fn $method<I: Iterator<Item = Self>>(terms: I) -> Self {
-                // The start is that of `f64`, so that even the sign of a zero agrees.
+                // `f64`'s empty sum is -0.0. Starting from the same value gives the same bits.
                 terms.fold(Self::constant(std::iter::empty::<f64>().$method()), $operation)
             }
         }

@@ -21,7 +21,8 @@ pub trait Parts: Sized {
 
     fn split(self, _: Private) -> (Self::Untaped, Id);
 
-    /// `id` must be a constant's, or come from a tape of `Untaped` values.
+    /// The inverse of `split`. `id` must be a constant's, or come from a tape of `Untaped` values: the sweep's memory
+    /// safety rests on that.
     fn join(untaped: Self::Untaped, id: Id, _: Private) -> Self;
 }
 

@@ -19,7 +19,7 @@ pub trait SerdeField: Serialize + DeserializeOwned {}
 
 impl<F: Serialize + DeserializeOwned> SerdeField for F {}
 
-/// The functions of [`Structure`](crate::Structure), for such a field. It belongs to the outline whole.
+/// The functions of [`Structure`](crate::Structure), for such a field. All of it goes into the outline.
 pub struct ThroughSerde<F>(PhantomData<F>);
 
 #[allow(missing_docs)]

@@ -2,23 +2,23 @@
 
 use std::ops::Neg;
 
-use super::graph::{Binary, Graph, Name, Node, Operation, Source, Unary};
+use super::graph::{Binary, Graph, LoadSource, Node, NodeId, Operation, Unary};
 use super::schedule::Program;
-use super::traced::{Mask, Trace, Traced, extend, with_graph};
+use super::traced::{KernelGraph, Mask, Traced, extend, with_graph};
 use crate::scalar::Arithmetic;
 use crate::scalar::function_names::{with_binary_functions, with_unary_functions};
 use crate::scalar::rules;
 
-impl Trace {
+impl KernelGraph {
     /// The program that gives the adjoints of the inputs for which `is_active` is set.
     pub fn adjoint(self, is_active: &[bool]) -> Program {
-        let varies = varying(&self.graph, is_active);
-        let mut sweep = Sweep { adjoints: vec![None; varies.len()], varies };
+        let is_varying = varying(&self.graph, is_active);
+        let mut builder = AdjointBuilder { adjoints: vec![None; is_varying.len()], is_varying };
         let (graph, results) = extend(self.graph, || {
             for (position, &output) in self.outputs.iter().enumerate() {
-                sweep.add(output, || Signed::plus(Traced::load(Source::Seed(position))));
+                builder.add(output, || SignedAdjoint::plus(Traced::load(LoadSource::Seed(position))));
             }
-            (0..sweep.varies.len() as Name).rev().filter_map(|name| sweep.reverse(name)).collect::<Vec<_>>()
+            (0..builder.is_varying.len() as NodeId).rev().filter_map(|id| builder.reverse(id)).collect::<Vec<_>>()
         });
         Program::new(&graph, &results)
     }
@@ -26,33 +26,35 @@ impl Trace {
 
 /// Which nodes have a derivative with respect to the active inputs.
 fn varying(graph: &Graph, is_active: &[bool]) -> Vec<bool> {
-    let mut varies = Vec::with_capacity(graph.nodes.len());
-    for (&node, name) in graph.nodes.iter().zip(0..) {
-        let of = |operand: Name| varies[operand as usize];
-        varies.push(match node {
-            Node::Load(Source::Input(position)) => is_active[position],
-            Node::Load(_) => arguments(graph, name).iter().any(|&[argument, _]| of(argument)),
+    let mut is_varying = Vec::with_capacity(graph.nodes.len());
+    for (&node, id) in graph.nodes.iter().zip(0..) {
+        let of = |operand: NodeId| is_varying[operand as usize];
+        is_varying.push(match node {
+            Node::Load(LoadSource::Input(position)) => is_active[position],
+            Node::Load(_) => arguments(graph, id).iter().any(|&[argument, _]| of(argument)),
             Node::Constant(_)
-            | Node::Apply(Operation::Less | Operation::LessEqual | Operation::Equal | Operation::Step(_), _) => false,
+            | Node::Apply(Operation::Less | Operation::LessEqual | Operation::Equal | Operation::Staircase(_), _) => {
+                false
+            }
             Node::Apply(_, [a, b, _]) => of(a) || of(b),
         });
     }
-    varies
+    is_varying
 }
 
 /// If the node is the value of a user's own function: its arguments, with their partial derivatives.
-fn arguments(graph: &Graph, name: Name) -> &[[Name; 2]] {
-    graph.elementary.binary_search_by_key(&name, |(value, _)| *value).map_or(&[], |found| &graph.elementary[found].1)
+fn arguments(graph: &Graph, id: NodeId) -> &[[NodeId; 2]] {
+    graph.elementary.binary_search_by_key(&id, |(value, _)| *value).map_or(&[], |found| &graph.elementary[found].1)
 }
 
-/// An adjoint whose sign is kept apart, where flipping it costs no instruction.
+/// An adjoint with a separate sign. Negating it costs no instruction, since a later sum becomes a difference.
 #[derive(Clone, Copy)]
-struct Signed {
+struct SignedAdjoint {
     number: Traced,
     is_negated: bool,
 }
 
-impl Signed {
+impl SignedAdjoint {
     fn plus(number: Traced) -> Self {
         Self { number, is_negated: false }
     }
@@ -79,7 +81,7 @@ impl Signed {
     }
 }
 
-impl Neg for Signed {
+impl Neg for SignedAdjoint {
     type Output = Self;
 
     fn neg(self) -> Self {
@@ -87,9 +89,10 @@ impl Neg for Signed {
     }
 }
 
-struct Sweep {
-    varies: Vec<bool>,
-    adjoints: Vec<Option<Signed>>,
+/// Reverse mode on the graph: it visits the kernel's nodes backwards, and adds the nodes that compute their adjoints.
+struct AdjointBuilder {
+    is_varying: Vec<bool>,
+    adjoints: Vec<Option<SignedAdjoint>>,
 }
 
 macro_rules! partials {
@@ -100,32 +103,32 @@ macro_rules! partials {
     };
 }
 
-impl Sweep {
-    fn add(&mut self, to: Traced, term: impl FnOnce() -> Signed) {
-        if self.varies[to.0 as usize] {
+impl AdjointBuilder {
+    fn add(&mut self, to: Traced, term: impl FnOnce() -> SignedAdjoint) {
+        if self.is_varying[to.0 as usize] {
             let (adjoint, term) = (&mut self.adjoints[to.0 as usize], term());
             *adjoint = Some(adjoint.map_or(term, |adjoint| adjoint.sum(term)));
         }
     }
 
     /// Passes a node's adjoint on to its operands. For an input, gives its position and its adjoint.
-    fn reverse(&mut self, name: Name) -> Option<(usize, Name)> {
-        let adjoint = self.adjoints[name as usize]?;
-        match with_graph(|graph| graph.node(name)) {
-            Node::Load(Source::Input(position)) => {
+    fn reverse(&mut self, id: NodeId) -> Option<(usize, NodeId)> {
+        let adjoint = self.adjoints[id as usize]?;
+        match with_graph(|graph| graph.node(id)) {
+            Node::Load(LoadSource::Input(position)) => {
                 return Some((position, if adjoint.is_negated { -adjoint.number } else { adjoint.number }.0));
             }
             Node::Load(_) | Node::Constant(_) => {
-                for [argument, partial] in with_graph(|graph| arguments(graph, name).to_vec()) {
+                for [argument, partial] in with_graph(|graph| arguments(graph, id).to_vec()) {
                     self.add(Traced(argument), || adjoint.times(Traced(partial)));
                 }
             }
-            Node::Apply(operation, operands) => self.propagate(operation, operands.map(Traced), Traced(name), adjoint),
+            Node::Apply(operation, operands) => self.propagate(operation, operands.map(Traced), Traced(id), adjoint),
         }
         None
     }
 
-    fn propagate(&mut self, operation: Operation, [a, b, c]: [Traced; 3], result: Traced, adjoint: Signed) {
+    fn propagate(&mut self, operation: Operation, [a, b, c]: [Traced; 3], result: Traced, adjoint: SignedAdjoint) {
         let (zero, one) = (Traced::constant(0.0), Traced::constant(1.0));
         let by_partials = |partials: [Traced; 2]| partials.map(|partial| Some(adjoint.times(partial)));
         let by_partial = |partial: Traced| [Some(adjoint.times(partial)), None];
@@ -133,7 +136,7 @@ impl Sweep {
             let choose = |first, second| Traced::select(Mask(is_first), first, second);
             [Some(adjoint.map(|number| choose(number, zero))), Some(adjoint.map(|number| choose(zero, number)))]
         };
-        let swapped = |[first, second]: [Option<Signed>; 2]| [second, first];
+        let swapped = |[first, second]: [Option<SignedAdjoint>; 2]| [second, first];
         let terms = match operation {
             Operation::Negate => [Some(-adjoint), None],
             Operation::Add => by_partials([one, one]),

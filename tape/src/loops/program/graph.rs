@@ -9,11 +9,11 @@ use crate::scalar::terms::Term;
 use crate::scalar::{Arithmetic, Private, Value, words};
 
 /// A node's place in its graph. Operands come before their results.
-pub type Name = u32;
+pub type NodeId = u32;
 
-/// A number that the sweep has for each item.
+/// Where the adjoint program loads a number from, for each item.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Source {
+pub enum LoadSource {
     /// One of the kernel's inputs.
     Input(usize),
     /// The adjoint of one of its outputs.
@@ -24,14 +24,14 @@ pub enum Source {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Node {
-    Load(Source),
+    Load(LoadSource),
     /// The bits of an `f64`.
     Constant(u64),
-    /// Unused operands repeat the first.
-    Apply(Operation, [Name; 3]),
+    /// An operation of fewer than three operands repeats its first in the other places.
+    Apply(Operation, [NodeId; 3]),
 }
 
-/// A mask is the number 1 or 0.
+/// What an instruction computes. A comparison gives a mask, which is the number 1 or 0.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Operation {
     Negate,
@@ -60,7 +60,8 @@ pub enum Operation {
     Term(Term),
     Unary(Unary),
     Binary(Binary),
-    Step(Step),
+    /// A function whose derivative is zero, such as `floor`.
+    Staircase(Staircase),
     Power(i32),
 }
 
@@ -84,11 +85,11 @@ macro_rules! functions {
     (@call $name:ident $x:ident ($($index:tt)*)) => { A::$name($($x[$index]),*) };
 }
 with_unary_functions!(functions, Unary, (0));
-with_step_functions!(functions, Step, (0));
+with_step_functions!(functions, Staircase, (0));
 with_binary_functions!(functions, Binary, (0 1));
 
 impl Operation {
-    /// With `self` known at compile time, only its own arm remains.
+    /// It is inlined, so that the `match` vanishes where the operation is a constant.
     #[inline(always)]
     pub fn apply<V: Value>(self, a: V, b: V, c: V) -> V {
         let mask = |is_set: bool| if is_set { V::one() } else { V::zero() };
@@ -118,13 +119,13 @@ impl Operation {
             Self::Unary(Unary::sqrt) => Arithmetic::sqrt(a),
             Self::Unary(function) => function.apply([a, b]),
             Self::Binary(function) => function.apply([a, b]),
-            Self::Step(function) => function.apply([a, b]),
+            Self::Staircase(function) => function.apply([a, b]),
             Self::Power(n) => Arithmetic::powi(a, n),
         }
     }
 }
 
-/// For `f64` without a branch, so that it runs in SIMD lanes.
+/// [`Operation::Chain`]. For `f64` it has no branch, so that it runs in SIMD lanes.
 #[inline(always)]
 fn chain<V: Value>(a: V, b: V) -> V {
     if const { words::<V>() == 1 } {
@@ -138,27 +139,27 @@ fn chain<V: Value>(a: V, b: V) -> V {
 pub struct Graph {
     pub nodes: IndexSet<Node, FxBuildHasher>,
     /// The logged values of users' own functions, and for each its arguments with their partial derivatives.
-    pub elementary: Vec<(Name, Vec<[Name; 2]>)>,
+    pub elementary: Vec<(NodeId, Vec<[NodeId; 2]>)>,
     /// The numbers in an item's log.
     pub logged: usize,
 }
 
 impl Graph {
-    /// Adds `node`, or its value if that is known now.
-    pub fn add(&mut self, mut node: Node) -> Name {
+    /// Adds `node`, unless the graph has it already. An operation on constants becomes a constant.
+    pub fn add(&mut self, mut node: Node) -> NodeId {
         if let Node::Apply(operation, operands) = node
             && let [Some(a), Some(b), Some(c)] = operands.map(|operand| self.constant(operand))
         {
             node = Node::Constant(operation.apply(a, b, c).to_bits());
         }
-        self.nodes.insert_full(node).0 as Name
+        self.nodes.insert_full(node).0 as NodeId
     }
 
-    pub fn node(&self, name: Name) -> Node {
-        self.nodes[name as usize]
+    pub fn node(&self, id: NodeId) -> Node {
+        self.nodes[id as usize]
     }
 
-    pub fn constant(&self, name: Name) -> Option<f64> {
-        if let Node::Constant(bits) = self.node(name) { Some(f64::from_bits(bits)) } else { None }
+    pub fn constant(&self, id: NodeId) -> Option<f64> {
+        if let Node::Constant(bits) = self.node(id) { Some(f64::from_bits(bits)) } else { None }
     }
 }

@@ -1,10 +1,13 @@
 //! Runs a program on a block of items, each instruction in SIMD lanes.
 
-use super::LANES;
 use super::graph::{Operation, Unary};
 use super::schedule::{Instruction, Program};
 use crate::scalar::terms::Term;
 use crate::scalar::{Scalar, Value};
+
+/// The items of a block, which each instruction works on together. More would spread the cost of decoding an instruction
+/// further, but the registers would no longer fit in the L1 cache.
+pub const LANES: usize = 32;
 
 /// One number of each item of a block.
 #[derive(Clone, Copy)]
@@ -20,7 +23,7 @@ pub fn registers<V: Value>(program: &Program) -> Vec<Lanes<V>> {
     registers
 }
 
-/// Inlined, so that it gets its caller's instruction set.
+/// Runs all instructions. It is inlined, so that it is compiled for each instruction set that its caller is.
 #[inline(always)]
 pub fn execute<V: Value>(program: &Program, registers: &mut [Lanes<V>]) {
     for instruction in &program.instructions {
@@ -75,6 +78,7 @@ pub fn execute<V: Value>(program: &Program, registers: &mut [Lanes<V>]) {
     }
 }
 
+/// For what gains nothing from SIMD: calls into the maths library, and numbers with tangents.
 #[inline(never)]
 fn one_by_one<V: Value>(instruction: &Instruction, registers: &mut [Lanes<V>]) {
     for lane in 0..LANES {

@@ -9,9 +9,7 @@ pub mod machine;
 mod schedule;
 mod traced;
 
-pub use graph::Source;
+pub use graph::LoadSource;
+pub use machine::LANES;
 pub use schedule::Program;
-pub use traced::{Trace, trace};
-
-/// The items that each instruction works on. More would spread its cost further, but overflow the fastest cache.
-pub const LANES: usize = 32;
+pub use traced::{KernelGraph, trace};

@@ -1,6 +1,6 @@
 //! Turns a graph into instructions: drops what no result needs, fuses products into sums, and shares out registers.
 
-use super::graph::{Graph, Name, Node, Operation, Source};
+use super::graph::{Graph, LoadSource, Node, NodeId, Operation};
 
 pub type Register = u32;
 
@@ -11,12 +11,13 @@ pub struct Instruction {
     pub result: Register,
 }
 
-/// Constants keep their registers. All loads come before the first instruction, and all results stay until the end.
+/// Straight-line code on registers. The caller fills in the constants once, and the loads before each run. The
+/// instructions overwrite neither the constants nor the results.
 #[derive(Default)]
 pub struct Program {
     pub registers: usize,
     pub constants: Vec<(f64, Register)>,
-    pub loads: Vec<(Source, Register)>,
+    pub loads: Vec<(LoadSource, Register)>,
     pub instructions: Vec<Instruction>,
     /// The positions of inputs, and where their adjoints end up.
     pub results: Vec<(usize, Register)>,
@@ -25,52 +26,52 @@ pub struct Program {
 }
 
 impl Program {
-    pub(super) fn new(graph: &Graph, results: &[(usize, Name)]) -> Self {
+    pub(super) fn new(graph: &Graph, results: &[(usize, NodeId)]) -> Self {
         let mut nodes: Vec<Node> = graph.nodes.iter().copied().collect();
         fuse(&mut nodes, results);
         let mut uses = count_uses(&nodes, results);
-        let needed: Vec<usize> = (0..nodes.len()).filter(|&name| uses[name] > 0).collect();
+        let needed: Vec<usize> = (0..nodes.len()).filter(|&id| uses[id] > 0).collect();
 
         let mut program = Self { logged: graph.logged, ..Self::default() };
-        let mut homes = vec![0; nodes.len()];
-        for &name in &needed {
-            homes[name] = program.registers as Register;
-            match nodes[name] {
-                Node::Load(source) => program.loads.push((source, homes[name])),
-                Node::Constant(bits) => program.constants.push((f64::from_bits(bits), homes[name])),
+        let mut register_of = vec![0; nodes.len()];
+        for &id in &needed {
+            register_of[id] = program.registers as Register;
+            match nodes[id] {
+                Node::Load(source) => program.loads.push((source, register_of[id])),
+                Node::Constant(bits) => program.constants.push((f64::from_bits(bits), register_of[id])),
                 Node::Apply(..) => continue,
             }
             program.registers += 1;
         }
         let mut free = Vec::new();
-        for &name in &needed {
-            let Node::Apply(operation, operands) = nodes[name] else { continue };
+        for &id in &needed {
+            let Node::Apply(operation, operands) = nodes[id] else { continue };
             for operand in operands.map(|operand| operand as usize) {
                 uses[operand] -= 1;
                 if uses[operand] == 0 && !matches!(nodes[operand], Node::Constant(_)) {
-                    free.push(homes[operand]);
+                    free.push(register_of[operand]);
                 }
             }
-            homes[name] = free.pop().unwrap_or_else(|| {
+            register_of[id] = free.pop().unwrap_or_else(|| {
                 program.registers += 1;
                 program.registers as Register - 1
             });
-            let operands = operands.map(|operand| homes[operand as usize]);
-            program.instructions.push(Instruction { operation, operands, result: homes[name] });
+            let operands = operands.map(|operand| register_of[operand as usize]);
+            program.instructions.push(Instruction { operation, operands, result: register_of[id] });
         }
-        program.results = results.iter().map(|&(position, name)| (position, homes[name as usize])).collect();
+        program.results = results.iter().map(|&(position, id)| (position, register_of[id as usize])).collect();
         program.instructions.shrink_to_fit();
         program
     }
 }
 
 /// How often each node is an operand of a needed node, or a result.
-fn count_uses(nodes: &[Node], results: &[(usize, Name)]) -> Vec<usize> {
+fn count_uses(nodes: &[Node], results: &[(usize, NodeId)]) -> Vec<usize> {
     let mut uses = vec![0; nodes.len()];
-    results.iter().for_each(|&(_, name)| uses[name as usize] += 1);
-    for (name, node) in nodes.iter().enumerate().rev() {
+    results.iter().for_each(|&(_, id)| uses[id as usize] += 1);
+    for (id, node) in nodes.iter().enumerate().rev() {
         if let Node::Apply(_, operands) = node
-            && uses[name] > 0
+            && uses[id] > 0
         {
             operands.iter().for_each(|&operand| uses[operand as usize] += 1);
         }
@@ -78,13 +79,14 @@ fn count_uses(nodes: &[Node], results: &[(usize, Name)]) -> Vec<usize> {
     uses
 }
 
-/// Moves each product that only one sum needs into that sum. It is still rounded by itself.
-fn fuse(nodes: &mut [Node], results: &[(usize, Name)]) {
+/// Makes one instruction of a sum and a product that nothing else uses. The product is still rounded before it is added,
+/// so the bits do not change.
+fn fuse(nodes: &mut [Node], results: &[(usize, NodeId)]) {
     use Operation::{Add, AddChain, AddProduct, Chain, Multiply, Subtract, SubtractChain, SubtractProduct};
     let uses = count_uses(nodes, results);
-    for name in 0..nodes.len() {
-        let Node::Apply(sum @ (Add | Subtract), operands @ [first, second, _]) = nodes[name] else { continue };
-        let fused = |product: Name, term: Name| {
+    for id in 0..nodes.len() {
+        let Node::Apply(sum @ (Add | Subtract), operands @ [first, second, _]) = nodes[id] else { continue };
+        let fused = |product: NodeId, term: NodeId| {
             let Node::Apply(kind, [a, b, _]) = nodes[product as usize] else { return None };
             let operation = match (sum, kind) {
                 (Add, Multiply) => AddProduct,
@@ -97,7 +99,7 @@ fn fuse(nodes: &mut [Node], results: &[(usize, Name)]) {
             (is_only_use && product != term).then_some(Node::Apply(operation, [a, b, term]))
         };
         if let Some(node) = fused(second, first).or_else(|| fused(first, second).filter(|_| sum == Add)) {
-            nodes[name] = node;
+            nodes[id] = node;
         }
     }
 }

@@ -4,8 +4,8 @@ use std::array::from_fn;
 use std::cell::RefCell;
 use std::ops::{BitAnd, BitOr, Neg, Not};
 
-use super::graph::{Binary, Graph, Name, Node, Operation, Source, Step, Unary};
-use crate::loops::LoopBody;
+use super::graph::{Binary, Graph, LoadSource, Node, NodeId, Operation, Staircase, Unary};
+use crate::loops::body::LoopBody;
 use crate::scalar::function_names::{with_binary_functions, with_step_functions, with_unary_functions};
 use crate::scalar::terms::Term;
 use crate::scalar::{Arithmetic, Elementary, Private, numbers, operator, sealed};
@@ -26,34 +26,35 @@ pub fn extend<R>(graph: Graph, action: impl FnOnce() -> R) -> (Graph, R) {
     (GRAPH.replace(enclosing), result)
 }
 
-/// All that a kernel does.
-pub struct Trace {
+/// A kernel's graph, and which of its nodes are the outputs.
+pub struct KernelGraph {
     pub(super) graph: Graph,
     pub(super) outputs: Vec<Traced>,
 }
 
-pub fn trace<K: LoopBody + ?Sized>(kernel: &K) -> Trace {
+pub fn trace<K: LoopBody + ?Sized>(kernel: &K) -> KernelGraph {
     let mut outputs = Vec::new();
     let (graph, ()) = extend(Graph::default(), || {
-        let output = kernel.compute(numbers::build(|position| Traced::load(Source::Input(position))));
+        let output = kernel.compute(numbers::build(|position| Traced::load(LoadSource::Input(position))));
         numbers::visit(&output, |_, number| outputs.push(number));
     });
-    Trace { graph, outputs }
+    KernelGraph { graph, outputs }
 }
 
+/// A node of the graph that this thread is building.
 #[derive(Clone, Copy)]
-pub struct Traced(pub Name);
+pub struct Traced(pub NodeId);
 
 impl Traced {
     #[inline(never)]
-    pub fn load(source: Source) -> Self {
+    pub fn load(source: LoadSource) -> Self {
         Self(with_graph(|graph| graph.add(Node::Load(source))))
     }
 
     fn logged() -> Self {
         Self::load(with_graph(|graph| {
             graph.logged += 1;
-            Source::Logged(graph.logged - 1)
+            LoadSource::Logged(graph.logged - 1)
         }))
     }
 
@@ -192,6 +193,6 @@ impl Arithmetic for Traced {
     }
 
     with_unary_functions!(functions, Unary);
-    with_step_functions!(functions, Step);
+    with_step_functions!(functions, Staircase);
     with_binary_functions!(functions, Binary);
 }

@@ -29,11 +29,13 @@ impl Basic {
     }
 }
 
-/// A polynomial hash of a sequence of types, which does not depend on how the sequence is grouped.
+/// A polynomial hash of a sequence of types. It does not depend on how they are grouped, so `[[f64; 2]; 3]` matches
+/// `[f64; 6]`, as in MPI's type matching (MPI 3.1, section 3.3.1).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sequence {
     /// The hash itself.
     pub hash: u64,
+    /// The polynomial's base to the power of the length. Appending the sequence multiplies a hash by this.
     shift: u64,
 }
 
@@ -82,6 +84,7 @@ pub struct Signature {
     pub sequence: Sequence,
     /// The one basic type that all packed words have, if there is one.
     pub basic: Option<Basic>,
+    /// Whether each field lies in memory where it lies in the packed form, and takes any bit pattern.
     in_memory_order: bool,
 }
 

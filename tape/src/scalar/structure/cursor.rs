@@ -2,8 +2,8 @@
 
 use bytemuck::Pod;
 
-use super::limits::Budget;
-use super::{Flaw, Source, Structure, Walked};
+use super::limits::{Budget, Flaw, Walked};
+use super::{Source, Structure};
 use crate::scalar::data::Reader;
 use crate::scalar::{Element, Real, Value};
 
@@ -61,7 +61,7 @@ impl<'a> Cursor<'a> {
         K::read_parts(self)
     }
 
-    /// Begins a type of so many variants, and tells which one the outline names.
+    /// Begins a value of a derived type: reads which of its `variants` it is, and counts one level of nesting.
     #[inline]
     pub fn enter(&mut self, variants: usize) -> Walked<usize> {
         self.budget.descend()?;

@@ -11,7 +11,7 @@ use crate::scalar::data::{Sequence, Signature};
 
 /// Collects the containers and the flattened elements of a type. Names are no part of it.
 pub struct Description {
-    /// Its `reals` is 0 only if no value of the type holds a `Real`, and its `bytes` means nothing.
+    /// All elements that the type can hold, each once. So its counts say which scalars occur, but not a value's size.
     signature: Signature,
     seen: Vec<TypeId>,
 }
@@ -48,7 +48,7 @@ impl Description {
         self.signature.sequence = before.then(self.signature.sequence.repeated(times));
     }
 
-    /// A type that may be recursive. From the second time on it is only referred to.
+    /// A type that may be recursive. It is described where it first occurs, and later by its number, so the walk ends.
     pub fn once<S: 'static>(&mut self, inside: impl FnOnce(&mut Self)) {
         match self.seen.iter().position(|&seen| seen == TypeId::of::<S>()) {
             Some(index) => self.group("again", |description| description.mark(index as u64)),

@@ -18,8 +18,12 @@ pub enum Flaw {
     Serde(Box<str>),
 }
 
+impl Flaw {
+    pub(crate) const ACTIVE_KEY: Self = Self::Malformed("a key holds a `Real` or a `Dual`, but keys must be plain");
+}
+
 const MOST_LEVELS: usize = 512;
-/// Half the stack that Rust gives a thread. Few levels take this much if each holds a large array.
+/// Half the stack that Rust gives a thread. Counting levels is not enough, since one level may hold a large array.
 const MOST_STACK_BYTES: usize = 1 << 20;
 
 impl fmt::Display for Flaw {
@@ -36,7 +40,8 @@ impl fmt::Display for Flaw {
     }
 }
 
-/// What a walk may still use. Both directions spend alike, so that a sender refuses what its receiver would.
+/// The heap and stack that a walk may still use. Writing and reading count in the same way, so that a sender refuses
+/// what its receiver would.
 pub(super) struct Budget {
     limit: usize,
     bytes_left: usize,
@@ -49,7 +54,7 @@ impl Budget {
         Self { limit, bytes_left: limit, levels: 0, stack_start: stack_address() }
     }
 
-    /// Counts the heap memory of so many `S`. Items without a size count too, since they take time.
+    /// Counts the heap memory of `count` items. One of size zero counts as a byte, or a huge length could stall the reader.
     #[inline]
     pub fn spend<S>(&mut self, count: usize) -> Walked {
         match self.bytes_left.checked_sub(count.saturating_mul(size_of::<S>().max(1))) {

@@ -1,7 +1,8 @@
 //! Data of varying size, and how it is taken apart and put together.
 //!
 //! A structure has an *outline* (lengths, variants, texts, keys and serde fields, as bytes) and a *content* (its
-//! elements, which the caller packs). Walking it gives the two; reading needs both.
+//! elements, which the caller packs). Walking it gives the two; reading needs both. The manual calls the outline the
+//! structure's skeleton.
 
 mod cursor;
 mod description;
@@ -58,7 +59,7 @@ pub trait Structure: 'static {
     where
         Self: Sized;
 
-    /// This and the next two let a run of elements go as one.
+    /// Elements override this and the next two, so that a whole slice is packed in one call.
     #[doc(hidden)]
     #[inline]
     fn visit_slice<'a>(items: &'a [Self], visitor: &mut impl Visitor<'a>) -> Walked
@@ -82,7 +83,7 @@ pub trait Structure: 'static {
     where
         Self: Sized,
     {
-        // The count is not believed before the items have turned up.
+        // The count comes from a message and may be wrong, so little memory is reserved before the items have been read.
         const FIRST_BYTES: usize = 1 << 16;
         let mut items = Vec::with_capacity(count.min(FIRST_BYTES / size_of::<Self>().max(1)));
         for _ in 0..count {

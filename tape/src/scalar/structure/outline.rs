@@ -2,8 +2,8 @@
 
 use bytemuck::Pod;
 
-use super::limits::Budget;
-use super::{Flaw, Structure, Visitor, Walked};
+use super::limits::{Budget, Flaw, Walked};
+use super::{Structure, Visitor};
 use crate::scalar::data::Writer;
 use crate::scalar::{Element, Real, Value};
 
@@ -55,13 +55,13 @@ impl Outline {
         Ok(())
     }
 
-    /// A key belongs to the outline whole, with its numbers.
+    /// Writes a map's key. Its numbers go into the outline too, since two maps match only if their keys are equal.
     pub(crate) fn key<K: Structure>(&mut self, key: &K) -> Walked {
         K::visit_parts(key, self)?;
         if self.has_active_key { Err(Flaw::ACTIVE_KEY) } else { Ok(()) }
     }
 
-    /// Begins this variant of a type that has so many, and that may be recursive.
+    /// Begins a value of a derived type: writes which of its `variants` it is, and counts one level of nesting.
     #[inline]
     pub fn enter(&mut self, variant: usize, variants: usize) -> Walked {
         if variants > 1 {
@@ -75,10 +75,6 @@ impl Outline {
     pub fn leave(&mut self) {
         self.budget.ascend();
     }
-}
-
-impl Flaw {
-    pub(crate) const ACTIVE_KEY: Self = Self::Malformed("a key holds a `Real` or a `Dual`, but keys must be plain");
 }
 
 impl<'a> Visitor<'a> for Outline {
@@ -97,6 +93,6 @@ impl Writer for Outline {
         self.bytes.extend_from_slice(bytemuck::bytes_of(&field));
     }
 
-    /// The key is refused afterwards.
+    /// There is nothing to write: [`Outline::key`] refuses a key that holds a `Real`.
     fn real<V: Value>(&mut self, _: Real<V>) {}
 }

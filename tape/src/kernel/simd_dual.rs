@@ -12,15 +12,16 @@ pub const GROUP: usize = 4;
 
 pub type Group = [f64; GROUP];
 
-/// The tangents of a group's own inputs.
+/// The unit vectors, which are the tangents of a group's four inputs.
 pub static UNITS: [Group; GROUP] =
     [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.0, 1.0]];
 
 /// A value with `G` groups of tangents.
 ///
-/// Unlike in a [`Dual`](crate::Dual), zero times infinity is NaN here. The caller starts over if one comes out.
+/// To save a check in each operation, zero times infinity is NaN here. If a NaN comes out, the caller evaluates the
+/// kernel again with [`Dual`](crate::Dual)s, for which that product is zero.
 #[derive(Clone, Copy)]
-pub struct Lanes<const G: usize> {
+pub struct SimdDual<const G: usize> {
     pub value: f64,
     /// A bit for each group that may be nonzero. It depends on no value, so in an inlined kernel the compiler knows
     /// it, and drops the work on all other groups.
@@ -33,7 +34,7 @@ fn each(f: impl Fn(usize) -> f64) -> Group {
     [f(0), f(1), f(2), f(3)]
 }
 
-impl<const G: usize> Lanes<G> {
+impl<const G: usize> SimdDual<G> {
     /// The input at `position`, given the [`UNITS`].
     #[inline(always)]
     pub fn variable(value: f64, position: usize, units: &[Group; GROUP]) -> Self {
@@ -70,23 +71,23 @@ impl<const G: usize> Lanes<G> {
 }
 
 operator!(
-    [const G: usize] Lanes<G>, Add add AddAssign add_assign,
+    [const G: usize] SimdDual<G>, Add add AddAssign add_assign,
     |a, b| a.combine(b, a.value + b.value, |a| a, |b| b), Self { value: a.value + b, ..a }
 );
 operator!(
-    [const G: usize] Lanes<G>, Sub sub SubAssign sub_assign,
+    [const G: usize] SimdDual<G>, Sub sub SubAssign sub_assign,
     |a, b| a.combine(b, a.value - b.value, |a| a, |b| -b), Self { value: a.value - b, ..a }
 );
 operator!(
-    [const G: usize] Lanes<G>, Mul mul MulAssign mul_assign,
+    [const G: usize] SimdDual<G>, Mul mul MulAssign mul_assign,
     |a, b| a.binary(b, a.value * b.value, [b.value, a.value]), a.unary(a.value * b, b)
 );
 operator!(
-    [const G: usize] Lanes<G>, Div div DivAssign div_assign,
+    [const G: usize] SimdDual<G>, Div div DivAssign div_assign,
     |a, b| a.binary(b, a.value / b.value, rules::div(a.value, b.value, a.value / b.value)), a.unary(a.value / b, b.recip())
 );
 
-impl<const G: usize> Neg for Lanes<G> {
+impl<const G: usize> Neg for SimdDual<G> {
     type Output = Self;
 
     #[inline(always)]
@@ -130,9 +131,9 @@ macro_rules! functions {
     )*};
 }
 
-impl<const G: usize> sealed::Arithmetic for Lanes<G> {}
+impl<const G: usize> sealed::Arithmetic for SimdDual<G> {}
 
-impl<const G: usize> Arithmetic for Lanes<G> {
+impl<const G: usize> Arithmetic for SimdDual<G> {
     type Mask = bool;
 
     #[inline(always)]

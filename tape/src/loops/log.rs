@@ -1,46 +1,47 @@
 //! Logs what users' own functions and tables give while a loop runs.
 //!
-//! They may borrow, so the tape cannot keep them. It keeps their results, in the order in which
-//! [tracing](super::program) the kernel meets them.
+//! Those functions may borrow, so the tape cannot keep them for the sweep. It keeps their results instead, in the order
+//! in which the kernel calls them. [Tracing](super::program) numbers them in the same order.
 
 use std::array::from_fn;
 use std::cell::RefCell;
 use std::ops::Neg;
 
-use super::LoopBody;
+use super::body::LoopBody;
 use crate::scalar::function_names::{with_binary_functions, with_step_functions, with_unary_functions};
 use crate::scalar::{Arithmetic, Elementary, Private, Value, numbers, operator, sealed};
 
 thread_local! {
-    /// Each evaluation takes its own words off the end, so a user's function may run loops itself.
+    /// A stack, since a user's function may run loops itself: each evaluation removes only the words that it pushed.
     static LOG: RefCell<Vec<f64>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Evaluates `kernel`, and fills `log`.
 pub fn evaluate<K: LoopBody + ?Sized, V: Value>(kernel: &K, input: K::Input<V>, log: &mut [f64]) -> K::Output<V> {
     let start = LOG.with_borrow(Vec::len);
-    let output = kernel.compute::<Probe<V>>(numbers::convert(&input, Probe));
+    let output = kernel.compute::<Logging<V>>(numbers::convert(&input, Logging));
     LOG.with_borrow_mut(|words| {
         assert!(words.len() == start + log.len(), "a kernel must do the same each time it is called");
         log.copy_from_slice(&words[start..]);
         words.truncate(start);
     });
-    numbers::convert(&output, |x: Probe<V>| x.0)
+    numbers::convert(&output, |x: Logging<V>| x.0)
 }
 
 fn log<V: Value>(values: &[V]) {
     LOG.with_borrow_mut(|words| words.extend_from_slice(bytemuck::cast_slice(values)));
 }
 
+/// A number that computes as `V` does, and logs the results of users' own functions.
 #[derive(Clone, Copy)]
-struct Probe<V>(V);
+struct Logging<V>(V);
 
-operator!([V: Value] Probe<V>, Add add AddAssign add_assign, |a, b| Self(a.0 + b.0), Self(a.0 + b));
-operator!([V: Value] Probe<V>, Sub sub SubAssign sub_assign, |a, b| Self(a.0 - b.0), Self(a.0 - b));
-operator!([V: Value] Probe<V>, Mul mul MulAssign mul_assign, |a, b| Self(a.0 * b.0), Self(a.0 * b));
-operator!([V: Value] Probe<V>, Div div DivAssign div_assign, |a, b| Self(a.0 / b.0), Self(a.0 / b));
+operator!([V: Value] Logging<V>, Add add AddAssign add_assign, |a, b| Self(a.0 + b.0), Self(a.0 + b));
+operator!([V: Value] Logging<V>, Sub sub SubAssign sub_assign, |a, b| Self(a.0 - b.0), Self(a.0 - b));
+operator!([V: Value] Logging<V>, Mul mul MulAssign mul_assign, |a, b| Self(a.0 * b.0), Self(a.0 * b));
+operator!([V: Value] Logging<V>, Div div DivAssign div_assign, |a, b| Self(a.0 / b.0), Self(a.0 / b));
 
-impl<V: Value> Neg for Probe<V> {
+impl<V: Value> Neg for Logging<V> {
     type Output = Self;
 
     fn neg(self) -> Self {
@@ -66,9 +67,9 @@ macro_rules! functions {
     )*};
 }
 
-impl<V: Value> sealed::Arithmetic for Probe<V> {}
+impl<V: Value> sealed::Arithmetic for Logging<V> {}
 
-impl<V: Value> Arithmetic for Probe<V> {
+impl<V: Value> Arithmetic for Logging<V> {
     type Mask = bool;
 
     fn constant(value: f64) -> Self {
