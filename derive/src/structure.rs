@@ -23,7 +23,7 @@ pub fn implement(item: &Item<'_>) -> TokenStream {
         let (walkers, bindings) =
             (variant.fields.iter().map(walker), variant.fields.iter().map(|field| &field.binding));
         quote! {
-            #support::Visitor::outline(#visitor).enter(#index, #count)?;
+            #support::Visitor::skeleton(#visitor).enter(#index, #count)?;
             #(#walkers::visit_parts(#bindings, #visitor)?;)*
         }
     });
@@ -61,7 +61,7 @@ pub fn implement(item: &Item<'_>) -> TokenStream {
 
             fn visit_parts<'a>(#this: &'a Self, #visitor: &mut impl #support::Visitor<'a>) -> #support::Walked {
                 #visit
-                #support::Visitor::outline(#visitor).leave();
+                #support::Visitor::skeleton(#visitor).leave();
                 ::core::result::Result::Ok(())
             }
 
@@ -70,11 +70,11 @@ pub fn implement(item: &Item<'_>) -> TokenStream {
             }
 
             fn read_parts<'a>(#source: &mut impl #support::Source<'a>) -> #support::Walked<Self> {
-                let #this = match #support::Source::cursor(#source).enter(#count)? {
+                let #this = match #support::Source::skeleton(#source).enter(#count)? {
                     #(#indices => #reads,)*
                     _ => return ::core::result::Result::Err(#support::Flaw::Malformed("an enum has no such variant")),
                 };
-                #support::Source::cursor(#source).leave();
+                #support::Source::skeleton(#source).leave();
                 ::core::result::Result::Ok(#this)
             }
         }

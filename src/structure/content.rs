@@ -76,7 +76,7 @@ fn message_bytes(content_size: ContentSize) -> usize {
 
 fn stamp<S: Structure + ?Sized>(measured: &Measured, origin: Option<Origin>) -> Stamp {
     let scalars = Description::of::<S>();
-    let skeleton = mix([scalars.sequence.hash, FxBuildHasher.hash_one(&**measured.outline)]);
+    let skeleton = mix([scalars.sequence.hash, FxBuildHasher.hash_one(&**measured.skeleton)]);
     Stamp::of_form(Form::Content, &scalars, skeleton, origin)
 }
 

@@ -22,13 +22,13 @@ pub(super) fn has_reals<S: Structure + ?Sized>() -> bool {
     Description::of::<S>().real_words > 0
 }
 
-/// What a receiver must know before the body comes. The body is the content, and then the outline.
+/// What a receiver must know before the body comes. The body is the content, and then the skeleton.
 #[derive(Clone, Copy)]
 pub(super) struct Header {
     stamp: Stamp,
     body: BodyId,
     content_bytes: usize,
-    outline_bytes: usize,
+    skeleton_bytes: usize,
     pub reals: usize,
 }
 
@@ -42,7 +42,7 @@ impl Header {
         let mut words = FAILED;
         self.stamp.write(bytemuck::bytes_of_mut(&mut words));
         let sizes =
-            [self.body.sender as usize, self.body.number as usize, self.content_bytes, self.outline_bytes, self.reals];
+            [self.body.sender as usize, self.body.number as usize, self.content_bytes, self.skeleton_bytes, self.reals];
         words[Stamp::BYTES / 8..].copy_from_slice(&sizes.map(|size| size as u64));
         words
     }
@@ -50,12 +50,12 @@ impl Header {
     /// `source` is the sender's rank, for errors.
     pub fn read<S: Structure>(words: &HeaderWords, source: usize) -> Result<Self> {
         let stamp = stamp::<S>(None).read_like(bytemuck::bytes_of(words), source)?;
-        let [.., sender, number, content_bytes, outline_bytes, reals] = words.map(|word| word as usize);
+        let [.., sender, number, content_bytes, skeleton_bytes, reals] = words.map(|word| word as usize);
         Ok(Self {
             stamp,
             body: BodyId { sender: sender as u32, number: number as u64 },
             content_bytes,
-            outline_bytes,
+            skeleton_bytes,
             reals,
         })
     }
@@ -67,7 +67,7 @@ impl Header {
     }
 
     fn size(&self) -> usize {
-        self.content_bytes.saturating_add(self.outline_bytes)
+        self.content_bytes.saturating_add(self.skeleton_bytes)
     }
 
     fn is_within(&self, limit: usize) -> bool {
@@ -93,9 +93,9 @@ impl Header {
 
     /// The structure, with new variables if `is_active`, and their slots.
     pub fn unpack<S: Structure>(&self, caller: &Caller, body: &[u8], is_active: bool) -> (Result<S>, Run) {
-        let (content, outline) = body.split_at(self.content_bytes);
+        let (content, skeleton) = body.split_at(self.content_bytes);
         let (content, slots) = Unpacker::numbering(content, self.reals, is_active);
-        (build_structure(&outline[..self.outline_bytes], content, self.reals, limit(caller)), slots)
+        (build_structure(&skeleton[..self.skeleton_bytes], content, self.reals, limit(caller)), slots)
     }
 
     pub fn receive<S: Structure>(&self, caller: &Caller, source: usize) -> Result<S> {
@@ -143,13 +143,13 @@ pub(super) struct PackedStructure {
 impl PackedStructure {
     pub fn pack<S: Structure + ?Sized>(caller: &Caller, structure: &S) -> Result<Self> {
         let mut measured = Measured::of(structure, limit(caller))?;
-        let (content_bytes, outline_bytes) = (measured.content_size.bytes, measured.outline.len());
-        let size = (content_bytes + outline_bytes).next_multiple_of(8);
+        let (content_bytes, skeleton_bytes) = (measured.content_size.bytes, measured.skeleton.len());
+        let size = (content_bytes + skeleton_bytes).next_multiple_of(8);
         let mut body = Bytes::new(size);
         let slots = measured.pack(structure, &mut body)?;
-        body[content_bytes..][..outline_bytes].copy_from_slice(&measured.outline);
+        body[content_bytes..][..skeleton_bytes].copy_from_slice(&measured.skeleton);
         let (stamp, id) = (stamp::<S>(None), BodyId { sender: caller.context.membership.own(), number: 0 });
-        let header = Header { stamp, body: id, content_bytes, outline_bytes, reals: measured.content_size.reals };
+        let header = Header { stamp, body: id, content_bytes, skeleton_bytes, reals: measured.content_size.reals };
         Ok(Self { header, body, slots })
     }
 

@@ -1,7 +1,7 @@
-//! Packs and unpacks structures. A structure's *outline* is its lengths, variants, keys and texts, and its *content* is
+//! Packs and unpacks structures. A structure's *skeleton* is its lengths, variants, keys and texts, and its *content* is
 //! its elements.
 
-use ampi_tape::hook::{Cursor, Flaw, Outline, Reader, Source, Visitor, VisitorMut, Walked};
+use ampi_tape::hook::{Flaw, Reader, Skeleton, SkeletonReader, Source, Visitor, VisitorMut, Walked};
 use ampi_tape::{Element, Structure};
 
 use super::{Packer, Run, Unpacker, check_reals};
@@ -19,9 +19,9 @@ impl From<Flaw> for Error {
     }
 }
 
-/// A structure's outline, and the size of its content.
+/// A structure's skeleton, and the size of its content.
 pub(crate) struct Measured {
-    pub outline: Pooled<Vec<u8>>,
+    pub skeleton: Pooled<Vec<u8>>,
     pub content_size: ContentSize,
 }
 
@@ -45,15 +45,15 @@ impl ContentSize {
     }
 }
 
-/// Writes the outline, and hands the content to `C`.
+/// Writes the skeleton, and hands the content to `C`.
 struct Walk<C> {
-    outline: Outline,
+    skeleton: Skeleton,
     content: C,
 }
 
 impl<'a> Visitor<'a> for Walk<ContentSize> {
-    fn outline(&mut self) -> &mut Outline {
-        &mut self.outline
+    fn skeleton(&mut self) -> &mut Skeleton {
+        &mut self.skeleton
     }
 
     #[inline]
@@ -67,8 +67,8 @@ impl<'a> Visitor<'a> for Walk<ContentSize> {
 }
 
 impl<'a> Visitor<'a> for Walk<Pieces<&'a [u8]>> {
-    fn outline(&mut self) -> &mut Outline {
-        &mut self.outline
+    fn skeleton(&mut self) -> &mut Skeleton {
+        &mut self.skeleton
     }
 
     fn elements<E: Element>(&mut self, elements: &'a [E]) {
@@ -84,7 +84,7 @@ impl<'a> VisitorMut<'a> for Pieces<&'a mut [u8]> {
 
 /// The content of a structure that [is sent uncopied](ContentSize::is_zero_copy).
 pub(crate) fn pieces_of<S: Structure + ?Sized>(structure: &S) -> Result<Pieces<&[u8]>> {
-    let mut walk = Walk { outline: Outline::new(Vec::new(), usize::MAX), content: Pieces::<&[u8]>::default() };
+    let mut walk = Walk { skeleton: Skeleton::new(Vec::new(), usize::MAX), content: Pieces::<&[u8]>::default() };
     S::visit_parts(structure, &mut walk)?;
     Ok(walk.content)
 }
@@ -97,8 +97,8 @@ pub(crate) fn pieces_of_mut<S: Structure + ?Sized>(structure: &mut S) -> Pieces<
 }
 
 impl<'a> Visitor<'a> for Walk<Packer<'_>> {
-    fn outline(&mut self) -> &mut Outline {
-        &mut self.outline
+    fn skeleton(&mut self) -> &mut Skeleton {
+        &mut self.skeleton
     }
 
     #[inline]
@@ -109,23 +109,23 @@ impl<'a> Visitor<'a> for Walk<Packer<'_>> {
 
 impl Measured {
     pub fn of<S: Structure + ?Sized>(structure: &S, limit: usize) -> Result<Self> {
-        let mut outline = Pooled::<Vec<u8>>::default();
+        let mut skeleton = Pooled::<Vec<u8>>::default();
         let mut walk =
-            Walk { outline: Outline::new(std::mem::take(&mut outline), limit), content: ContentSize::default() };
+            Walk { skeleton: Skeleton::new(std::mem::take(&mut skeleton), limit), content: ContentSize::default() };
         S::visit_parts(structure, &mut walk)?;
-        *outline = walk.outline.into_bytes();
+        *skeleton = walk.skeleton.into_bytes();
         check_reals(walk.content.reals)?;
-        Ok(Self { outline, content_size: walk.content })
+        Ok(Self { skeleton, content_size: walk.content })
     }
 
     /// Packs the content of the structure that was measured, and gives the slots of its `Real`s.
     pub fn pack<S: Structure + ?Sized>(&mut self, structure: &S, bytes: &mut [u8]) -> Result<Pooled<Vec<Run>>> {
         let mut slots = Pooled::<Vec<Run>>::default();
         slots.clear();
-        let outline = Outline::new(std::mem::take(&mut self.outline), usize::MAX);
-        let mut walk = Walk { outline, content: Packer::new(bytes, &mut slots) };
+        let skeleton = Skeleton::new(std::mem::take(&mut self.skeleton), usize::MAX);
+        let mut walk = Walk { skeleton, content: Packer::new(bytes, &mut slots) };
         S::visit_parts(structure, &mut walk)?;
-        *self.outline = walk.outline.into_bytes();
+        *self.skeleton = walk.skeleton.into_bytes();
         walk.content.finish();
         Ok(slots)
     }
@@ -138,21 +138,21 @@ impl<'a> VisitorMut<'a> for Unpacker<'_> {
     }
 }
 
-/// Overwrites the elements of a structure whose outline is the sender's.
+/// Overwrites the elements of a structure whose skeleton is the sender's.
 pub(crate) fn overwrite_content<S: Structure + ?Sized>(structure: &mut S, mut content: Unpacker<'_>) {
     S::visit_parts_mut(structure, &mut content);
 }
 
 /// What is left to read of a structure that has arrived.
 struct StructureReader<'a> {
-    outline: Cursor<'a>,
+    skeleton: SkeletonReader<'a>,
     content: Unpacker<'a>,
     reals_left: usize,
 }
 
 impl<'a> Source<'a> for StructureReader<'a> {
-    fn cursor(&mut self) -> &mut Cursor<'a> {
-        &mut self.outline
+    fn skeleton(&mut self) -> &mut SkeletonReader<'a> {
+        &mut self.skeleton
     }
 
     fn elements<E: Element>(&mut self, count: usize) -> Walked<&mut impl Reader> {
@@ -163,15 +163,15 @@ impl<'a> Source<'a> for StructureReader<'a> {
     }
 }
 
-/// Puts a structure together from its outline and its content, which holds so many `reals`.
+/// Puts a structure together from its skeleton and its content, which holds so many `reals`.
 pub(crate) fn build_structure<S: Structure>(
-    outline: &[u8],
+    skeleton: &[u8],
     content: Unpacker<'_>,
     reals: usize,
     limit: usize,
 ) -> Result<S> {
-    let mut parts = StructureReader { outline: Cursor::new(outline, limit), content, reals_left: reals };
+    let mut parts = StructureReader { skeleton: SkeletonReader::new(skeleton, limit), content, reals_left: reals };
     let structure = S::read_parts(&mut parts)?;
-    let is_whole = parts.outline.is_at_end() && parts.content.bytes_left() == 0;
+    let is_whole = parts.skeleton.is_at_end() && parts.content.bytes_left() == 0;
     if is_whole { Ok(structure) } else { Err(Flaw::Malformed("something is left over at its end").into()) }
 }

@@ -16,9 +16,9 @@ macro_rules! keyed {
 
             fn visit_parts<'a>($this: &'a Self, visitor: &mut impl Visitor<'a>) -> Walked {
                 let mut entries = $entries;
-                visitor.outline().length::<(K, $value)>(entries.len())?;
+                visitor.skeleton().length::<(K, $value)>(entries.len())?;
                 entries.try_for_each(|(key, value)| {
-                    visitor.outline().key(key)?;
+                    visitor.skeleton().key(key)?;
                     <$value>::visit_parts(value, visitor)
                 })
             }
@@ -29,8 +29,8 @@ macro_rules! keyed {
             }
 
             fn read_parts<'a>(source: &mut impl Source<'a>) -> Walked<Self> {
-                let entries = 0..source.cursor().length::<(K, $value)>()?;
-                entries.map(|_| Ok($item((source.cursor().key::<K>()?, <$value>::read_parts(source)?)))).collect()
+                let entries = 0..source.skeleton().length::<(K, $value)>()?;
+                entries.map(|_| Ok($item((source.skeleton().key::<K>()?, <$value>::read_parts(source)?)))).collect()
             }
         }
     };

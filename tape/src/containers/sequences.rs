@@ -11,7 +11,7 @@ impl<S: Structure> Structure for [S] {
 
     #[inline]
     fn visit_parts<'a>(this: &'a Self, visitor: &mut impl Visitor<'a>) -> Walked {
-        visitor.outline().length::<S>(this.len())?;
+        visitor.skeleton().length::<S>(this.len())?;
         S::visit_slice(this, visitor)
     }
 
@@ -22,7 +22,7 @@ impl<S: Structure> Structure for [S] {
 }
 
 fn read_sequence<'a, S: Structure>(source: &mut impl Source<'a>) -> Walked<Vec<S>> {
-    S::read_vec(source.cursor().length::<S>()?, source)
+    S::read_vec(source.skeleton().length::<S>()?, source)
 }
 
 impl Structure for str {
@@ -31,14 +31,14 @@ impl Structure for str {
     }
 
     fn visit_parts<'a>(this: &'a Self, visitor: &mut impl Visitor<'a>) -> Walked {
-        visitor.outline().text(this.as_bytes())
+        visitor.skeleton().text(this.as_bytes())
     }
 
     fn visit_parts_mut<'a>(_: &'a mut Self, _: &mut impl VisitorMut<'a>) {}
 }
 
 fn read_text<'a>(source: &mut impl Source<'a>) -> Walked<&'a str> {
-    str::from_utf8(source.cursor().text()?).map_err(|_| Flaw::Malformed("a text is not UTF-8"))
+    str::from_utf8(source.skeleton().text()?).map_err(|_| Flaw::Malformed("a text is not UTF-8"))
 }
 
 /// A type that owns a slice or a text travels as that.
@@ -77,7 +77,7 @@ impl<S: Structure> Structure for VecDeque<S> {
     }
 
     fn visit_parts<'a>(this: &'a Self, visitor: &mut impl Visitor<'a>) -> Walked {
-        visitor.outline().length::<S>(this.len())?;
+        visitor.skeleton().length::<S>(this.len())?;
         let (front, back) = this.as_slices();
         S::visit_slice(front, visitor)?;
         S::visit_slice(back, visitor)

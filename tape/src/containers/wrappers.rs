@@ -9,7 +9,7 @@ impl<S: Structure> Structure for Option<S> {
 
     #[inline]
     fn visit_parts<'a>(this: &'a Self, visitor: &mut impl Visitor<'a>) -> Walked {
-        visitor.outline().number(this.is_some().into());
+        visitor.skeleton().number(this.is_some().into());
         S::visit_slice(this.as_slice(), visitor)
     }
 
@@ -19,7 +19,7 @@ impl<S: Structure> Structure for Option<S> {
     }
 
     fn read_parts<'a>(source: &mut impl Source<'a>) -> Walked<Self> {
-        match source.cursor().number()? {
+        match source.skeleton().number()? {
             0 => Ok(None),
             1 => S::read_parts(source).map(Some),
             _ => Err(Flaw::Malformed("an `Option` is neither `Some` nor `None`")),
@@ -34,7 +34,7 @@ impl<S: Structure> Structure for Box<S> {
 
     #[inline]
     fn visit_parts<'a>(this: &'a Self, visitor: &mut impl Visitor<'a>) -> Walked {
-        visitor.outline().boxed::<S>()?;
+        visitor.skeleton().boxed::<S>()?;
         S::visit_parts(this, visitor)
     }
 
@@ -44,7 +44,7 @@ impl<S: Structure> Structure for Box<S> {
     }
 
     fn read_parts<'a>(source: &mut impl Source<'a>) -> Walked<Self> {
-        source.cursor().boxed::<S>()?;
+        source.skeleton().boxed::<S>()?;
         S::read_parts(source).map(Box::new)
     }
 }
@@ -55,14 +55,14 @@ impl Structure for char {
     }
 
     fn visit_parts<'a>(this: &'a Self, visitor: &mut impl Visitor<'a>) -> Walked {
-        visitor.outline().number(*this as usize);
+        visitor.skeleton().number(*this as usize);
         Ok(())
     }
 
     fn visit_parts_mut<'a>(_: &'a mut Self, _: &mut impl VisitorMut<'a>) {}
 
     fn read_parts<'a>(source: &mut impl Source<'a>) -> Walked<Self> {
-        let code = u32::try_from(source.cursor().number()?).ok();
+        let code = u32::try_from(source.skeleton().number()?).ok();
         code.and_then(Self::from_u32).ok_or(Flaw::Malformed("a `char` is not Unicode"))
     }
 }

@@ -19,7 +19,7 @@ pub trait SerdeField: Serialize + DeserializeOwned {}
 
 impl<F: Serialize + DeserializeOwned> SerdeField for F {}
 
-/// The functions of [`Structure`](crate::Structure), for such a field. All of it goes into the outline.
+/// The functions of [`Structure`](crate::Structure), for such a field. All of it goes into the skeleton.
 pub struct ThroughSerde<F>(PhantomData<F>);
 
 #[allow(missing_docs)]
@@ -29,11 +29,11 @@ impl<F: SerdeField> ThroughSerde<F> {
     }
 
     pub fn visit_parts<'a>(field: &F, visitor: &mut impl Visitor<'a>) -> Walked {
-        visitor.outline().text(&encode::bytes(&encode::tree(field).map_err(flaw)?))
+        visitor.skeleton().text(&encode::bytes(&encode::tree(field).map_err(flaw)?))
     }
 
     pub fn read_parts<'a>(source: &mut impl Source<'a>) -> Walked<F> {
-        let tree = ciborium::from_reader(source.cursor().text()?).map_err(flaw)?;
+        let tree = ciborium::from_reader(source.skeleton().text()?).map_err(flaw)?;
         F::deserialize(decode::Decoder(tree)).map_err(flaw)
     }
 }

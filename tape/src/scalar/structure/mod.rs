@@ -1,17 +1,16 @@
 //! Data of varying size, and how it is taken apart and put together.
 //!
-//! A structure has an *outline* (lengths, variants, texts, keys and serde fields, as bytes) and a *content* (its
-//! elements, which the caller packs). Walking it gives the two; reading needs both. The manual calls the outline the
-//! structure's skeleton.
+//! A structure has a *skeleton* (lengths, variants, texts, keys and serde fields, as bytes) and a *content* (its
+//! elements, which the caller packs). Walking it gives the two; reading needs both.
 
-mod cursor;
 mod description;
 mod limits;
-mod outline;
-pub use cursor::Cursor;
+mod skeleton;
+mod skeleton_reader;
 pub use description::Description;
 pub use limits::{Flaw, Walked};
-pub use outline::Outline;
+pub use skeleton::Skeleton;
+pub use skeleton_reader::SkeletonReader;
 
 use crate::scalar::Element;
 use crate::scalar::data::Reader;
@@ -96,7 +95,7 @@ pub trait Structure: 'static {
 /// Takes a structure apart.
 pub trait Visitor<'a> {
     /// Where all but the content goes.
-    fn outline(&mut self) -> &mut Outline;
+    fn skeleton(&mut self) -> &mut Skeleton;
     /// Takes the next part of the content.
     fn elements<E: Element>(&mut self, elements: &'a [E]);
 }
@@ -110,7 +109,7 @@ pub trait VisitorMut<'a> {
 /// Supplies the parts of a structure.
 pub trait Source<'a> {
     /// Where all but the content comes from.
-    fn cursor(&mut self) -> &mut Cursor<'a>;
+    fn skeleton(&mut self) -> &mut SkeletonReader<'a>;
     /// A reader of the next `count` elements, if there are so many.
     fn elements<E: Element>(&mut self, count: usize) -> Walked<&mut impl Reader>;
 }

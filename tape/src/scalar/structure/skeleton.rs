@@ -1,4 +1,4 @@
-//! Writing a structure's outline.
+//! Writing a structure's skeleton.
 
 use bytemuck::Pod;
 
@@ -7,14 +7,14 @@ use super::{Structure, Visitor};
 use crate::scalar::data::Writer;
 use crate::scalar::{Element, Real, Value};
 
-/// A structure's outline, as it is written. [`Cursor`](super::Cursor) mirrors it.
-pub struct Outline {
+/// A structure's skeleton, as it is written. [`SkeletonReader`](super::SkeletonReader) mirrors it.
+pub struct Skeleton {
     bytes: Vec<u8>,
     budget: Budget,
     has_active_key: bool,
 }
 
-impl Outline {
+impl Skeleton {
     /// It writes over `bytes`, and refuses a structure that takes more than `limit` bytes of heap.
     pub fn new(mut bytes: Vec<u8>, limit: usize) -> Self {
         bytes.clear();
@@ -55,7 +55,7 @@ impl Outline {
         Ok(())
     }
 
-    /// Writes a map's key. Its numbers go into the outline too, since two maps match only if their keys are equal.
+    /// Writes a map's key. Its numbers go into the skeleton too, since two maps match only if their keys are equal.
     pub(crate) fn key<K: Structure>(&mut self, key: &K) -> Walked {
         K::visit_parts(key, self)?;
         if self.has_active_key { Err(Flaw::ACTIVE_KEY) } else { Ok(()) }
@@ -77,8 +77,8 @@ impl Outline {
     }
 }
 
-impl<'a> Visitor<'a> for Outline {
-    fn outline(&mut self) -> &mut Outline {
+impl<'a> Visitor<'a> for Skeleton {
+    fn skeleton(&mut self) -> &mut Skeleton {
         self
     }
 
@@ -88,11 +88,11 @@ impl<'a> Visitor<'a> for Outline {
     }
 }
 
-impl Writer for Outline {
+impl Writer for Skeleton {
     fn plain<P: Pod>(&mut self, field: P) {
         self.bytes.extend_from_slice(bytemuck::bytes_of(&field));
     }
 
-    /// There is nothing to write: [`Outline::key`] refuses a key that holds a `Real`.
+    /// There is nothing to write: [`Skeleton::key`] refuses a key that holds a `Real`.
     fn real<V: Value>(&mut self, _: Real<V>) {}
 }

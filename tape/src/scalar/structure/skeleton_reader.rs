@@ -1,4 +1,4 @@
-//! Reading a structure's outline, without trusting it.
+//! Reading a structure's skeleton, without trusting it.
 
 use bytemuck::Pod;
 
@@ -7,15 +7,15 @@ use super::{Source, Structure};
 use crate::scalar::data::Reader;
 use crate::scalar::{Element, Real, Value};
 
-/// What is left to read of an [`Outline`](super::Outline).
-pub struct Cursor<'a> {
+/// What is left to read of a [`Skeleton`](super::Skeleton).
+pub struct SkeletonReader<'a> {
     bytes: &'a [u8],
     budget: Budget,
 }
 
-const CUT_OFF: Flaw = Flaw::Malformed("its outline ends too early");
+const CUT_OFF: Flaw = Flaw::Malformed("its skeleton ends too early");
 
-impl<'a> Cursor<'a> {
+impl<'a> SkeletonReader<'a> {
     /// It refuses a structure that takes more than `limit` bytes of heap.
     pub fn new(bytes: &'a [u8], limit: usize) -> Self {
         Self { bytes, budget: Budget::new(limit) }
@@ -75,8 +75,8 @@ impl<'a> Cursor<'a> {
     }
 }
 
-impl<'a> Source<'a> for Cursor<'a> {
-    fn cursor(&mut self) -> &mut Self {
+impl<'a> Source<'a> for SkeletonReader<'a> {
+    fn skeleton(&mut self) -> &mut Self {
         self
     }
 
@@ -89,7 +89,7 @@ impl<'a> Source<'a> for Cursor<'a> {
     }
 }
 
-impl Reader for Cursor<'_> {
+impl Reader for SkeletonReader<'_> {
     fn plain<P: Pod>(&mut self) -> P {
         bytemuck::pod_read_unaligned(self.bytes.split_off(..size_of::<P>()).expect("`elements` has checked the length"))
     }
