@@ -1,5 +1,7 @@
 //! Work that is done later than the user's call for it, but must be recorded as if it were done then.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use ampi_tape::hook::{self, TapeId};
 use ampi_tape::{is_paused, pause};
 
@@ -21,10 +23,11 @@ impl PauseState {
             }
             Some((tape, false)) if is_paused() && hook::innermost() == Some(tape) => {
                 let (mut action, mut result) = (Some(action), None);
-                let mut run = || action.take().map(|action| action());
+                // A panic waits until the pauses are back, since their guards will take them off again.
+                let mut run = || action.take().map(|action| catch_unwind(AssertUnwindSafe(action)));
                 hook::unpaused(|| result = run());
                 // The pause of a tape that is being swept cannot be lifted.
-                result.or_else(run).expect("it has run once")
+                result.or_else(run).expect("it has run once").unwrap_or_else(|panic| resume_unwind(panic))
             }
             _ => action(),
         }

@@ -77,3 +77,17 @@ fn in_an_external_adjoint_or_a_reduction_op() {
         others_get_an_error(world, 4.0, |y| world.all_reduce(y, Add))
     });
 }
+
+#[test]
+fn a_pause_outlasts_a_panic_in_work_that_runs_unpaused() {
+    on_ranks(1, |world| {
+        let _recording = world.record()?;
+        let mut request = world.immediate_poll::<()>(|| panic!("no such file"))?;
+        let paused = ampi::pause();
+        catch_unwind(AssertUnwindSafe(|| request.test())).unwrap_err();
+        assert!(ampi::is_paused());
+        drop(paused);
+        assert!(!ampi::is_paused());
+        Ok(())
+    });
+}
