@@ -78,16 +78,16 @@ macro_rules! timings {
         $blocking:ident $blocking_names:tt, $immediate:ident $immediate_names:tt, $persistent:ident $persistent_names:tt
         ($($argument:ident: $type:ty),*) => $spec:expr
     ) => {
-        impl $crate::Communicator {
+        impl $crate::communicator::Communicator {
             $(#[$doc])*
             #[doc(alias $blocking_names)]
             #[track_caller]
-            pub fn $blocking<E: $crate::Element>(
+            pub fn $blocking<E: ampi_tape::Element>(
                 &self,
-                send: impl $crate::SendBuffer<E>,
-                receive: &mut (impl $crate::ReceiveBuffer<E> + ?Sized),
+                send: impl $crate::collective::SendBuffer<E>,
+                receive: &mut (impl $crate::collective::ReceiveBuffer<E> + ?Sized),
                 $($argument: $type),*
-            ) -> $crate::Result<()> {
+            ) -> $crate::error::Result<()> {
                 self.run_collective(stringify!($blocking), $spec, send, receive)
             }
 
@@ -102,11 +102,11 @@ macro_rules! timings {
         #[doc = concat!($lead, stringify!($blocking), "`](Self::", stringify!($blocking), "). The request holds both buffers.")]
         #[doc(alias $names)]
         #[track_caller]
-        pub fn $name<E, S, R>(&self, send: S, receive: R, $($argument: $type),*) -> $crate::Result<$crate::Request<(S, R)>>
+        pub fn $name<E, S, R>(&self, send: S, receive: R, $($argument: $type),*) -> $crate::error::Result<$crate::request::Request<(S, R)>>
         where
-            E: $crate::Element,
-            S: $crate::SendBuffer<E> + Send + 'static,
-            R: $crate::ReceiveBuffer<E> + Send + 'static,
+            E: ampi_tape::Element,
+            S: $crate::collective::SendBuffer<E> + Send + 'static,
+            R: $crate::collective::ReceiveBuffer<E> + Send + 'static,
         {
             let operation =
                 super::Collective::new($spec, |(send, receive): &mut (S, R)| super::Buffers::of(send, receive));

@@ -49,7 +49,7 @@ impl Communicator {
             ensure!(is_inside, InvalidArgument, "the group has processes that are not in the communicator");
             let ranks: Vec<i32> = group.members.iter().map(|&member| member as i32).collect();
             let make = |_| {
-                self.adopt(context.job.side_channel.comm().create_group(&ranks, SideChannel::MEETING_TAG)?)
+                self.adopt(context.job.side_channel.comm().create_group(&ranks, SideChannel::CONSTRUCTOR_TAG)?)
                     .map(Self::new)
             };
             group.rank().map(make).transpose()

@@ -35,7 +35,7 @@ impl Communicator {
                 leader as i32,
                 context.job.side_channel.comm(),
                 remote as i32,
-                SideChannel::MEETING_TAG,
+                SideChannel::CONSTRUCTOR_TAG,
             )?)
             .map(Self::new)
         })

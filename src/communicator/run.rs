@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::communicator::Communicator;
-use crate::context::{Context, Job};
+use crate::context::{Context, JobState};
 use crate::error::{At, Error, Result, Site, set_own_rank};
 use crate::ffi::{self, Attachment, Comm, end_the_job};
 use crate::request;
@@ -84,7 +84,7 @@ fn start(world: Comm, tag_bound: i32) -> Result<Communicator> {
     // A launcher may pass the environment to some nodes only. The checks are collective, so ranks that differ in them
     // would hang: they are on for all if they are on for any.
     settings.checks = Some(world.all_reduce_sum((settings.checks == Some(true)).into())? > 0);
-    let job = Rc::new(Job::new(&world, tag_bound)?);
+    let job = Rc::new(JobState::new(&world, tag_bound)?);
     Context::new(job, world, None, settings).map(Communicator::new)
 }
 

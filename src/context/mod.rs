@@ -16,15 +16,16 @@ use crate::transport::{Membership, SideChannel};
 use crate::wire::{Origin, Run};
 
 /// What all communicators of one [`run`](crate::run) share.
-pub(crate) struct Job {
+pub(crate) struct JobState {
     pub recorder: Recorder,
     pub side_channel: SideChannel,
+    /// `MPI_TAG_UB`.
     pub tag_bound: i32,
     pub buffered_sends: RefCell<Unawaited<OwnedSend>>,
     communicators_made: Cell<u64>,
 }
 
-impl Job {
+impl JobState {
     /// It is collective over `world`.
     pub fn new(world: &Comm, tag_bound: i32) -> Result<Self> {
         let (recorder, side_channel) = (Recorder::new(world)?, SideChannel::new(world.duplicate()?));
@@ -38,7 +39,8 @@ impl Job {
     }
 }
 
-/// A block's partner in a neighbour collective. Two ends that belong together have the same lane.
+/// A block's partner in a neighbour collective. If two ranks are neighbours more than once, `lane` says which block
+/// of one belongs to which of the other.
 #[derive(Clone, Copy)]
 pub(crate) struct Neighbour {
     pub rank: Option<usize>,
@@ -48,18 +50,20 @@ pub(crate) struct Neighbour {
 pub(crate) struct Topology {
     pub sources: Vec<Neighbour>,
     pub destinations: Vec<Neighbour>,
-    /// If the blocks must travel as messages, a duplicate that keeps them apart from the user's.
+    /// If MPI's neighbour collectives cannot be trusted with this topology, the blocks travel as messages on this
+    /// duplicate, apart from the user's.
     pub private: Option<Comm>,
 }
 
+/// One communicator: MPI's handle, and what ampi knows about it.
 pub(crate) struct Context {
     pub raw: Comm,
-    /// The same on all members, and never used again.
+    /// A sum of the members' hashes, and so the same on all of them. No later communicator has it.
     pub id: u64,
     pub membership: Rc<Membership>,
     pub topology: Option<Topology>,
     pub settings: Cell<Settings>,
-    pub job: Rc<Job>,
+    pub job: Rc<JobState>,
     /// How many partitioned requests have been set up, by whether they send, their partner and their tag.
     pub partitioned_made: RefCell<FxHashMap<(bool, usize, i32), u64>>,
     collectives_begun: Cell<u64>,
@@ -67,8 +71,8 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    /// It is collective over `raw`. `membership` is worked out unless it is known.
-    pub fn new(job: Rc<Job>, raw: Comm, membership: Option<Rc<Membership>>, settings: Settings) -> Result<Self> {
+    /// It is collective over `raw`. A caller that knows the `membership` saves asking MPI for it.
+    pub fn new(job: Rc<JobState>, raw: Comm, membership: Option<Rc<Membership>>, settings: Settings) -> Result<Self> {
         let membership = match membership {
             Some(known) => known,
             None => {
@@ -157,7 +161,7 @@ impl Drop for Context {
     }
 }
 
-/// Who made a call: on which communicator, where, and with which hints of its own.
+/// One call of the user's: its communicator, its place in the program, and the hints that were set on its request.
 #[derive(Clone)]
 pub(crate) struct Caller {
     pub context: Rc<Context>,
@@ -170,7 +174,7 @@ impl Caller {
         &self.context.job.recorder
     }
 
-    /// Records a message to a rank of the communicator, if it is active, and returns what its stamp is to say.
+    /// As [`Recorder::record_send`], to a rank of the communicator.
     pub fn record_send(&self, rank: usize, tag: i32, slots: &[Run]) -> Result<Option<Origin>> {
         let peer = self.context.membership.peers()[rank];
         self.recorder().record_send(self.site, self.hints.sweep_time_limit, peer, tag, slots)

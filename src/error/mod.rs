@@ -102,7 +102,7 @@ pub(crate) fn set_own_rank(rank: usize) {
 /// Builds an [`Error`] of a kind, with a formatted cause.
 macro_rules! error {
     ($kind:ident, $($cause:tt)*) => {
-        $crate::Error::new($crate::ErrorKind::$kind, format!($($cause)*))
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($cause)*))
     };
 }
 

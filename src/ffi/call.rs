@@ -1,122 +1,15 @@
 //! A send, a receive or a collective as a value, which can be run to its end or only started. Also the probes.
 
-use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
+use std::ffi::c_int;
 
 use mpi::ffi;
 
+use super::arguments::{address, either};
 use super::datatype::Datatype;
-use super::{CollectiveCall, Comm, Handle, Unit, ampi_byte, checked, code_of, error_class, mpi_error, overrun};
-use crate::error::{Error, Result};
-
-/// A partner and a tag, as MPI takes them.
-#[derive(Clone, Copy)]
-pub(crate) struct Peer {
-    pub(super) rank: c_int,
-    pub(super) tag: c_int,
-}
-
-impl Peer {
-    /// `None` is a wildcard.
-    #[inline]
-    pub fn new(rank: Option<usize>, tag: Option<i32>) -> Self {
-        // SAFETY: these are constants of the library.
-        unsafe {
-            Self {
-                rank: rank.map_or(ffi::RSMPI_ANY_SOURCE, |rank| rank as c_int),
-                tag: tag.unwrap_or(ffi::RSMPI_ANY_TAG),
-            }
-        }
-    }
-
-    /// `MPI_PROC_NULL`: a call with this partner succeeds at once, and moves nothing.
-    pub fn nobody() -> Self {
-        // SAFETY: this is a constant of the library.
-        Self { rank: unsafe { ffi::RSMPI_PROC_NULL }, tag: 0 }
-    }
-}
-
-/// The send modes that MPI is asked for.
-#[derive(Clone, Copy)]
-pub(crate) enum Mode {
-    Standard,
-    Synchronous,
-    Ready,
-}
-
-/// What completing a call involves.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    /// It receives from a real rank, so its status has to be read.
-    Receive,
-    /// The same, for a message that a probe has matched.
-    MatchedReceive,
-    Collective,
-    /// It writes to no buffer: a send, or a receive from `MPI_PROC_NULL`, whose status wrongly names rank 0 in MPICH 4.
-    Other,
-}
-
-/// How a call ended.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Outcome {
-    /// The sender and the tag, if a message arrived.
-    pub envelope: Option<(usize, i32)>,
-    pub bytes: usize,
-    pub is_cancelled: bool,
-    pub(super) code: c_int,
-}
-
-impl Outcome {
-    /// Reads the status of a receive.
-    #[inline]
-    pub(super) fn of_receive(status: &ffi::MPI_Status, code: c_int, may_be_cancelled: bool) -> Self {
-        let (mut is_cancelled, mut bytes) = (0, 0);
-        // SAFETY: MPI has filled in the status.
-        unsafe {
-            if may_be_cancelled {
-                ffi::MPI_Test_cancelled(status, &mut is_cancelled);
-            }
-            let has_arrived = is_cancelled == 0 && status.MPI_SOURCE >= 0;
-            if has_arrived {
-                let mut few = 0;
-                ffi::MPI_Get_count(status, ampi_byte(), &mut few);
-                bytes = few.into();
-                if few < 0 {
-                    ffi::MPI_Get_elements_x(status, ampi_byte(), &mut bytes);
-                }
-            }
-            let envelope = has_arrived.then_some((status.MPI_SOURCE as usize, status.MPI_TAG));
-            let outcome = Self { envelope, bytes: bytes.max(0) as usize, is_cancelled: is_cancelled != 0, code };
-            if code != 0 {
-                overrun::check_receive(&outcome);
-            }
-            outcome
-        }
-    }
-
-    /// For a call whose status holds no source, tag or count.
-    #[inline]
-    pub(super) fn of_code(kind: Kind, code: c_int) -> Self {
-        if code != 0 && kind == Kind::Collective {
-            overrun::check_collective(code);
-        }
-        Self { code, ..Self::default() }
-    }
-
-    #[inline]
-    pub fn has_failed(&self) -> bool {
-        self.code != 0
-    }
-
-    pub fn is_truncated(&self) -> bool {
-        self.code != 0 && error_class(self.code) == ffi::MPI_ERR_TRUNCATE as c_int
-    }
-
-    #[inline]
-    pub fn check(&self) -> Result<(), Error> {
-        if self.code == 0 { Ok(()) } else { Err(mpi_error(self.code)) }
-    }
-}
+use super::errors::{checked, output};
+use super::outcome::{Kind, blank_status};
+use super::{CollectiveCall, Comm, Handle, Mode, Outcome, Peer, Unit, ampi_byte, code_of};
+use crate::error::Result;
 
 /// A message that a matching probe has taken, so that no other receive can get it (MPI 3.1, section 3.8.2).
 pub(crate) struct Matched(ffi::MPI_Message);
@@ -128,31 +21,6 @@ pub(crate) enum Call<'a> {
     Receive { comm: &'a Comm, bytes: &'a mut [u8], unit: Unit, from: Peer },
     ReceiveMatched { message: Matched, bytes: &'a mut [u8], unit: Unit },
     Collective(CollectiveCall<'a>),
-}
-
-/// Calls the blocking function or, given a place for a request, the nonblocking one.
-macro_rules! either {
-    ($request:expr, $blocking:ident / $immediate:ident ($($argument:expr),*) $(+ $status:expr)?) => {
-        match $request {
-            None => ffi::$blocking($($argument),* $(, $status)?),
-            Some(request) => ffi::$immediate($($argument),*, request),
-        }
-    };
-}
-
-pub(super) use either;
-
-/// The address to give MPI for a buffer.
-///
-/// Rust puts an empty slice at address 1, which Open MPI reads as `MPI_IN_PLACE`. So an empty buffer gets the address
-/// of a dummy, and of a second one if it `is_written`, since a call's two buffers must differ.
-#[inline]
-pub(super) fn address(bytes: *const [u8], is_written: bool) -> *mut c_void {
-    static mut UNUSED: [u128; 2] = [0; 2];
-    match bytes.len() {
-        0 => (&raw mut UNUSED).cast::<u128>().wrapping_add(is_written.into()).cast(),
-        _ => bytes.cast_mut().cast(),
-    }
 }
 
 impl Call<'_> {
@@ -329,7 +197,7 @@ impl Comm {
     pub fn matched_probe(&self, from: Peer, blocks: bool) -> Result<Option<(Matched, Outcome)>> {
         let (comm, mut found, mut status) = (self.raw()?, 1, blank_status());
         // SAFETY: the handle is live.
-        let message = super::output(|message| unsafe {
+        let message = output(|message| unsafe {
             match blocks {
                 true => ffi::MPI_Mprobe(from.rank, from.tag, comm, message, &mut status),
                 false => ffi::MPI_Improbe(from.rank, from.tag, comm, &mut found, message, &mut status),
@@ -337,13 +205,6 @@ impl Comm {
         })?;
         Ok((found != 0).then(|| (Matched(message), Outcome::of_receive(&status, 0, false))))
     }
-}
-
-/// A status whose source is no rank, so that it reads as "nothing arrived" unless MPI fills it in.
-#[inline]
-pub(super) fn blank_status() -> ffi::MPI_Status {
-    // SAFETY: a status is a C struct of integers.
-    ffi::MPI_Status { MPI_SOURCE: -1, ..unsafe { MaybeUninit::zeroed().assume_init() } }
 }
 
 impl Comm {

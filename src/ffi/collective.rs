@@ -5,66 +5,9 @@ use std::ffi::{c_int, c_void};
 use ampi_tape::hook::Basic;
 use mpi::ffi;
 
-use super::call::{address, either};
-use super::{Comm, Counts, Handle, Native, Peer, RawOp, ampi_in_place, code_of};
+use super::arguments::{address, either};
+use super::{Comm, Counts, Handle, Native, Peer, RawOp, RawRoot, Routine, ampi_in_place, code_of};
 use crate::error::Result;
-
-/// A root as MPI takes it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct RawRoot(c_int);
-
-impl RawRoot {
-    pub fn rank(rank: usize) -> Self {
-        Self(rank as c_int)
-    }
-
-    pub fn this() -> Self {
-        Self(ffi::MPI_ROOT as c_int)
-    }
-
-    pub fn bystander() -> Self {
-        Self(Peer::nobody().rank)
-    }
-}
-
-/// Which collective MPI runs.
-#[derive(Clone, Copy, Default)]
-pub(crate) enum Routine {
-    #[default]
-    Barrier,
-    Broadcast(RawRoot),
-    Gather(RawRoot),
-    Scatter(RawRoot),
-    AllGather,
-    AllToAll,
-    Reduce(RawOp, RawRoot),
-    AllReduce(RawOp),
-    ReduceScatter(RawOp),
-    Scan(RawOp),
-    ExclusiveScan(RawOp),
-    NeighborAllGather,
-    NeighborAllToAll,
-    /// A send or a receive for each block. It replaces the two above where a rank has the same neighbour twice, since
-    /// both Open MPI and MPICH then mix up the blocks.
-    Pairwise,
-}
-
-impl Routine {
-    pub fn is_among_neighbors(self) -> bool {
-        matches!(self, Self::NeighborAllGather | Self::NeighborAllToAll | Self::Pairwise)
-    }
-
-    pub fn op(self) -> Option<RawOp> {
-        match self {
-            Self::Reduce(op, _)
-            | Self::AllReduce(op)
-            | Self::ReduceScatter(op)
-            | Self::Scan(op)
-            | Self::ExclusiveScan(op) => Some(op),
-            _ => None,
-        }
-    }
-}
 
 /// A collective call. Each side of `counts` lists as many blocks as the routine reads there.
 pub(crate) struct CollectiveCall<'a> {

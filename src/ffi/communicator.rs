@@ -10,9 +10,8 @@ use mpi::ffi;
 use mpi::raw::{AsRaw, FromRaw};
 use mpi::topology::SimpleCommunicator;
 
-use super::environment::return_errors;
-use super::info::with_info;
-use super::{GENERATION, c_count, checked, output, stopped};
+use super::errors::{checked, output, return_errors};
+use super::{GENERATION, c_count, stopped};
 use crate::error::{Result, ensure};
 
 /// A live MPI communicator.
@@ -252,4 +251,13 @@ impl Drop for Group {
         // SAFETY: the group is live and ours.
         let _ = checked(|| unsafe { ffi::MPI_Group_free(&mut self.0) });
     }
+}
+
+/// Lends an empty set of hints.
+pub(super) fn with_info<T>(action: impl FnOnce(ffi::MPI_Info) -> Result<T>) -> Result<T> {
+    // SAFETY: there is room for the result.
+    let mut info = output(|info| unsafe { ffi::MPI_Info_create(info) })?;
+    let result = action(info);
+    // SAFETY: the handle is live and ours.
+    checked(|| unsafe { ffi::MPI_Info_free(&mut info) }).and(result)
 }

@@ -9,7 +9,8 @@ use ampi_tape::hook::{Basic, Signature};
 use mpi::ffi;
 use rustc_hash::FxHashMap;
 
-use super::{ampi_byte, ampi_double_int, ampi_maxloc, ampi_minloc, c_count, checked, output};
+use super::errors::{checked, output};
+use super::{ampi_byte, ampi_double_int, ampi_maxloc, ampi_minloc, c_count};
 use crate::error::Result;
 
 /// The elements' own memory, if that is their packed form.

@@ -1,15 +1,14 @@
-//! Starting MPI, attaching to it, and ending it.
+//! Starting MPI, attaching to it, and finalizing it.
 
 use std::ffi::{c_int, c_void};
-use std::io::Write;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
 
 use mpi::environment::{Threading, is_finalized, is_initialized, threading_support};
 use mpi::ffi;
 
-use super::{GENERATION, HANDLED_CODE, ampi_create_error_handler, checked, error_text, output};
+use super::GENERATION;
+use super::errors::{checked, output, return_errors};
 use crate::error::{Result, ensure};
 
 /// Starts MPI unless it runs already, and says whether it did.
@@ -31,28 +30,6 @@ pub(crate) fn finalize() {
         // SAFETY: MPI runs, and this thread started it.
         unsafe { ffi::MPI_Finalize() };
     }
-}
-
-/// Prints the report as an error, and ends all processes of the job.
-pub(crate) fn end_the_job(report: &str) -> ! {
-    let _ = std::io::stdout().flush();
-    print_and_abort(format!("error: {report}\n").as_bytes())
-}
-
-pub(super) fn print_and_abort(line: &[u8]) -> ! {
-    // One write keeps the line whole among other ranks' output, and the launcher needs a moment to pass it on.
-    let _ = std::io::stderr().write_all(line);
-    std::thread::sleep(Duration::from_millis(50));
-    abort()
-}
-
-/// Ends all processes of the job with a non-zero status.
-pub(crate) fn abort() -> ! {
-    if is_initialized() && !is_finalized() {
-        // SAFETY: MPI runs.
-        unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
-    }
-    std::process::exit(1)
 }
 
 /// The time during which ampi uses a running MPI. There is at most one, and handles work only while it lasts.
@@ -134,27 +111,4 @@ unsafe extern "C" fn copy_nothing(
 extern "C" fn on_finalize(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
     GENERATION.store(0, Ordering::Release);
     0
-}
-
-/// Makes ampi's calls on `comm` return their errors. For other code they stay fatal, since rsmpi ignores error codes.
-///
-/// # Safety
-/// `comm` is a live communicator.
-pub(super) unsafe fn return_errors(comm: ffi::MPI_Comm) -> Result<()> {
-    extern "C" fn handle(code: c_int) {
-        if HANDLED_CODE.replace(Some(code)).is_none() {
-            eprintln!("an MPI call outside ampi failed: {}", error_text(code));
-            abort();
-        }
-    }
-    // SAFETY: the caller vouches for `comm`, which keeps its handler alive when we free our references.
-    unsafe {
-        let mut current = output(|handler| ffi::MPI_Comm_get_errhandler(comm, handler))?;
-        if current == ffi::RSMPI_ERRORS_ARE_FATAL {
-            let mut ours = output(|handler| ampi_create_error_handler(handle, handler))?;
-            checked(|| ffi::MPI_Comm_set_errhandler(comm, ours))?;
-            checked(|| ffi::MPI_Errhandler_free(&mut ours))?;
-        }
-        checked(|| ffi::MPI_Errhandler_free(&mut current))
-    }
 }

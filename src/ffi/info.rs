@@ -4,7 +4,9 @@ use std::ffi::{CString, c_char};
 
 use mpi::ffi;
 
-use super::{Comm, checked, is_open_mpi, output};
+use super::communicator::with_info;
+use super::errors::checked;
+use super::{Comm, is_open_mpi};
 use crate::error::{Result, error};
 
 impl Comm {
@@ -23,13 +25,4 @@ impl Comm {
             checked(|| ffi::MPI_Comm_set_info(raw, info))
         })
     }
-}
-
-/// Lends an empty set of hints.
-pub(super) fn with_info<T>(action: impl FnOnce(ffi::MPI_Info) -> Result<T>) -> Result<T> {
-    // SAFETY: there is room for the result.
-    let mut info = output(|info| unsafe { ffi::MPI_Info_create(info) })?;
-    let result = action(info);
-    // SAFETY: the handle is live and ours.
-    checked(|| unsafe { ffi::MPI_Info_free(&mut info) }).and(result)
 }

@@ -12,13 +12,18 @@
 
 #![allow(unsafe_code)]
 
+mod abort;
+mod arguments;
 mod call;
 mod collective;
 mod communicator;
 mod counts;
 mod datatype;
 mod environment;
+mod errors;
+mod handle;
 mod info;
+mod outcome;
 mod overrun;
 mod pending;
 mod pieces;
@@ -31,13 +36,17 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use mpi::ffi;
 
-pub(crate) use call::{Call, Matched, Mode, Outcome, Peer};
-pub(crate) use collective::{CollectiveCall, RawRoot, Routine};
+pub(crate) use abort::{abort, end_the_job};
+pub(crate) use arguments::{Mode, Peer, RawRoot, Routine};
+pub(crate) use call::{Call, Matched};
+pub(crate) use collective::CollectiveCall;
 pub(crate) use communicator::Comm;
 pub(crate) use counts::Counts;
 pub(crate) use datatype::{Combine, Native, RawOp, Unit, bytes_of, bytes_of_mut};
-pub(crate) use environment::{Attachment, abort, end_the_job, finalize, initialize};
-pub(crate) use pending::{Handle, PendingCall, Until, complete_many};
+pub(crate) use environment::{Attachment, finalize, initialize};
+pub(crate) use handle::{Handle, Until, complete_many};
+pub(crate) use outcome::Outcome;
+pub(crate) use pending::PendingCall;
 pub(crate) use pieces::Pieces;
 pub(crate) use sections::Sections;
 pub(crate) use unawaited::{OwnedSend, Unawaited};
@@ -80,18 +89,6 @@ fn code_of(call: impl FnOnce() -> c_int) -> Result<c_int> {
     Ok(if returned == 0 { handled.unwrap_or(0) } else { returned })
 }
 
-/// Makes an MPI call, and turns its error code into an error.
-#[inline]
-fn checked(call: impl FnOnce() -> c_int) -> Result<()> {
-    match code_of(call)? {
-        0 => Ok(()),
-        code => {
-            overrun::check_other(code);
-            Err(mpi_error(code))
-        }
-    }
-}
-
 pub(crate) fn is_open_mpi() -> bool {
     ampi_is_open_mpi() != 0
 }
@@ -101,14 +98,6 @@ fn error_class(code: c_int) -> c_int {
     // SAFETY: the code is one that MPI returned.
     unsafe { ffi::MPI_Error_class(code, &mut class) };
     class
-}
-
-/// Makes an MPI call whose last argument is its result.
-fn output<T>(call: impl FnOnce(*mut T) -> c_int) -> Result<T> {
-    let mut result = std::mem::MaybeUninit::zeroed();
-    checked(|| call(result.as_mut_ptr()))?;
-    // SAFETY: `T` is one of MPI's C types, for which zeros are valid too.
-    Ok(unsafe { result.assume_init() })
 }
 
 #[cold]

@@ -10,22 +10,21 @@ use std::io::{Cursor, Write};
 
 use mpi::ffi;
 
-use super::environment::print_and_abort;
-use super::{Outcome, ampi_reset_crash_signals, error_class, is_open_mpi};
+use super::abort::print_and_abort;
+use super::{ampi_reset_crash_signals, error_class, is_open_mpi};
 
 /// Open MPI's smallest default eager limit is 1 KiB, headers included.
 const ALWAYS_EAGER_BYTES: usize = 960;
 
 /// Call it after a receive that failed.
 #[cold]
-pub(super) fn check_receive(outcome: &Outcome) {
-    match outcome.envelope {
-        _ if !may_be_truncation(outcome.code) => {}
-        Some(_) if outcome.bytes <= ALWAYS_EAGER_BYTES => {}
+pub(super) fn check_receive(code: c_int, envelope: Option<(usize, i32)>, bytes: usize) {
+    match envelope {
+        _ if !may_be_truncation(code) => {}
+        Some(_) if bytes <= ALWAYS_EAGER_BYTES => {}
         Some((source, tag)) => abort_on_open_mpi(format_args!(
-            "the message of {} bytes from rank {source} with tag {tag} is too long for its receive (or is the content \
-             of another skeleton)",
-            outcome.bytes
+            "the message of {bytes} bytes from rank {source} with tag {tag} is too long for its receive (or is the content \
+             of another skeleton)"
         )),
         None => abort_on_open_mpi(format_args!("a message is too long for its receive")),
     }

@@ -54,6 +54,7 @@ impl Communicator {
     }
 }
 
+/// Uses `MPI_Sendrecv` if that will do: it has only the standard mode (MPI 3.1, section 3.10), and it blocks.
 fn exchange(inward: Call<'_>, outward: Call<'_>) -> Result<Outcome> {
     match (inward, outward) {
         (

@@ -59,7 +59,7 @@ pub(crate) struct Receive {
     from: Source,
     /// The message, if a probe has matched it.
     matched: Option<Box<MatchedMessage>>,
-    /// `None` if MPI writes into the user's buffer.
+    /// Where a message arrives that has to be unpacked. `None` if MPI writes into the user's buffer.
     staged: Option<Bytes>,
 }
 
@@ -123,7 +123,7 @@ impl<D: DataMut> Operation<D> for Receive {
 fn stage(item: &Signature, count: usize) -> Result<Bytes> {
     let size = message_bytes(item, count)?;
     let mut staged = Bytes::new(size);
-    // An earlier message's stamp must not be taken for this one's.
+    // A pooled buffer may still hold an earlier message's stamp, which must not be taken for this one's.
     staged[..size.min(Stamp::BYTES)].fill(0);
     Ok(staged)
 }
@@ -152,6 +152,7 @@ fn inspect(item: &Signature, room: usize, bytes: &mut [u8], outcome: Outcome) ->
     inspect_closely(item, room, bytes, outcome).map(|()| status)
 }
 
+/// The slow path of [`inspect`], for a stamped message or a faulty one.
 fn inspect_closely(item: &Signature, room: usize, bytes: &mut [u8], outcome: Outcome) -> Result<()> {
     let is_truncated = outcome.is_truncated();
     if !is_truncated {
@@ -194,6 +195,7 @@ fn too_long(source: usize, room: usize, is_same_scalar: bool) -> Error {
     error!(Truncated, "the message from rank {source} is too long: there is room for {room} elements{doubt}")
 }
 
+/// Checks a staged message, unpacks it into `data` and records it.
 fn deliver(caller: &Caller, data: &mut dyn ItemsMut, staged: &mut [u8], outcome: Outcome) -> Result<Status> {
     let item = data.signature();
     let status = inspect(item, data.count(), staged, outcome)?;

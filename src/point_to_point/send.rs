@@ -59,6 +59,7 @@ impl Communicator {
 
 pub(crate) struct Send {
     pub to: To,
+    /// The packed message, unless MPI reads the user's buffer.
     staged: Bytes,
 }
 
@@ -80,7 +81,7 @@ impl Send {
         Ok(Call::Send { comm: &caller.context.raw, bytes, unit, to: peer, mode })
     }
 
-    /// Packs and records the data, which is then free again.
+    /// Packs a copy of the data and records the send. The call does not borrow `data`.
     pub fn begin_staged<'a>(&'a mut self, caller: &'a Caller, data: &dyn Items) -> Result<Call<'a>> {
         let (context, item, count) = (&caller.context, data.signature(), data.count());
         let unit = Unit::of(item.basic);

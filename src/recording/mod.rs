@@ -141,7 +141,9 @@ impl<V: Value> Recording<V> {
         self.sweep_range([self.record.start, self.position()], Objectives::NONE, fault)
     }
 
-    /// As that, with `values` that all ranks have. `seed` is called for each on one rank, which has its derivatives.
+    /// As [`sweep_seeded`](Self::sweep_seeded), for `values` that are the same on all ranks and must count once.
+    ///
+    /// `seed` is called with the index of each on one rank only: the lowest on which that value is a variable.
     #[track_caller]
     pub(crate) fn sweep_replicated(
         &self,
@@ -149,7 +151,7 @@ impl<V: Value> Recording<V> {
         seed: impl Fn(usize) -> Result<()>,
         fault: Option<Error>,
     ) -> Result<()> {
-        // A seed of zero finds the faults that the others must hear of before the sweep opens.
+        // The real seeding comes after the agreement. A trial with zeros finds its errors now, so that all ranks get them.
         let fault = fault.or(self.add_seeds(0, values, &vec![V::zero(); values.len()]).err());
         let (values, are_active): (Vec<_>, Vec<_>) = values.iter().map(|it| (it.value(), it.is_active())).unzip();
         let objectives = Objectives { values: &values, are_active: &are_active, seed: &seed };

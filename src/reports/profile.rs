@@ -96,6 +96,7 @@ impl<V: Value> Recording<V> {
 }
 
 impl Profile {
+    /// Merges all ranks' profiles up a binomial tree, and broadcasts the result.
     fn reduce(mut self, world: &Communicator) -> Result<Self> {
         let (private, rank) = (world.private()?, world.rank());
         for distance in (0..world.size().next_power_of_two().ilog2()).map(|step| 1 << step) {
@@ -110,7 +111,7 @@ impl Profile {
         private.broadcast_structure(&mut all, 0).map(|()| all.unwrap_or_default())
     }
 
-    /// Takes in higher ranks.
+    /// Adds the figures of `other`, which covers higher ranks.
     fn merge(&mut self, other: Self) {
         let mut rows: IndexMap<_, _> = self.regions.drain(..).map(|row| (row.name.clone(), row)).collect();
         for mut theirs in other.regions {

@@ -1,9 +1,11 @@
-//! Requests that need the calling thread to advance, and the polling that gives it to them.
+//! Work that MPI cannot advance by itself, such as a user's composite request.
+//!
+//! ampi has no progress thread. While there is such work, waits poll instead of blocking inside MPI, and advance it.
 
 use std::cell::RefCell;
 use std::rc::Weak;
 
-use crate::context::Job;
+use crate::context::JobState;
 use crate::error::Result;
 use crate::ffi::{Call, Outcome};
 use crate::support::backoff::Backoff;
@@ -20,7 +22,7 @@ pub(crate) trait Background {
 }
 
 /// The notices of closed recordings that the channel has held back. A rank that waits for this one may need them.
-impl Background for Job {
+impl Background for JobState {
     fn advance(&self) {
         // If the channel has failed, the next sweep reports that.
         let _ = self.recorder.send_notices_if_due();

@@ -1,71 +1,13 @@
 //! Waiting for, testing and starting lists of requests.
 
-use super::{Request, background};
+use super::background;
+use super::pending::{Pending, Private, Progress, each};
 use crate::error::{At, Result, Site};
-use crate::ffi::{Handle, Until, complete_many};
+use crate::ffi::{Until, complete_many};
 use crate::support::spans::{self, Activity};
 use crate::support::status::Status;
 
-/// A request whatever its buffer. For a list of mixed kinds, use `&mut dyn Pending` or `Box<dyn Pending>`.
-///
-/// ```
-/// # ampi::testing::on_ranks(2, |world| {
-/// let mut count = world.immediate_broadcast(if world.rank() == 0 { 7 } else { 0 }, 0)?;
-/// let mut barrier = world.immediate_barrier()?;
-/// ampi::wait_all(&mut [&mut count as &mut dyn ampi::Pending, &mut barrier])?;
-/// assert_eq!(count.into_data()?, 7);
-/// # Ok(()) });
-/// ```
-pub trait Pending {
-    #[doc(hidden)]
-    fn progress(&mut self, _: Private) -> &mut dyn Progress;
-}
-
-/// An argument that users cannot name, so that they can neither implement nor call [`Pending`]'s method.
-pub struct Private;
-
-/// The steps of completing a request.
-pub trait Progress {
-    fn is_open(&self) -> bool;
-    /// Whether it is open and MPI alone cannot complete it.
-    fn is_polled(&self) -> bool;
-    fn handle(&mut self) -> &mut Handle;
-    /// Whether it is open and can be completed.
-    fn is_ready(&mut self) -> bool;
-    fn complete(&mut self) -> Result<Status>;
-    fn wait(&mut self) -> Result<Status>;
-    fn check_start(&self) -> Result<()>;
-    fn start(&mut self) -> Result<()>;
-    /// Cancels it if it is open and of a kind that can be, and says whether it did.
-    fn cancel_if_possible(&mut self) -> Result<bool>;
-}
-
-impl<B: 'static> Pending for Request<B> {
-    #[inline]
-    fn progress(&mut self, _: Private) -> &mut dyn Progress {
-        self
-    }
-}
-
-impl<P: Pending + ?Sized> Pending for &mut P {
-    #[inline]
-    fn progress(&mut self, _: Private) -> &mut dyn Progress {
-        P::progress(self, Private)
-    }
-}
-
-impl<P: Pending + ?Sized> Pending for Box<P> {
-    #[inline]
-    fn progress(&mut self, _: Private) -> &mut dyn Progress {
-        P::progress(self, Private)
-    }
-}
-
-#[inline]
-pub(crate) fn each<P: Pending>(requests: &mut [P]) -> impl Iterator<Item = &mut dyn Progress> {
-    requests.iter_mut().map(|request| request.progress(Private))
-}
-
+/// Has MPI complete what it can of the requests' calls. Their data is not unpacked yet.
 #[inline]
 fn drive<P: Pending>(requests: &mut [P], until: Until, site: Site) -> Result<()> {
     let mut complete = || complete_many(requests, |request| request.progress(Private).handle(), until).at(site);
@@ -92,7 +34,7 @@ fn await_one<P: Pending>(requests: &mut [P], site: Site) -> Result<()> {
     Ok(())
 }
 
-fn look<P: Pending>(requests: &mut [P], site: Site) -> Result<()> {
+fn poll_once<P: Pending>(requests: &mut [P], site: Site) -> Result<()> {
     background::advance();
     drive(requests, Until::Now, site)
 }
@@ -104,7 +46,7 @@ fn complete_ready<P: Pending>(requests: &mut [P]) -> impl Iterator<Item = Result
         .filter_map(|(index, request)| request.is_ready().then(|| Ok((index, request.complete()?))))
 }
 
-/// Blocks until all requests have completed. Each then has its [`status`](Request::status).
+/// Blocks until all requests have completed. Each then has its [`status`](super::Request::status).
 ///
 /// If some fail, the others are still completed, and the first error is returned.
 #[doc(alias = "MPI_Waitall")]
@@ -135,7 +77,7 @@ pub fn wait_some<P: Pending>(requests: &mut [P]) -> Result<Vec<(usize, Status)>>
 #[doc(alias = "MPI_Testall")]
 #[track_caller]
 pub fn test_all<P: Pending>(requests: &mut [P]) -> Result<bool> {
-    look(requests, Site::here("test_all"))?;
+    poll_once(requests, Site::here("test_all"))?;
     // Each is asked, since asking is what advances a polled request.
     let unready = each(requests).filter_map(|request| (request.is_open() && !request.is_ready()).then_some(())).count();
     if unready > 0 { Ok(false) } else { wait_all(requests).map(|()| true) }
@@ -145,7 +87,7 @@ pub fn test_all<P: Pending>(requests: &mut [P]) -> Result<bool> {
 #[doc(alias = "MPI_Testany")]
 #[track_caller]
 pub fn test_any<P: Pending>(requests: &mut [P]) -> Result<Option<(usize, Status)>> {
-    look(requests, Site::here("test_any"))?;
+    poll_once(requests, Site::here("test_any"))?;
     complete_ready(requests).next().transpose()
 }
 
@@ -153,11 +95,11 @@ pub fn test_any<P: Pending>(requests: &mut [P]) -> Result<Option<(usize, Status)
 #[doc(alias = "MPI_Testsome")]
 #[track_caller]
 pub fn test_some<P: Pending>(requests: &mut [P]) -> Result<Vec<(usize, Status)>> {
-    look(requests, Site::here("test_some"))?;
+    poll_once(requests, Site::here("test_some"))?;
     complete_ready(requests).collect()
 }
 
-/// As [`test_some`], from inside the background work.
+/// As [`test_some`], but it does not advance the background work, from which it is called.
 pub(crate) fn take_finished<P: Pending>(requests: &mut [P], site: Site) -> Result<Vec<(usize, Status)>> {
     drive(requests, Until::Now, site)?;
     complete_ready(requests).collect()

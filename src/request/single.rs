@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::many::Progress;
+use super::pending::{Pending, Private, Progress};
 use super::{Role, Task, abandoned, background};
 use crate::adjoint::OpenRequestGuard;
 use crate::error::{At, Result, Site, ensure, error};
@@ -44,6 +44,7 @@ pub struct Request<B: 'static> {
     status: Status,
 }
 
+/// With so many requests open, a burst of sends is slowed down. See [`Request::let_sends_drain`].
 const MANY_REQUESTS: i64 = 1024;
 
 impl<B: 'static> Request<B> {
@@ -79,7 +80,7 @@ impl<B: 'static> Request<B> {
         }
     }
 
-    /// As [`started_once`](Self::started_once), for a buffer that an error cannot hold.
+    /// As [`started_once`](Self::started_once), for a buffer that is not `Send`, which an error therefore cannot hold.
     pub(crate) fn started(mut self) -> Result<Self> {
         self.is_persistent = false;
         self.start_call().map(|()| self)
@@ -99,7 +100,8 @@ impl<B: 'static> Request<B> {
         Ok(())
     }
 
-    /// Open MPI's time grows with the square of the sends that it has had to queue, so a long burst pauses now and then.
+    /// Open MPI queues the sends that its buffers cannot take, and retries them all in every call, which takes quadratic
+    /// time. So every 32nd send of a long burst is tested for a moment, to let the queue drain.
     #[cold]
     fn let_sends_drain(&mut self) {
         if traffic::open_requests() % 32 == 0 {
@@ -248,6 +250,13 @@ impl<B: 'static> Request<B> {
     }
 }
 
+impl<B: 'static> Pending for Request<B> {
+    #[inline]
+    fn progress(&mut self, _: Private) -> &mut dyn Progress {
+        self
+    }
+}
+
 impl<B: 'static> Progress for Request<B> {
     fn is_open(&self) -> bool {
         self.is_open
@@ -296,11 +305,13 @@ impl<B: 'static> Progress for Request<B> {
 }
 
 impl<B: 'static> Request<B> {
+    /// Ends a request that is dropped while open.
     #[cold]
     fn abandon(&mut self) {
         traffic::count_requests(-1);
         let handle = self.pending.handle();
         let is_taken_back = match self.role {
+            // The wait after a cancel returns whatever other ranks do (MPI 3.1, section 3.8.4).
             Role::Receive => handle.cancel().and_then(|()| handle.wait()).is_ok(),
             Role::Composite => true,
             Role::Send | Role::Collective => return abandoned::abandon(self.pending.detach(), self.role),

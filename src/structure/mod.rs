@@ -34,7 +34,7 @@ macro_rules! requests {
         pub fn $name<$S: $($bound +)* std::marker::Send>(
             &self,
             $($argument: $type),*
-        ) -> $crate::Result<$crate::Request<$buffer>> {
+        ) -> $crate::error::Result<$crate::request::Request<$buffer>> {
             $crate::request::$timing(self.caller(stringify!($name)), $operation, $start)
         }
     };

@@ -1,4 +1,4 @@
-//! Polling politely, and noticing when a wait lasts long.
+//! Pausing between polls, and noticing when a wait lasts long.
 
 use std::time::{Duration, Instant};
 
@@ -43,7 +43,8 @@ impl WaitTimer {
 
     /// Pauses, and every few times returns how long the wait has lasted.
     ///
-    /// The clock starts at once: on a crowded machine each poll can give up the core, so a few polls may be a long wait.
+    /// The clock starts at the first pause. If ranks outnumber cores, MPI may give up the core in each poll, and even a
+    /// few polls can take long.
     pub fn pause(&mut self) -> Option<Duration> {
         let since = *self.since.get_or_insert_with(Instant::now);
         self.backoff.pause();

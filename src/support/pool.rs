@@ -1,4 +1,4 @@
-//! Memory that is handed round, so that a message allocates nothing once the program is warm.
+//! Each thread's spare buffers and boxes. They are reused, so that after the first few a message allocates nothing.
 
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
@@ -166,7 +166,7 @@ pub(crate) fn keep_box<T: 'static>(spare: Box<T>) {
     });
 }
 
-/// Working space that goes back to the pool as it is, with the capacity of its vectors.
+/// Scratch space that goes back to the pool when dropped. It keeps its capacity and its contents: clear it before use.
 pub(crate) struct Pooled<T: Default + 'static>(Option<Box<T>>);
 
 impl<T: Default + 'static> Default for Pooled<T> {

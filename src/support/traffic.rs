@@ -1,4 +1,6 @@
-//! What this process has under way, of any scalar. Summed over the ranks, it shows whether a step left anything behind.
+//! Counts of this process's messages and open requests, of any scalar.
+//!
+//! Checkpointing sums them over the ranks, to find a time step that leaves a message or a request to the next.
 
 use std::cell::Cell;
 

@@ -10,6 +10,7 @@ pub(crate) struct Membership {
     pub remote: Option<Vec<u32>>,
     /// This process's place in `local`.
     pub rank: usize,
+    /// `local` in ascending order, made when first searched.
     sorted: OnceCell<Vec<u32>>,
 }
 
@@ -18,7 +19,7 @@ impl Membership {
         Self { local, remote, rank, sorted: OnceCell::new() }
     }
 
-    /// The ranks that calls address.
+    /// The group that a call's ranks refer to: the remote one on an intercommunicator, and else the local one.
     #[inline]
     pub fn peers(&self) -> &[u32] {
         self.remote.as_deref().unwrap_or(&self.local)
@@ -47,7 +48,10 @@ impl Membership {
         sorted.binary_search(&world_rank).is_ok()
     }
 
-    /// This rank's share of a checksum that is zero only if every member has a share, of the same `fact`.
+    /// This rank's term of a checksum: h(fact, rank) - h(fact, next rank).
+    ///
+    /// Round the ring of all ranks the terms sum to zero, if every rank gives one and all have the same `fact`. On an
+    /// intercommunicator the ring goes through both groups.
     pub fn ring_share(&self, fact: u64) -> u64 {
         let next = self.local.get(self.rank + 1).unwrap_or(&self.peers()[0]);
         mix([fact, self.own().into()]).wrapping_sub(mix([fact, (*next).into()]))

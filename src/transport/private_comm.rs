@@ -38,6 +38,7 @@ impl PrivateComm {
         self.take(Peer::new(None, Some(tag)), false)
     }
 
+    /// Probes first, since the message's length is unknown.
     fn take(&self, from: Peer, blocks: bool) -> Result<Option<(u32, Bytes)>> {
         let Some((message, found)) = self.comm.matched_probe(from, blocks)? else { return Ok(None) };
         let mut bytes = Bytes::new(found.bytes);

@@ -1,4 +1,7 @@
-//! ampi's own messages in the forward run: the bodies of structures, and partitions.
+//! ampi's own messages in the forward run, on a duplicate of the world: the bodies of structures, and partitions.
+//!
+//! A body is sent before the header that announces it. Bodies from one rank arrive in the order in which they were sent
+//! (MPI 3.1, section 3.5), so both ends can number them by counting.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -10,7 +13,7 @@ use crate::error::Result;
 use crate::ffi::{Comm, Peer};
 use crate::support::pool::Bytes;
 
-const BODY_TAG: i32 = SideChannel::MEETING_TAG + 1;
+const BODY_TAG: i32 = SideChannel::CONSTRUCTOR_TAG + 1;
 const PARTITION_TAG: i32 = BODY_TAG + 1;
 
 /// Names a body: its sender's world rank, and how many that rank had sent to this one before.
@@ -25,9 +28,9 @@ pub(crate) struct SideChannel {
     /// By world rank.
     bodies_sent: RefCell<FxHashMap<u32, u64>>,
     bodies_received: RefCell<FxHashMap<u32, u64>>,
-    /// Those that came before one that was wanted.
+    /// Bodies that had to be received to get at a later one, and have not been asked for yet.
     early_bodies: RefCell<FxHashMap<BodyId, Bytes>>,
-    /// By their sender's world rank and their last word.
+    /// Partitions that have arrived, by their sender's world rank and their key.
     partitions: RefCell<FxHashMap<(u32, u64), Vec<Bytes>>>,
 }
 
@@ -36,8 +39,8 @@ fn count_up(counts: &RefCell<FxHashMap<u32, u64>>, rank: u32) -> u64 {
 }
 
 impl SideChannel {
-    /// The tag under which communicators are made. No message may use it.
-    pub const MEETING_TAG: i32 = 0;
+    /// The tag for `MPI_Comm_create_group` and `MPI_Intercomm_create` on this communicator. No message may use it.
+    pub const CONSTRUCTOR_TAG: i32 = 0;
 
     pub fn new(comm: Comm) -> Self {
         Self {
@@ -54,19 +57,20 @@ impl SideChannel {
         &self.private.comm
     }
 
-    /// The first of so many tags that this process never gives out again, unless they would pass `bound`.
+    /// Reserves `count` consecutive tags for good, and gives the first. `None` if they would pass `bound`.
     pub fn reserve_tags(count: i32, bound: i32) -> Option<i32> {
         static NEXT: AtomicI32 = AtomicI32::new(PARTITION_TAG + 1);
         let advance = |next: i32| next.checked_add(count).filter(|&end| end <= bound);
         NEXT.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance).ok()
     }
 
-    /// Gives the body's [number](BodyId).
+    /// Starts to send a body, and gives its [number](BodyId).
     pub fn post_body(&self, body: Bytes, world_rank: u32) -> Result<u64> {
         self.private.send(body, world_rank, BODY_TAG).map(|()| count_up(&self.bodies_sent, world_rank))
     }
 
-    /// Puts the bodies before this one aside, and gives this one if it has been put aside itself.
+    /// Gives the body if it has been received already. Otherwise it receives and keeps the sender's earlier bodies, so
+    /// that this one is the next in MPI.
     fn skip_to(&self, wanted: BodyId) -> Result<Option<Bytes>> {
         let sender = wanted.sender;
         if let Some(body) = self.early_bodies.borrow_mut().remove(&wanted) {
@@ -82,7 +86,7 @@ impl SideChannel {
         }
     }
 
-    /// A body whose send has been started.
+    /// Receives a body whose header has arrived.
     pub fn take_body(&self, id: BodyId) -> Result<Bytes> {
         self.skip_to(id)?.map_or_else(|| self.private.receive(id.sender, BODY_TAG), Ok)
     }
@@ -96,7 +100,7 @@ impl SideChannel {
         Ok(())
     }
 
-    /// The message is filed under `key`, which is appended to it.
+    /// Starts to send a partition. `key` is appended to it, and the receiver files it under that.
     pub fn post_partition(&self, mut message: Bytes, world_rank: u32, key: u64) -> Result<()> {
         message.append(&key.to_ne_bytes());
         self.private.send(message, world_rank, PARTITION_TAG)
@@ -116,7 +120,7 @@ impl SideChannel {
         Ok(taken)
     }
 
-    /// Receives what nobody has asked for. MPICH would hand it to a later communicator. It is collective.
+    /// Receives the messages that nobody has asked for, which MPICH would deliver on a later communicator. It is collective.
     pub fn shut_down(&self) -> Result<()> {
         self.private.drain(|| Ok(self.private.poll(BODY_TAG)?.is_some() || self.private.poll(PARTITION_TAG)?.is_some()))
     }

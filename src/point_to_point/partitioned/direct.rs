@@ -6,26 +6,26 @@ use std::ops::Range;
 use ampi_tape::Element;
 use ampi_tape::hook::Signature;
 
-use crate::context::Job;
+use crate::context::JobState;
 use crate::error::Result;
 use crate::ffi::{Handle, Peer, Sections};
 use crate::support::traffic;
 use crate::transport::SideChannel;
 use crate::wire::Unpacker;
 
-/// With more receives open, MPI's matching would cost more than the copies.
+/// With more partitions, MPI's search among so many open receives would cost more than the copies.
 const MOST_PARTITIONS: usize = 1024;
 
-/// The sender's partitions, each of which has a tag of its own.
+/// Consecutive tags on the side channel, one for each of the sender's partitions.
 #[derive(Clone, Copy)]
-pub(super) struct Route {
+pub(super) struct PartitionTags {
     pub first_tag: i32,
     pub partitions: usize,
 }
 
-impl Route {
-    /// The route for a send of so many elements, if it can have one.
-    pub fn offer<E: Element>(job: &Job, count: usize, partitions: usize) -> Option<Self> {
+impl PartitionTags {
+    /// The tags for a send of so many elements, if it is of plain data that can go uncopied.
+    pub fn reserve<E: Element>(job: &JobState, count: usize, partitions: usize) -> Option<Self> {
         let is_plain = Signature::is_packed::<E>() && !E::SIGNATURE.has_derivatives();
         let fits = partitions <= MOST_PARTITIONS && (1..1 << 31).contains(&(count / partitions * size_of::<E>()));
         let first_tag = (is_plain && fits).then(|| SideChannel::reserve_tags(partitions as i32, job.tag_bound))??;
@@ -34,7 +34,7 @@ impl Route {
 }
 
 pub(super) struct Direct {
-    route: Route,
+    tags: PartitionTags,
     /// The world rank at the other end.
     partner: u32,
     /// Where a receiver's partitions arrive if its elements have to be unpacked.
@@ -44,30 +44,30 @@ pub(super) struct Direct {
 }
 
 impl Direct {
-    pub fn new<E: Element>(route: Route, partner: u32, data: &mut Sections<E>) -> Self {
+    pub fn new<E: Element>(tags: PartitionTags, partner: u32, data: &mut Sections<E>) -> Self {
         let room = || Sections::new(vec![0; data.len() * E::SIGNATURE.bytes]);
         let mut staged = (!Signature::is_packed::<E>()).then(room);
         match &mut staged {
-            Some(staged) => staged.cut(route.partitions),
-            None => data.cut(route.partitions),
+            Some(staged) => staged.cut(tags.partitions),
+            None => data.cut(tags.partitions),
         }
-        Self { route, partner, staged, is_awaited: vec![false; route.partitions] }
+        Self { tags, partner, staged, is_awaited: vec![false; tags.partitions] }
     }
 
     fn peer(&self, partition: usize) -> Peer {
-        Peer::new(Some(self.partner as usize), Some(self.route.first_tag + partition as i32))
+        Peer::new(Some(self.partner as usize), Some(self.tags.first_tag + partition as i32))
     }
 
     fn handles<'a, E: Element>(&'a mut self, data: &'a mut Sections<E>) -> &'a mut [Handle] {
         self.staged.as_mut().map_or(data.handles(), Sections::handles)
     }
 
-    pub fn send<E: Element>(&self, job: &Job, data: &mut Sections<E>, partition: usize) -> Result<()> {
+    pub fn send<E: Element>(&self, job: &JobState, data: &mut Sections<E>, partition: usize) -> Result<()> {
         data.start(partition, true, job.side_channel.comm(), self.peer(partition))
     }
 
-    pub fn start_receiving<E: Element>(&mut self, job: &Job, data: &mut Sections<E>) -> Result<()> {
-        for partition in 0..self.route.partitions {
+    pub fn start_receiving<E: Element>(&mut self, job: &JobState, data: &mut Sections<E>) -> Result<()> {
+        for partition in 0..self.tags.partitions {
             let (comm, from) = (job.side_channel.comm(), self.peer(partition));
             match &mut self.staged {
                 Some(staged) => staged.start(partition, false, comm, from)?,
@@ -88,14 +88,14 @@ impl Direct {
         Ok(true)
     }
 
-    /// Tells `note` of each run of elements that has newly arrived and reaches into `wanted`.
+    /// Calls `note` with the elements of each sender's partition that overlaps `wanted` and has newly arrived.
     pub fn deliver<E: Element>(
         &mut self,
         data: &mut Sections<E>,
         wanted: Range<usize>,
         mut note: impl FnMut(Range<usize>),
     ) -> Result<()> {
-        let (size, bytes) = (data.len() / self.route.partitions, E::SIGNATURE.bytes);
+        let (size, bytes) = (data.len() / self.tags.partitions, E::SIGNATURE.bytes);
         for partition in wanted.start / size..wanted.end.div_ceil(size) {
             if self.is_awaited[partition] && self.handles(data)[partition].test_checked()? {
                 self.is_awaited[partition] = false;
@@ -113,7 +113,7 @@ impl Direct {
 
     /// Takes back the receives that are still open.
     pub fn cancel<E: Element>(&mut self, data: &mut Sections<E>) -> Result<()> {
-        for partition in 0..self.route.partitions {
+        for partition in 0..self.tags.partitions {
             if std::mem::take(&mut self.is_awaited[partition]) {
                 let handle = &mut self.handles(data)[partition];
                 handle.cancel().and_then(|()| handle.wait())?;

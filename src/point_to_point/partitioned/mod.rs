@@ -5,7 +5,7 @@ mod parts;
 
 use ampi_tape::Element;
 
-use self::parts::Parts;
+use self::parts::Partitioned;
 use super::{Source, To};
 use crate::communicator::Communicator;
 use crate::context::Caller;
@@ -46,7 +46,7 @@ impl Communicator {
     ) -> Result<PartitionedSend<E>> {
         let (caller, to) = (self.caller("partitioned_send"), to.into());
         let partner = to.peer(&self.context).map(|_| to.rank.map(|rank| (rank, to.tag)));
-        Parts::new(caller, data, partitions, partner, true).map(PartitionedSend)
+        Partitioned::new(caller, data, partitions, partner, true).map(PartitionedSend)
     }
 
     /// Sets up the receive of a [`partitioned_send`](Self::partitioned_send) of as many elements, which may be cut in
@@ -64,19 +64,19 @@ impl Communicator {
             None if !from.is_nobody => Err(error!(InvalidArgument, "a partitioned receive takes no wildcards")),
             partner => Ok(partner),
         });
-        Parts::new(caller, data, partitions, partner, false).map(PartitionedReceive)
+        Partitioned::new(caller, data, partitions, partner, false).map(PartitionedReceive)
     }
 }
 
 /// A request from [`Communicator::partitioned_send`]. It mixes with others in every wait and test.
 #[derive(Debug)]
 #[must_use = "nothing is sent unless it is started"]
-pub struct PartitionedSend<E: Element>(Parts<E>);
+pub struct PartitionedSend<E: Element>(Partitioned<E>);
 
 /// A request from [`Communicator::partitioned_receive`]. It mixes with others in every wait and test.
 #[derive(Debug)]
 #[must_use = "nothing is received unless it is started"]
-pub struct PartitionedReceive<E: Element>(Parts<E>);
+pub struct PartitionedReceive<E: Element>(Partitioned<E>);
 
 macro_rules! common {
     ($($request:ident),*) => {$(

@@ -1,14 +1,16 @@
 //! Either side of a partitioned request.
 //!
-//! Each partition is a message of its own in the [mail](crate::mail). It names its request, its start and its place, so
-//! the two sides may cut the buffer differently and go in any order. Plain data goes [directly](super::direct) later.
+//! MPI 3.1 has no partitioned calls, so each partition is copied into a message of its own on the
+//! [side channel](crate::transport::SideChannel). The message names its request, its start and its place in the buffer.
+//! The two sides may therefore cut the buffer differently, and go in any order. From the second start on, plain data
+//! needs no copy: see [`direct`](super::direct).
 
 use std::fmt;
 use std::ops::Range;
 
 use ampi_tape::Element;
 
-use super::direct::{Direct, Route};
+use super::direct::{Direct, PartitionTags};
 use crate::adjoint::OpenRequestGuard;
 use crate::context::Caller;
 use crate::error::{At, Result, ensure, error};
@@ -19,30 +21,32 @@ use crate::support::status::Status;
 use crate::support::traffic;
 use crate::wire::{Items, ItemsMut, Run, Stamp, check_reals, mix};
 
-/// What follows a partition's values: its first byte and its end, the bytes of the whole, and a route's first tag or 0.
+/// What follows a partition's values: where it starts and ends in the buffer and the buffer's length, all in bytes, and
+/// the first of the sender's [`PartitionTags`], or 0 if it has none.
 type Trailer = [u64; 4];
 
-pub(super) struct Parts<E: Element> {
+pub(super) struct Partitioned<E: Element> {
     pub caller: Caller,
     pub data: Sections<E>,
-    /// The rank and the tag, unless it is nobody.
+    /// The other side's rank and the tag, or `None` for `MPI_PROC_NULL`.
     partner: Option<(usize, i32)>,
     is_send: bool,
-    /// It names the next or the open start, alike on both sides.
+    /// Names the open start, or else the next. Both sides derive it from the communicator, the tag, the order of their
+    /// set-ups and the number of starts.
     key: u64,
     /// For each partition, how many of its elements have yet to be sent or delivered.
     missing: Vec<usize>,
     pub is_open: bool,
-    /// What the sender offers for the starts after the first.
-    route: Option<Route>,
+    /// The tags that the sender has reserved for the starts after the first. The receiver learns them in the first.
+    tags: Option<PartitionTags>,
     direct: Option<Direct>,
     has_failed: bool,
     open_guard: Option<OpenRequestGuard>,
-    /// It stays empty: MPI has no request for this.
+    /// Always complete. [`Progress`] asks for one, but MPI has no request for the whole.
     handle: Handle,
 }
 
-impl<E: Element> Parts<E> {
+impl<E: Element> Partitioned<E> {
     pub fn new(
         caller: Caller,
         data: Vec<E>,
@@ -65,8 +69,9 @@ impl<E: Element> Parts<E> {
             mix([caller.context.id, tag as u64, *turn])
         });
         let (missing, handle) = (vec![0; partitions], Handle::default());
-        let route =
-            partner.filter(|_| is_send).and_then(|_| Route::offer::<E>(&caller.context.job, data.len(), partitions));
+        let tags = partner
+            .filter(|_| is_send)
+            .and_then(|_| PartitionTags::reserve::<E>(&caller.context.job, data.len(), partitions));
         let (data, is_open, has_failed) = (Sections::new(data), false, false);
         Ok(Self {
             caller,
@@ -76,7 +81,7 @@ impl<E: Element> Parts<E> {
             key,
             missing,
             is_open,
-            route,
+            tags,
             direct: None,
             has_failed,
             open_guard: None,
@@ -110,7 +115,7 @@ impl<E: Element> Parts<E> {
         if let Some((rank, tag)) = self.partner.filter(|_| !items.is_empty()) {
             match &self.direct {
                 Some(direct) => direct.send(&caller.context.job, &mut self.data, index)?,
-                None => self.post_copy(caller, items, rank, tag)?,
+                None => self.send_copy(caller, items, rank, tag)?,
             }
             traffic::count_messages(1);
         }
@@ -118,7 +123,7 @@ impl<E: Element> Parts<E> {
         Ok(())
     }
 
-    fn post_copy(&self, caller: &Caller, items: Range<usize>, rank: usize, tag: i32) -> Result<()> {
+    fn send_copy(&self, caller: &Caller, items: Range<usize>, rank: usize, tag: i32) -> Result<()> {
         let (item, count) = (&E::SIGNATURE, items.len());
         let size = (Stamp::BYTES + count * item.bytes).next_multiple_of(8);
         check_reals(count * item.reals)?;
@@ -128,7 +133,7 @@ impl<E: Element> Parts<E> {
         Items::pack(&self.data.get(items.clone()), 0..count, values, &mut slots);
         Stamp::new(item, count, caller.record_send(rank, tag, &slots)?).write(&mut message);
         let [first, end, all] = [items.start, items.end, self.data.len()].map(|items| (items * item.bytes) as u64);
-        let first_tag = self.route.map_or(0, |route| route.first_tag as u64);
+        let first_tag = self.tags.map_or(0, |tags| tags.first_tag as u64);
         message.append(bytemuck::bytes_of::<Trailer>(&[first, end, all, first_tag]));
         caller.context.job.side_channel.post_partition(message, caller.context.membership.peers()[rank], self.key)
     }
@@ -137,7 +142,7 @@ impl<E: Element> Parts<E> {
         self.partner.map(|(rank, _)| self.caller.context.membership.peers()[rank])
     }
 
-    /// Takes the messages of the open start that have arrived, as far as `wanted` says so of their trailers.
+    /// Of the open start's messages that have arrived, takes those whose trailers are `wanted`.
     fn take_messages(&self, mut wanted: impl FnMut(Trailer) -> bool) -> Result<Vec<Bytes>> {
         let Some(sender) = self.partner_in_world().filter(|_| self.is_open && !self.is_send) else {
             return Ok(Vec::new());
@@ -156,7 +161,9 @@ impl<E: Element> Parts<E> {
     pub fn deliver(&mut self, wanted: Range<usize>) -> Result<()> {
         let size = self.partition_size();
         let delivered = match &mut self.direct {
-            Some(direct) => direct.deliver(&mut self.data, wanted, |items| count_off(&mut self.missing, size, items)),
+            Some(direct) => {
+                direct.deliver(&mut self.data, wanted, |items| mark_arrived(&mut self.missing, size, items))
+            }
             None => self.deliver_copies(wanted),
         };
         delivered.inspect_err(|_| self.has_failed = true)
@@ -182,9 +189,9 @@ impl<E: Element> Parts<E> {
             let mut room = self.data.get_mut(items.clone());
             let unpack = |is_active| ItemsMut::unpack(&mut room, 0..items.len(), &message[Stamp::BYTES..], is_active);
             self.caller.record_receive(stamp.origin, items.len() * item.reals, unpack)?;
-            self.route = (first_tag > 0)
-                .then(|| Route { first_tag: first_tag as i32, partitions: self.data.len() / items.len() });
-            count_off(&mut self.missing, size, items);
+            self.tags = (first_tag > 0)
+                .then(|| PartitionTags { first_tag: first_tag as i32, partitions: self.data.len() / items.len() });
+            mark_arrived(&mut self.missing, size, items);
         }
         Ok(())
     }
@@ -200,14 +207,14 @@ fn trailer(message: &[u8]) -> Trailer {
     bytemuck::pod_read_unaligned(&message[message.len() - size_of::<Trailer>()..])
 }
 
-/// Notes for each partition, of `size` elements, how many of `items` lie in it.
-fn count_off(missing: &mut [usize], size: usize, items: Range<usize>) {
+/// Subtracts the elements `items`, which have arrived, from what each partition of `size` elements is missing.
+fn mark_arrived(missing: &mut [usize], size: usize, items: Range<usize>) {
     for (index, missing) in missing.iter_mut().enumerate().take(items.end.div_ceil(size)).skip(items.start / size) {
         *missing -= items.end.min((index + 1) * size) - items.start.max(index * size);
     }
 }
 
-impl<E: Element> Progress for Parts<E> {
+impl<E: Element> Progress for Partitioned<E> {
     fn is_open(&self) -> bool {
         self.is_open
     }
@@ -220,7 +227,7 @@ impl<E: Element> Progress for Parts<E> {
         &mut self.handle
     }
 
-    /// An error makes it ready, so that completing it reports that.
+    /// After an error it counts as ready, so that `complete` is called and reports the error.
     fn is_ready(&mut self) -> bool {
         if !self.is_open || (self.is_send && self.missing.iter().any(|&missing| missing > 0)) {
             return false;
@@ -230,6 +237,7 @@ impl<E: Element> Progress for Parts<E> {
         }
         let [all, mut missing] =
             [self.data.len(), self.missing.iter().sum()].map(|items| (items * E::SIGNATURE.bytes) as u64);
+        // This takes no message, and only adds up their lengths. One of the wrong size is left for `complete` to report.
         let looked = self.take_messages(|[first, end, of, _]| {
             missing = if of == all { missing.saturating_sub(end - first) } else { 0 };
             false
@@ -243,8 +251,8 @@ impl<E: Element> Progress for Parts<E> {
         self.has_failed |= delivered.is_err();
         self.close();
         self.direct.as_mut().map_or(Ok(()), |direct| direct.cancel(&mut self.data)).at(self.caller.site)?;
-        if let Some((route, partner)) = self.route.take().zip(self.partner_in_world()) {
-            self.direct = Some(Direct::new(route, partner, &mut self.data));
+        if let Some((tags, partner)) = self.tags.take().zip(self.partner_in_world()) {
+            self.direct = Some(Direct::new(tags, partner, &mut self.data));
         }
         let partner = self.partner.filter(|_| !self.is_send);
         delivered.map(|()| partner.map_or(Status::default(), |(rank, tag)| Status::new(rank, tag, self.data.len())))
@@ -275,7 +283,7 @@ impl<E: Element> Progress for Parts<E> {
             direct.start_receiving(&self.caller.context.job, &mut self.data).inspect_err(|_| self.has_failed = true)?;
         }
         let size = self.partition_size();
-        // Even an empty partition of a send is marked ready.
+        // A send's partition must be marked ready even if it is empty, so it counts as missing one element.
         self.missing.fill(if self.is_send { size.max(1) } else { self.partner.map_or(0, |_| size) });
         let recording = self.caller.recorder().current().filter(|_| E::SIGNATURE.reals > 0);
         (self.is_open, self.open_guard) = (true, recording.map(|recording| recording.open_request(self.caller.site)));
@@ -288,7 +296,7 @@ impl<E: Element> Progress for Parts<E> {
     }
 }
 
-impl<E: Element> Drop for Parts<E> {
+impl<E: Element> Drop for Partitioned<E> {
     fn drop(&mut self) {
         for message in self.take_messages(|_| true).into_iter().flatten() {
             self.caller.recorder().record_discarded(self.caller.site, Stamp::read(&message).and_then(|it| it.origin));
@@ -304,7 +312,7 @@ impl<E: Element> Drop for Parts<E> {
     }
 }
 
-impl<E: Element> fmt::Debug for Parts<E> {
+impl<E: Element> fmt::Debug for Partitioned<E> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}, {}", self.caller.site, if self.is_open { "open" } else { "idle" })
     }
