@@ -22,8 +22,8 @@ type CallPath = [usize; 32];
 impl CallSite {
     /// Looking up a backtrace's symbols takes milliseconds, so it is done once for each path to `location`.
     pub fn capture(location: &'static Location<'static>) -> Self {
-        static KNOWN: Mutex<FxHashMap<(&Location<'static>, CallPath), Option<Arc<str>>>> =
-            Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
+        type UserFrames = FxHashMap<(&'static Location<'static>, CallPath), Option<Arc<str>>>;
+        static KNOWN: Mutex<UserFrames> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
         let key = (location, call_path());
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
         let user_frame = known.entry(key).or_insert_with(|| user_frame(&format!("{:#}", Backtrace::force_capture())));
@@ -55,11 +55,17 @@ fn user_frame(backtrace: &str) -> Option<Arc<str>> {
         let function = line.split_once(" - ").map_or(line, |(_, function)| function);
         match lines.next_if(|line| line.starts_with("at ")).map(|line| &line["at ".len()..]) {
             Some(file) if !is_library_file(file) => return Some(file.into()),
-            None if !is_library_function(function) => return Some(function.into()),
+            None if !is_library_function(function) => return Some(without_hash(function).into()),
             _ => {}
         }
     }
     None
+}
+
+/// A symbol may end in `::h` and 16 hexadecimal digits, which mean nothing to the reader.
+fn without_hash(symbol: &str) -> &str {
+    let is_hash = |digits: &str| digits.len() == 16 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    symbol.rsplit_once("::h").filter(|(_, digits)| is_hash(digits)).map_or(symbol, |(path, _)| path)
 }
 
 fn is_library_file(file: &str) -> bool {
@@ -76,4 +82,18 @@ fn is_library_function(function: &str) -> bool {
     let path = function.trim_start_matches(['<', '&']);
     let name = path.split([':', '[']).next().unwrap_or(path);
     !path.contains("::") || name.contains(' ') || CRATES.split(' ').any(|library| library == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::user_frame;
+
+    #[test]
+    fn without_debug_information_the_users_function_is_named() {
+        let backtrace = "0: 0x1 - <ampi_tape::Real<V> as num_traits::Zero>::is_zero::h0123456789abcdef
+                         1: 0x2 - num_complex::Complex<T>::sqrt::h0123456789abcdef
+                         2: 0x3 - solver::heat::h0123456789abcdef
+                         3: 0x4 - solver::main::h0123456789abcdef";
+        assert_eq!(user_frame(backtrace).as_deref(), Some("solver::heat"));
+    }
 }

@@ -62,7 +62,7 @@ where
             let batch = first..items.min(first + TASK_SIZE * TASKS_PER_BATCH);
             let tasks = results[..batch.len() * outputs].chunks_mut(TASK_SIZE * outputs);
             let tasks: Vec<_> = tasks.map(|task| (log.split_off_mut(..task.len() / outputs * logged), task)).collect();
-            let compute = |(task, (log, results)): (usize, (Option<&mut [f64]>, &mut [T::Untaped]))| {
+            let compute = |task: usize, log: Option<&mut [f64]>, results: &mut [T::Untaped]| {
                 let log = log.expect("the log has room for every item");
                 for (i, result) in results.chunks_exact_mut(outputs).enumerate() {
                     let input = arguments.fetch(first + task * TASK_SIZE + i, Private);
@@ -74,7 +74,8 @@ where
                     numbers::visit(&output, |k, number| result[k] = number);
                 }
             };
-            hidden_from_stolen_jobs(|| tasks.into_par_iter().enumerate().for_each(compute));
+            let tasks = tasks.into_par_iter().enumerate();
+            hidden_from_stolen_jobs(|| tasks.for_each(|(task, (log, results))| compute(task, log, results)));
             for (item, result) in batch.zip(results.chunks_exact(outputs)) {
                 targets.store(item, numbers::build(|k| result[k]), Private);
             }
