@@ -1,4 +1,7 @@
 //! Dense 4 × 4 blocks.
+//!
+//! The hottest functions use plain loops. Without link-time optimization, as in the `demo` profile, an array's `map`, a
+//! `zip` and `==` on arrays are not always inlined.
 
 use std::array::from_fn;
 
@@ -21,8 +24,25 @@ pub fn product(left: &Block, right: &Block) -> Block {
     from_fn(|column| apply(left, &right[column]))
 }
 
+#[inline]
 pub fn add_scaled(sum: &mut Block, factor: f64, block: &Block) {
-    sum.as_flattened_mut().iter_mut().zip(block.as_flattened()).for_each(|(sum, entry)| *sum += factor * entry);
+    for k in 0..16 {
+        sum[k / 4][k % 4] += factor * block[k / 4][k % 4];
+    }
+}
+
+#[inline]
+pub fn is_zero(block: &Block) -> bool {
+    block.as_flattened().iter().all(|&entry| entry == 0.0)
+}
+
+#[inline]
+pub fn to_single(block: &Block) -> [[f32; 4]; 4] {
+    let mut single = [[0.0; 4]; 4];
+    for k in 0..16 {
+        single[k / 4][k % 4] = block[k / 4][k % 4] as f32;
+    }
+    single
 }
 
 /// Gauss-Jordan elimination on columns, with pivoting. A singular block gives entries that are not finite.
@@ -31,11 +51,11 @@ pub fn inverse(mut block: Block) -> Block {
     for k in 0..4 {
         let pivot =
             (k..4).fold(k, |best, column| if block[column][k].abs() > block[best][k].abs() { column } else { best });
-        let factors = [0, 1, 2, 3].map(|column| block[if column == pivot { k } else { column }][k]);
+        let factors: [f64; 4] = from_fn(|column| block[if column == pivot { k } else { column }][k]);
         let scale = 1.0 / block[pivot][k];
         for matrix in [&mut block, &mut inverse] {
             matrix.swap(k, pivot);
-            let unit = matrix[k].map(|entry| entry * scale);
+            let unit: [f64; 4] = from_fn(|row| matrix[k][row] * scale);
             *matrix = from_fn(|column| from_fn(|row| matrix[column][row] - factors[column] * unit[row]));
             matrix[k] = unit;
         }

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::block::{Block, add_scaled, inverse, product};
+use super::block::{Block, add_scaled, inverse, is_zero, product};
 use super::rounded::{Factors, Rows};
 
 /// A square matrix with a block for each point and two for each edge, in compressed rows.
@@ -69,7 +69,7 @@ impl BlockMatrix {
 
     /// A row's entries, without the empty room for fill.
     fn used(&self, row: usize) -> impl Iterator<Item = usize> {
-        self.row(row).filter(|&entry| self.blocks[entry] != Block::default())
+        self.row(row).filter(|&entry| !is_zero(&self.blocks[entry]))
     }
 
     pub fn rounded(&self) -> Rows {

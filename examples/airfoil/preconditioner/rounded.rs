@@ -3,7 +3,7 @@
 
 use multiversion::multiversion;
 
-use super::block::{Block, apply};
+use super::block::{Block, apply, to_single};
 
 /// A block and its column.
 type Entry = ([[f32; 4]; 4], u32);
@@ -15,7 +15,7 @@ pub struct Rows {
 
 impl Rows {
     pub fn new<'a>(capacity: usize, rows: impl Iterator<Item = impl Iterator<Item = (&'a Block, usize)>>) -> Self {
-        let round = |(block, column): (&Block, usize)| (block.map(|part| part.map(|it| it as f32)), column as u32);
+        let round = |(block, column): (&Block, usize)| (to_single(block), column as u32);
         let mut entries = Vec::with_capacity(capacity);
         let lengths = rows.map(|row| {
             let start = entries.len();
