@@ -15,6 +15,7 @@ pub mod cursor;
 pub mod detached;
 pub mod entry;
 mod error;
+pub mod expired;
 pub mod finite_check;
 pub mod ids;
 pub mod memory;

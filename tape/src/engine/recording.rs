@@ -45,6 +45,8 @@ impl ValueType {
 #[derive(Clone, Copy, Default)]
 pub struct Settings {
     pub strict: bool,
+    /// Whether [expired](super::expired) values get a slot.
+    pub captures_expired: bool,
     /// Whether sweeps stop at an adjoint that is not finite.
     pub checks_finite: bool,
     pub locates_ties: bool,

@@ -11,7 +11,7 @@ use super::opaque::Stored;
 use super::partial::Partial;
 use super::recording::{Recording, Settings, TapeId, ValueType};
 use super::regions::{Label, OpenRegions};
-use super::{CONSTANT, Error, ErrorKind, Id, Result, Slot, cursor};
+use super::{CONSTANT, Error, ErrorKind, Id, Result, Slot, cursor, expired};
 
 thread_local! {
     static STACK: RefCell<Stack> = const { RefCell::new(Stack { recordings: Vec::new(), depth: 0, regions: OpenRegions::NONE }) };
@@ -263,7 +263,7 @@ impl Stack {
 
     fn outside_origin(&self, level: usize, id: Id) -> Origin {
         let foreign = |message: String| Origin::Foreign(Error::new(ErrorKind::ForeignValue, message));
-        let own = self.recordings[level].value_type;
+        let Recording { value_type: own, settings, .. } = self.recordings[level];
         let floor = self.floor(level);
         let has = |at: &usize| {
             let recording = &self.recordings[*at];
@@ -281,6 +281,7 @@ impl Stack {
                 (own.name)()
             )),
             None if self.is_live_elsewhere(id) => foreign(ANOTHER_THREAD.into()),
+            None if settings.captures_expired && !settings.strict && expired::contains(id, own.id) => Origin::Enclosing,
             None => Origin::Stale,
         }
     }

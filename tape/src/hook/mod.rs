@@ -1,8 +1,11 @@
 //! What the `ampi` crate needs of the tape. It is no part of the stable API.
 
+mod expired;
+
 use std::any::TypeId;
 use std::sync::Arc;
 
+pub use self::expired::{capture_expired, captures, expire, is_expired};
 use crate::engine::cursor::{self, CurrentRun};
 use crate::engine::recording::Recording;
 pub use crate::engine::recording::TapeId;

@@ -98,7 +98,7 @@ impl FieldVariable {
             let slot = stack.operand(self.id);
             let recording = stack.innermost().filter(|_| slot != 0)?;
             if recording.name != self.tape {
-                let message = "a field of an enclosing recording was used in a nested one; \
+                let message = "a field of an enclosing recording was used in a nested one, or a stale field in a driver; \
                                call `to_vec` outside, and `Field::new` inside";
                 recording.poison(Error::new(ErrorKind::Unsupported, message));
                 return None;
