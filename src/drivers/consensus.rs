@@ -1,4 +1,4 @@
-//! Making one rank's failure that of all.
+//! Agreeing on whether a call failed, so that an error on one rank is an error on all.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::{Duration, Instant};
@@ -11,24 +11,28 @@ use crate::op::Op;
 /// A rank that has failed waits this long for the others, which may be stuck in a call that it never made.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
-/// Two sums, and then the error of the lowest rank that has one: a length, and [`RankErrors`] as JSON.
-type Ballot = [i64; 96];
-const TEXT: usize = 3;
+/// The sums, and then the error of the lowest rank that has one: a length, and [`RankErrors`] as JSON.
+///
+/// All agreements have this one size. So a rank that has failed and skipped a nested driver still matches the others.
+type Vote = [i64; 96];
+const SUMS: usize = 3;
+/// Where the JSON starts. Its length in bytes is the word before.
+const TEXT: usize = SUMS + 1;
 
-struct Tally;
+struct CombineVotes;
 
-impl Op<Ballot> for Tally {
+impl Op<Vote> for CombineVotes {
     const COMMUTATIVE: bool = false;
 
-    fn combine(left: Ballot, right: Ballot) -> Ballot {
-        let mut tally = if left[TEXT - 1] > 0 { left } else { right };
-        (tally[0], tally[1]) = (left[0] + right[0], left[1] + right[1]);
-        tally
+    fn combine(left: Vote, right: Vote) -> Vote {
+        let mut combined = if left[TEXT - 1] > 0 { left } else { right };
+        (0..SUMS).for_each(|index| combined[index] = left[index] + right[index]);
+        combined
     }
 }
 
 impl Communicator {
-    /// The drivers' own duplicate. The first call is collective.
+    /// A duplicate for the drivers' own collectives, which must not mix with the user's. The first call is collective.
     pub(crate) fn private(&self) -> Result<Self> {
         self.context.refuse_intercommunicator()?;
         Ok(Self { context: self.context.private()? })
@@ -36,7 +40,7 @@ impl Communicator {
 
     /// `result`, unless a rank has failed. All others then get the lowest such rank's error.
     pub(crate) fn agree<T>(&self, result: Result<T>) -> Result<T> {
-        self.agree_and_sum(result, [0; 2]).map(|(result, _)| result)
+        self.agree_and_sum(result, [0; SUMS]).map(|(result, _)| result)
     }
 
     /// As [`agree`](Self::agree), on the result of the user's code.
@@ -56,27 +60,29 @@ impl Communicator {
     }
 
     /// As [`agree`](Self::agree), with the sums of the ranks' `shares`.
-    pub(super) fn agree_and_sum<T>(&self, result: Result<T>, shares: [i64; 2]) -> Result<(T, [i64; 2])> {
+    pub(super) fn agree_and_sum<T>(&self, result: Result<T>, shares: [i64; SUMS]) -> Result<(T, [i64; SUMS])> {
         match self.vote(result, shares)? {
             Verdict::Accepted(all) => Ok(all),
             Verdict::Refused(error) => Err(error),
         }
     }
 
-    /// `None` on all ranks if one has failed, after which they may go on together. It is an error if they cannot.
-    pub(super) fn agree_to_go_on<T>(&self, result: Result<T>) -> Result<Option<T>> {
-        Ok(match self.vote(result, [0; 2])? {
-            Verdict::Accepted((result, _)) => Some(result),
-            Verdict::Refused(_) => None,
-        })
+    /// Runs code of the user's that may fail. If it does on any rank, all get `None` and can go on together.
+    pub(super) fn try_on_all<T>(&self, user_code: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+        // The ranks cannot go on without one that has panicked, so that one fails a second agreement too.
+        let result = self.sharing_panic(|| self.sharing_panic(user_code));
+        match self.vote(result, [0; SUMS])? {
+            Verdict::Accepted((result, _)) => Ok(Some(result)),
+            Verdict::Refused(_) => self.agree(Ok(None)),
+        }
     }
 
     /// An `Err` means that there is no verdict: this rank has failed, and the others have not come in time.
-    fn vote<T>(&self, result: Result<T>, shares: [i64; 2]) -> Result<Verdict<(T, [i64; 2])>> {
-        let mut ballot: Ballot = [0; _];
-        ballot[..2].copy_from_slice(&shares);
+    fn vote<T>(&self, result: Result<T>, shares: [i64; SUMS]) -> Result<Verdict<(T, [i64; SUMS])>> {
+        let mut vote: Vote = [0; _];
+        vote[..SUMS].copy_from_slice(&shares);
         if let Err(error) = &result {
-            let (room, reason) = (bytemuck::cast_slice_mut(&mut ballot[TEXT..]), error.reason());
+            let (room, reason) = (bytemuck::cast_slice_mut(&mut vote[TEXT..]), error.reason());
             let encode = |length| {
                 let reason = &reason[..reason.floor_char_boundary(length)];
                 serde_json::to_vec(&RankErrors::one(error.kind(), reason, self.context.membership.own()))
@@ -85,9 +91,9 @@ impl Communicator {
             };
             let json = [600, 100].into_iter().find_map(encode).expect("JSON takes at most six bytes for one");
             room[..json.len()].copy_from_slice(&json);
-            ballot[TEXT - 1] = json.len() as i64;
+            vote[TEXT - 1] = json.len() as i64;
         }
-        let mut request = self.immediate_all_reduce(InPlace, [ballot], Tally)?;
+        let mut request = self.immediate_all_reduce(InPlace, [vote], CombineVotes)?;
         let deadline = result.is_err().then(|| Instant::now() + LONGEST_WAIT);
         while deadline.is_some_and(|deadline| Instant::now() < deadline) && request.test()?.is_none() {
             std::thread::sleep(Duration::from_millis(1));
@@ -103,11 +109,11 @@ impl Communicator {
             Err(error) => return Ok(Verdict::Refused(error)),
             Ok(result) => result,
         };
-        let (_, [tally]) = request.into_data()?;
-        let json = &bytemuck::cast_slice(&tally[TEXT..])[..tally[TEXT - 1] as usize];
+        let (_, [combined]) = request.into_data()?;
+        let json = &bytemuck::cast_slice(&combined[TEXT..])[..combined[TEXT - 1] as usize];
         Ok(match serde_json::from_slice::<RankErrors>(json).ok().and_then(|errors| errors.to_error()) {
             Some(error) => Verdict::Refused(error),
-            None => Verdict::Accepted((result, [tally[0], tally[1]])),
+            None => Verdict::Accepted((result, std::array::from_fn(|index| combined[index]))),
         })
     }
 }

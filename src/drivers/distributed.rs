@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::op::Sum;
 use crate::recording::Recording;
 
-/// The inputs, outputs or derivatives of a driver. Saying which entries all ranks share keeps factors of P out.
+/// The inputs, outputs or derivatives of a driver. Entries that all ranks share count once, not once for each rank.
 ///
 /// ```
 /// use ampi::Distributed;
@@ -88,6 +88,23 @@ impl<T: Scalar> Distributed<T> {
     pub fn dot(&self, world: &Communicator, other: &Self) -> Result<T> {
         let sum = self.zip(other, |&a, &b| a * b).sum(world);
         self.check_lengths(other).and(sum)
+    }
+}
+
+impl Distributed<f64> {
+    /// This rank's entries, so that each is on one rank only: rank 0 has the replicated ones.
+    pub(super) fn owned(&self, world: &Communicator) -> Vec<f64> {
+        self.local.iter().chain(self.replicated.iter().filter(|_| world.rank() == 0)).copied().collect()
+    }
+
+    /// The sum of the entries times their `weights`. An entry whose weight is zero may be infinite or NaN.
+    pub(super) fn weighted_sum(&self, world: &Communicator, weights: &Self) -> Result<f64> {
+        world.all_reduce(self.weighted(weights).owned(world).iter().sum(), Sum)
+    }
+
+    /// The terms of [`weighted_sum`](Self::weighted_sum).
+    pub(super) fn weighted(&self, weights: &Self) -> Self {
+        self.zip(weights, |x, &weight| if weight == 0.0 { 0.0 } else { x * weight })
     }
 }
 

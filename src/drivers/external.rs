@@ -48,7 +48,7 @@ impl Communicator {
     /// As [`call_external`](Self::call_external), at any order.
     #[track_caller]
     pub fn call_generic_external<F: GenericExternal, T: Scalar>(&self, function: F, inputs: &[T]) -> Result<Vec<T>> {
-        self.meeting(&self.caller("call_generic_external"), function, |function| {
+        self.record_external(&self.caller("call_generic_external"), function, |function| {
             hook::call_generic_external(function, type_name::<F>(), inputs, true)
         })
     }
@@ -60,11 +60,11 @@ impl Communicator {
         function: impl External,
         inputs: &[T],
     ) -> Result<Vec<T>> {
-        self.meeting(caller, function, |function| hook::call_external(function, name, inputs, true))
+        self.record_external(caller, function, |function| hook::call_external(function, name, inputs, true))
     }
 
-    /// Puts the function on the tape by `call`, with a meeting of the ranks after it.
-    fn meeting<F, T: Scalar>(
+    /// Puts the function on the tape by `call`. In the sweep a barrier precedes its adjoint, which may block.
+    fn record_external<F, T: Scalar>(
         &self,
         caller: &Caller,
         function: F,

@@ -26,11 +26,12 @@
 use ampi_tape::{Dual, Real, Value};
 
 use super::Distributed;
+use super::stale::DriverRecording;
 use crate::communicator::Communicator;
 use crate::error::{At, Result, Site};
 use crate::op::Sum;
 
-/// So many rows of a Jacobian share one sweep.
+/// How many rows of a Jacobian one sweep computes.
 const ROWS_AT_ONCE: usize = 16;
 
 /// A function of all ranks' inputs. Implement it for every `T` with the bounds that it needs.
@@ -46,10 +47,12 @@ pub fn gradient<V: Value>(
     function: &impl Function<Real<V>>,
     at: &Distributed<V>,
 ) -> Result<(V, Distributed<V>)> {
-    let recording = world.record_with::<V>()?;
+    let recording = DriverRecording::<V>::new(world)?;
     let inputs = recording.distributed_input(at);
-    let outputs = function.evaluate(world, &inputs)?;
-    recording.sweep_weighted(&outputs, &[outputs.map(|_| V::one())]).at(Site::here("function::gradient"))?;
+    let site = Site::here("function::gradient");
+    let outputs = recording.evaluate(|| function.evaluate(world, &inputs)).at(site)?;
+    recording.sweep_weighted(&outputs, &[outputs.map(|_| V::one())]).at(site)?;
+    recording.refuse_stale("the function").at(site)?;
     let derivatives = recording.distributed_adjoint(0, &inputs)?;
     Ok((outputs.map(|output| output.primal()).sum(world)?, derivatives))
 }
@@ -74,7 +77,9 @@ pub fn tangents<const N: usize>(
     at: &Distributed<f64>,
     directions: [&Distributed<f64>; N],
 ) -> Result<(Distributed<f64>, [Distributed<f64>; N])> {
-    let outputs = function.evaluate(world, &seeded(world, at, directions).at(Site::here("function::tangents"))?)?;
+    let site = Site::here("function::tangents");
+    let inputs = seeded(world, at, directions).at(site)?;
+    let outputs = world.private()?.agree_on(|| function.evaluate(world, &inputs)).at(site)?;
     Ok((
         outputs.map(|output| output.value()),
         std::array::from_fn(|direction| outputs.map(|output| output.tangents()[direction])),
@@ -90,9 +95,10 @@ pub fn jacobian(
     function: &impl Function<Real>,
     at: &Distributed<f64>,
 ) -> Result<Vec<Distributed<f64>>> {
-    let recording = world.record()?;
+    let recording = DriverRecording::new(world)?;
     let inputs = recording.distributed_input(at);
-    let outputs = function.evaluate(world, &inputs)?;
+    let site = Site::here("function::jacobian");
+    let outputs = recording.evaluate(|| function.evaluate(world, &inputs)).at(site)?;
     let (shared, own) = (world.all_reduce(outputs.replicated.len(), crate::op::Max)?, outputs.local.len());
     let (first, all) = (shared + world.exclusive_scan(own, Sum)?.unwrap_or(0), shared + world.all_reduce(own, Sum)?);
     let unit = |row: usize| Distributed {
@@ -102,7 +108,8 @@ pub fn jacobian(
     let mut rows = Vec::with_capacity(all);
     while rows.len() < all {
         let weights: Vec<_> = (rows.len()..all).take(ROWS_AT_ONCE).map(unit).collect();
-        recording.sweep_weighted(&outputs, &weights).at(Site::here("function::jacobian"))?;
+        recording.sweep_weighted(&outputs, &weights).at(site)?;
+        recording.refuse_stale("the function").at(site)?;
         for direction in 0..weights.len() {
             rows.push(recording.distributed_adjoint(direction, &inputs)?);
         }

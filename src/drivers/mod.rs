@@ -1,12 +1,15 @@
-//! What stands on recordings and communicators: solvers' adjoints, checkpointing, whole derivatives and their check.
+//! Drivers, which call the user's functions and run the sweeps: solvers' adjoints, checkpointing, whole derivatives and their check.
 
 pub mod check;
 pub mod checkpoint;
+
 mod consensus;
 mod distributed;
 mod external;
 pub mod fixed_point;
 pub mod function;
 pub mod linear;
+mod stale;
+mod vectors;
 
 pub use distributed::Distributed;

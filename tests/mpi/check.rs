@@ -195,3 +195,23 @@ fn a_rank_that_leaves_the_others_in_a_collective_ends_the_check() {
     });
     assert!(output.contains("rank 1: `Check::run`") && output.contains("the step is too long"), "{output}");
 }
+
+#[test]
+fn a_failed_check_names_the_exact_ties() {
+    struct Shortcut;
+
+    impl<T: Scalar> Function<T> for Shortcut {
+        fn evaluate(&self, _: &Communicator, x: &Distributed<T>) -> Result<Distributed<T>> {
+            let x = x.local[0];
+            Ok(Distributed::local([check::region("growth", || if x == T::zero() { T::one() } else { x.exp() })]))
+        }
+    }
+
+    Job::new([3]).run(|world| {
+        let report = Check::new().run(world, &Shortcut, &Distributed::local([f64::from(world.rank() == 0)]))?;
+        assert_eq!((report.verdict, report.ties, report.tie_places.len()), (Verdict::WrongDerivative, 2, 1));
+        let text = report.to_string();
+        assert!(text.contains("rank 1: 1 exact tie") && text.contains("tests/mpi/check.rs"), "{text}");
+        Ok(())
+    });
+}

@@ -246,21 +246,103 @@ impl<T: Scalar> TimeLoop<T> for Doubling {
 }
 
 #[test]
-fn files_of_format_1_still_open() {
+fn files_of_each_format_still_resume() {
     on_ranks(1, |world| {
-        let mut store = Memory::default();
-        for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mpi/checkpoints-1"))? {
-            let entry = entry?;
-            store.put(&entry.file_name().to_string_lossy(), fs::read(entry.path())?)?;
+        for format in [1, 2] {
+            let mut store = Memory::default();
+            for entry in fs::read_dir(format!("{}/tests/mpi/checkpoints-{format}", env!("CARGO_MANIFEST_DIR")))? {
+                let entry = entry?;
+                store.put(&entry.file_name().to_string_lossy(), fs::read(entry.path())?)?;
+            }
+            let checkpoints = Checkpoints::every_step().store(&mut store);
+            let outcome = checkpoints.gradient_of_sum(world, &Doubling, 4, &[3.0], &Distributed::default())?;
+            assert_eq!((outcome.objective, outcome.by_state, outcome.step_calls), (48.0, vec![16.0], 3));
         }
-        let outcome = Checkpoints::every_step().store(&mut store).gradient_of_sum(
-            world,
-            &Doubling,
-            4,
-            &[3.0],
-            &Distributed::default(),
-        )?;
-        assert_eq!((outcome.objective, outcome.by_state, outcome.step_calls), (48.0, vec![16.0], 3));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_block_of_a_run_that_differs_only_on_another_rank_is_refused() {
+    on_ranks(3, |world| {
+        let run = |of_rank_1: f64, store: &mut Failing| {
+            let p = Distributed { local: vec![if world.rank() == 1 { of_rank_1 } else { 0.0 }], replicated: vec![0.4] };
+            Checkpoints::binomial(3).store(store).gradient_of_sum(world, &Model::default(), STEPS, &[1.0], &p)
+        };
+        let [mut ours, mut theirs] = [0.01, 0.02].map(|of_rank_1| {
+            let mut store = Failing(Memory::default(), 11);
+            refused(run(of_rank_1, &mut store), Storage, &["cannot be"]);
+            store.0
+        });
+        for name in ["rank-0-adjoint-9", "rank-0-fingerprints-0"] {
+            let mut mixed = Failing(ours.clone(), usize::MAX);
+            if world.rank() == 0 {
+                mixed.0.put(name, theirs.get(name)?)?;
+            }
+            refused(run(0.01, &mut mixed), Storage, &[name, "foreign"]);
+            assert_eq!(mixed.names()?, ours.names()?);
+        }
+        Ok(())
+    });
+}
+
+/// Prints the calls that decide what survives a power cut.
+const SPY_IN_C: &str = r#"#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#define NEXT(f) ((int (*)())dlsym(RTLD_NEXT, f))
+int fsync(int file) {
+    struct stat status;
+    if (!fstat(file, &status) && S_ISDIR(status.st_mode)) fputs("spy: sync\n", stderr);
+    return NEXT("fsync")(file);
+}
+int rename(const char *from, const char *to) {
+    if (strstr(to, "rank-0-")) fputs("spy: rename\n", stderr);
+    return NEXT("rename")(from, to);
+}
+int unlink(const char *path) {
+    if (strstr(path, "rank-0-")) fputs("spy: remove\n", stderr);
+    return NEXT("unlink")(path);
+}"#;
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_folder_is_synced_before_older_blocks_are_removed() {
+    let own = tempfile::tempdir().unwrap();
+    fs::write(own.path().join("spy.c"), SPY_IN_C).unwrap();
+    let mut compiler = std::process::Command::new("cc");
+    compiler.current_dir(&own).args(["-std=gnu11", "-shared", "-fPIC", "spy.c", "-o", "spy.so", "-ldl"]);
+    assert!(compiler.status().unwrap().success());
+    let job = Job::new([1]).env("LD_PRELOAD", own.path().join("spy.so")).env("FOLDER", own.path().join("new"));
+    let output = job.run(|world| {
+        let mut folder = Folder::new(std::env::var("FOLDER")?);
+        Ok(run(world, Checkpoints::binomial(3).store(&mut folder), &Model::default()).map(drop)?)
+    });
+    let calls: Vec<_> = output.lines().filter_map(|line| line.split_once("spy: ")).map(|parts| parts.1).collect();
+    assert!(calls[0] == "sync" && calls.contains(&"rename") && calls.contains(&"remove"), "{output}");
+    assert!(calls.array_windows().all(|&[call, next]| call != "rename" || next == "sync"), "{output}");
+}
+
+#[test]
+fn every_step_reverses_a_long_loop() {
+    struct Summing;
+
+    impl<T: Scalar> TimeLoop<T> for Summing {
+        fn step(&self, _: &Communicator, _: usize, state: &[T], p: &Distributed<T>) -> Result<Vec<T>> {
+            Ok(vec![state[0] + p.local[0]])
+        }
+
+        fn objective_share(&self, _: &Communicator, state: &[T], _: &Distributed<T>) -> Result<T> {
+            Ok(state[0])
+        }
+    }
+
+    on_ranks(1, |world| {
+        let p = Distributed::local([1.0]);
+        let outcome = Checkpoints::every_step().gradient_of_sum(world, &Summing, 1500, &[0.0], &p)?;
+        assert_eq!((outcome.by_parameters.local[0], outcome.step_calls), (1500.0, 2999));
         Ok(())
     });
 }

@@ -1,5 +1,6 @@
 //! The library through its public API, on real ranks.
 
+mod callbacks;
 mod check;
 mod checkpoint;
 mod communicators;

@@ -272,3 +272,49 @@ fn every_form_and_method_gives_the_adjoint_of_a_fixed_point() {
         Ok(())
     });
 }
+
+/// The residual u² − p, or u − p.
+struct Root {
+    is_linear: bool,
+}
+
+impl<T: Scalar> Step<T> for Root {
+    fn evaluate(&self, _: &Communicator, u: &[T], p: &[T]) -> Result<Vec<T>> {
+        Ok(u.iter().zip(p).map(|(&u, &p)| if self.is_linear { u - p } else { u * u - p }).collect())
+    }
+}
+
+#[test]
+fn a_state_that_is_far_from_converged_is_refused_but_noise_is_not() {
+    let output = Job::new([3]).run(|world| {
+        let attach = |solver: FixedPoint<'static>, is_linear, u: &[f64], p: &[f64]| {
+            let recording = world.record()?;
+            let p = recording.input(p);
+            let u = solver.attach(world, Root { is_linear }, u, &p)?;
+            Ok::<_, ampi::Error>(recording.gradient_of_sum(u[0])?.of(&p[0])?)
+        };
+        let solver = FixedPoint::of_residual;
+        assert_relative_eq!(attach(solver(), false, &[2.0], &[4.0])?, 0.25);
+        assert_relative_eq!(attach(solver(), false, &[2.0001], &[4.0])?, 0.25, max_relative = 1e-4);
+        refused(attach(solver(), false, &[3.0], &[4.0]), NotConverged, &["not converged", "residual 5.0e0"]);
+        refused(attach(solver(), false, &[0.0], &[4.0]), NotConverged, &["residual -4.0e0"]);
+        refused(attach(solver(), true, &[3.0], &[4.0]), NotConverged, &["residual -1.0e0"]);
+        assert_relative_eq!(attach(solver().state_tolerance(f64::INFINITY), false, &[3.0], &[4.0])?, 1.0 / 6.0);
+        // What an iteration towards zero has left.
+        assert_relative_eq!(attach(solver(), true, &[1e-18], &[0.0])?, 1.0);
+        assert_relative_eq!(attach(solver(), true, &[1.0, 1e-18], &[1.0, 0.0])?, 1.0);
+
+        let solve = |is_linear| {
+            solver().solve(world, &[3.0], &Distributed::local([4.0]), |u, p| {
+                Ok((Root { is_linear }.evaluate(world, u, &p.local)?, world.all_reduce(u[0], Sum)?))
+            })
+        };
+        refused(solve(false)?.gradient(), NotConverged, &["residual 5.0e0"]);
+        // The gradient of a linear problem is right at any state.
+        let linear = solve(true)?;
+        assert_relative_eq!(linear.gradient()?.local[0], 1.0);
+        assert!((0.2..0.7).contains(&linear.state_residual().unwrap()));
+        Ok(())
+    });
+    assert_eq!(output.matches("ampi: at a fixed point, the state is not converged").count(), 1, "{output}");
+}

@@ -1,26 +1,31 @@
-//! Whether what is declared as local or replicated behaves so. No difference can show that.
+//! Whether what is declared as local or replicated behaves so.
+//!
+//! A wrong declaration changes the differences just as it changes the derivative, so comparing them cannot find it.
 
 use ampi_tape::Real;
 
-use super::Verdict;
 use super::differences::Line;
+use super::report::Verdict;
 use crate::communicator::Communicator;
 use crate::drivers::Distributed;
 use crate::drivers::function::Function;
 use crate::error::Result;
 use crate::op::{Max, Min};
 
-/// A step that changes every output that depends on the inputs.
+/// A step that is long enough to change every output that depends on the inputs.
 const NUDGE: f64 = 1e-4;
 
 type Finding = Option<(Verdict, String)>;
 
-/// For each of the entries that all ranks have, counted from the front or the back: whether they are equal.
+/// Each index that all ranks have, and whether its entry is equal on all. Lists are aligned at the front or the back.
 fn equal_on_all(world: &Communicator, entries: &[f64], from_back: bool) -> Result<Vec<(usize, bool)>> {
     let count = world.all_reduce(entries.len(), Min)?;
     let first = if from_back { entries.len() - count } else { 0 };
-    let extremes = world.all_reduce(entries[first..][..count].iter().map(|&x| [x, -x]).collect::<Vec<_>>(), Max)?;
-    Ok((first..).zip(extremes).map(|(index, [high, low])| (index, high + low <= 1e-12 * high.abs())).collect())
+    // MPI's maximum of NaNs varies, so a number stands in for them.
+    let entries = entries[first..][..count].iter().map(|&x| if x.is_nan() { f64::MAX } else { x });
+    let extremes = world.all_reduce(entries.map(|x| [x, -x]).collect::<Vec<_>>(), Max)?;
+    let is_equal = |[high, low]: [f64; 2]| high == -low || (high + low) / high.abs() <= 1e-12;
+    Ok((first..).zip(extremes.into_iter().map(is_equal)).collect())
 }
 
 fn first_unequal(world: &Communicator, entries: &[f64]) -> Result<Option<usize>> {
@@ -64,23 +69,24 @@ pub(super) fn suspicious<F: Function<f64> + Function<Real>>(
         )
     };
     for from_back in [false, true] {
-        // Shares part when the ranks' inputs do. With replicated inputs alone, equal shares prove nothing.
+        // True shares differ once the ranks' inputs do. If they depend on replicated inputs alone, they may stay equal.
         let mut equal = equal_on_all(world, &moved, from_back)?.into_iter();
         let by_local = world.all_reduce(gradient.local.iter().any(|&it| it != 0.0), crate::op::LogicalOr)?;
-        let found =
-            equal.find(|&(index, is_equal)| is_equal && outputs.local.get(index).is_some_and(|&y| y != moved[index]));
+        let found = equal.find(|&(index, is_equal)| {
+            is_equal && outputs.local.get(index).is_some_and(|&y| y != moved[index]) && moved[index].is_finite()
+        });
         if let Some(index) = first(found.map(|(index, _)| index).filter(|_| has_local_inputs && by_local))? {
             let cause = format!(
                 "local output {index} is the same on all ranks, and so counts {ranks} times: make it replicated"
             );
             return Ok(Some((Verdict::OutputIsReplicated, cause)));
         }
-        // A uniform field is equal on all ranks too, but not different from its neighbours.
+        // A uniform field is equal on all ranks too. Unlike a parameter, its entries also equal their neighbours.
         let stands_alone = |index: usize| {
             [index.wrapping_sub(1), index + 1].iter().all(|&next| inputs.get(next) != Some(&inputs[index]))
         };
         let mut equal = equal_on_all(world, inputs, from_back)?.into_iter();
-        let found = equal.find(|&(index, is_equal)| is_equal && stands_alone(index) && inputs[index] != 0.0);
+        let found = equal.find(|&(index, is_equal)| is_equal && stands_alone(index) && inputs[index].is_normal());
         if let Some(index) = first(found.map(|(index, _)| index).filter(|_| !allows_equal_inputs))? {
             let cause = format!(
                 "local input {index} has the same value on all ranks. If it is one shared parameter, each rank has only \

@@ -3,13 +3,16 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use ampi_tape::{Real, Scalar, Shape, hook};
 
 use super::differences::{Line, agree};
-use super::{Place, random};
+use super::report::Place;
 use crate::drivers::Distributed;
 use crate::drivers::function::Function;
+use crate::drivers::stale::DriverRecording;
+use crate::drivers::vectors::{finite_or_zero, local_norm, random};
 use crate::error::Result;
 use crate::op::{Max, Sum};
 
@@ -17,7 +20,7 @@ use crate::op::{Max, Sum};
 type Probe<T> = (String, Vec<T>);
 
 thread_local! {
-    /// While a check listens: a `Vec<Probe<T>>` for the scalar that it runs.
+    /// While a check collects them: a `Vec<Probe<T>>` for the scalar that it runs.
     static PROBES: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
 }
 
@@ -37,14 +40,14 @@ pub fn region<S: Shape>(name: &str, body: impl FnOnce() -> S) -> S {
     result
 }
 
-fn listening<T: Scalar>(run: impl FnOnce() -> Result<Distributed<T>>) -> Result<Vec<Probe<T>>> {
+fn collect_probes<T: Scalar>(run: impl FnOnce() -> Result<Distributed<T>>) -> Result<Vec<Probe<T>>> {
     let outer = PROBES.replace(Some(Box::new(Vec::<Probe<T>>::new())));
-    let outputs = run();
+    let outputs = catch_unwind(AssertUnwindSafe(run));
     let probes = PROBES.replace(outer).and_then(|probes| probes.downcast().ok());
-    outputs.map(|_| *probes.unwrap_or_default())
+    outputs.unwrap_or_else(|panic| resume_unwind(panic)).map(|_| *probes.unwrap_or_default())
 }
 
-/// The first in `0..count` for which `is_wrong` holds, found by asking of ranges from the start.
+/// The first index below `count` that is wrong. `is_wrong` tells whether a range holds one.
 fn bisect(count: usize, mut is_wrong: impl FnMut(Range<usize>) -> Result<bool>) -> Result<Option<usize>> {
     let mut range = 0..count;
     if range.is_empty() || !is_wrong(range.clone())? {
@@ -57,27 +60,32 @@ fn bisect(count: usize, mut is_wrong: impl FnMut(Range<usize>) -> Result<bool>) 
     Ok(Some(range.start))
 }
 
-/// Bisects the regions and then the ranks, with one sweep for each question.
-pub(super) fn first_parting<F: Function<f64> + Function<Real>>(
+/// Bisects the regions and then the ranks. Each test of a range takes one sweep.
+pub(super) fn first_wrong_region<F: Function<f64> + Function<Real>>(
     line: &Line<'_, F>,
     step: f64,
     tolerance: f64,
 ) -> Result<Option<Place>> {
     let world = line.world;
-    let (below, above) = (listening(|| line.outputs(-step))?, listening(|| line.outputs(step))?);
-    let recording = world.record()?;
+    let (below, above) = (collect_probes(|| line.outputs(-step))?, collect_probes(|| line.outputs(step))?);
+    let recording = DriverRecording::new(world)?;
     let inputs = recording.distributed_input(line.at);
-    let probes = listening(|| line.function.evaluate(world, &inputs))?;
+    let probes = collect_probes(|| recording.evaluate(|| line.function.evaluate(world, &inputs)))?;
 
     // Each result is weighted by the inverse of its size, so that a large right one does not hide a small wrong one.
     let weighted =
         probes.iter().zip(below.iter().zip(&above)).zip(0..).map(|(((_, result), (below, above)), number)| {
             let slopes: Vec<f64> =
                 above.1.iter().zip(&below.1).map(|(above, below)| (above - below) / (2.0 * step)).collect();
-            let size = slopes.iter().zip(&above.1).map(|(slope, y)| slope * slope + 1e-4 * y * y).sum::<f64>().sqrt();
-            let weight = |index| random([world.rank() as u64, number, index]) / if size > 0.0 { size } else { 1.0 };
-            let weights: Vec<f64> = (0..result.len().min(slopes.len()) as u64).map(weight).collect();
-            let difference: f64 = weights.iter().zip(&slopes).map(|(weight, slope)| weight * slope).sum();
+            let sizes = slopes.iter().zip(&above.1).map(|(slope, y)| finite_or_zero(slope.hypot(0.01 * y)));
+            let size = local_norm(&sizes.collect::<Vec<_>>());
+            let weight = |index: usize| match result[index].value().is_finite() {
+                true => random([world.rank() as u64, number, index as u64]) / if size > 0.0 { size } else { 1.0 },
+                false => 0.0,
+            };
+            let weights: Vec<f64> = (0..result.len().min(slopes.len())).map(weight).collect();
+            let difference: f64 =
+                weights.iter().zip(&slopes).filter(|term| *term.0 != 0.0).map(|(weight, slope)| weight * slope).sum();
             (&result[..weights.len()], weights, difference)
         });
     let weighted: Vec<_> = weighted.collect();
@@ -86,7 +94,7 @@ pub(super) fn first_parting<F: Function<f64> + Function<Real>>(
         let results = Distributed::local(chosen().flat_map(|probe| probe.0).copied().collect::<Vec<_>>());
         let weights = Distributed::local(chosen().flat_map(|probe| &probe.1).copied().collect::<Vec<_>>());
         recording.sweep_weighted(&results, &[weights])?;
-        let derivative = recording.distributed_adjoint(0, &inputs)?.dot(world, line.direction)?;
+        let derivative = recording.distributed_adjoint(0, &inputs)?.weighted_sum(world, line.direction)?;
         let difference = world.all_reduce(chosen().map(|probe| probe.2).sum::<f64>(), Sum)?;
         Ok(!agree(derivative, difference, 1.0, 10.0 * tolerance))
     };

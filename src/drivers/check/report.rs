@@ -30,7 +30,7 @@ pub enum Verdict {
     InputIsReplicated,
 }
 
-/// Where derivative and difference first part.
+/// Where the derivative and the differences first disagree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
@@ -67,6 +67,12 @@ pub struct Report {
     pub error: f64,
     /// The order of the Taylor remainder: 2 or more for a right derivative. A linear function has none.
     pub order: Option<f64>,
+    /// If a derivative is wrong or has a kink: how many comparisons of variables tied exactly, on all ranks.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub ties: usize,
+    /// The first places of those ties in words, on the lowest rank that has any.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub tie_places: Vec<String>,
 }
 
 impl Report {
@@ -82,6 +88,8 @@ impl Report {
             step: 0.0,
             error: 0.0,
             order: None,
+            ties: 0,
+            tie_places: Vec::new(),
         }
     }
 
@@ -107,6 +115,10 @@ impl fmt::Display for Report {
                 formatter,
                 "\nDerivative and difference first part in region {region:?} (call {call}), on rank {rank}."
             )?;
+        }
+        if self.ties > 0 {
+            write!(formatter, "\nExact ties, at which a shortcut in the code may lose a derivative: {}.", self.ties)?;
+            self.tie_places.iter().try_for_each(|place| write!(formatter, "\n  {place}"))?;
         }
         if *step == 0.0 {
             return Ok(());

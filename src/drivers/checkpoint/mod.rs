@@ -26,31 +26,23 @@
 //! ```
 
 mod archive;
+mod fingerprint;
+mod replay;
 mod reversal;
 mod schedule;
 mod store;
+mod time_loop;
 
 use std::fmt;
 
 use ampi_tape::{Real, Value};
 
 pub use store::{Folder, Memory, Store};
+pub use time_loop::{Outcome, TimeLoop};
 
 use super::Distributed;
 use crate::communicator::Communicator;
 use crate::error::{At, Result, Site};
-
-/// A time loop, written once for every scalar `T`. Both functions may communicate, and run on all ranks in step.
-pub trait TimeLoop<T> {
-    /// This rank's state after the step `index`, from the one before it.
-    ///
-    /// All that changes from step to step must be in the state, and so must an objective that sums over time. The
-    /// step must receive every message that it sends, and complete every request that it starts.
-    fn step(&self, world: &Communicator, index: usize, state: &[T], parameters: &Distributed<T>) -> Result<Vec<T>>;
-
-    /// This rank's share of the objective, from the last state.
-    fn objective_share(&self, world: &Communicator, state: &[T], parameters: &Distributed<T>) -> Result<T>;
-}
 
 /// How many states are kept, and where. All ranks give the same options.
 #[must_use]
@@ -58,21 +50,6 @@ pub struct Checkpoints<'a> {
     snapshots: usize,
     store: Option<&'a mut dyn Store>,
     replay_tolerance: f64,
-}
-
-/// The result of [`Checkpoints::gradient_of_sum`].
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-#[must_use]
-pub struct Outcome<V> {
-    /// The sum of the ranks' shares.
-    pub objective: V,
-    /// The derivatives by this rank's initial state.
-    pub by_state: Vec<V>,
-    /// The derivatives by the parameters.
-    pub by_parameters: Distributed<V>,
-    /// How often this call ran the step, taped or not.
-    pub step_calls: usize,
 }
 
 impl<'a> Checkpoints<'a> {
@@ -93,7 +70,7 @@ impl<'a> Checkpoints<'a> {
         Self { store: Some(store), ..self }
     }
 
-    /// By how much a state that is computed again may differ from the first, relative to its norm. The default is 10⁻⁹.
+    /// By how much each entry of a state that is computed again may differ from the first, relatively. The default is 10⁻⁹.
     pub fn replay_tolerance(self, tolerance: f64) -> Self {
         Self { replay_tolerance: tolerance, ..self }
     }
@@ -103,8 +80,8 @@ impl<'a> Checkpoints<'a> {
     /// With [`Dual`](crate::Dual)s for `V`, the derivatives' tangents are a Hessian-vector product.
     ///
     /// # Errors
-    /// On all ranks, if a step fails, replays differently or leaves something in flight, or if the store fails or holds
-    /// a block that is damaged or of another run.
+    /// On all ranks, if a step fails, replays differently, depends on a stale value or leaves something in flight, or
+    /// if the store fails or holds a block that is damaged or of another run.
     #[track_caller]
     pub fn gradient_of_sum<V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>>(
         self,

@@ -3,14 +3,17 @@
 use ampi_tape::{Real, Value};
 use bytemuck::cast_slice;
 
-use super::archive::{Archive, Kind, identify};
-use super::{Outcome, Store, TimeLoop, schedule};
+use super::archive::{Archive, Identity, Kind};
+use super::fingerprint::Fingerprint;
+use super::schedule;
+use super::store::Store;
+use super::time_loop::{Outcome, TimeLoop};
 use crate::communicator::Communicator;
 use crate::drivers::Distributed;
+use crate::drivers::stale::DriverRecording;
+use crate::drivers::vectors::finite_or_zero;
 use crate::error::{Result, ensure};
 use crate::op::{LogicalAnd, Max, Sum};
-use crate::support::traffic;
-use crate::wire::mix;
 
 pub(super) struct Problem<'a, L, V> {
     pub world: &'a Communicator,
@@ -23,15 +26,17 @@ pub(super) struct Problem<'a, L, V> {
     pub is_resumable: bool,
 }
 
-struct Reversal<'a, L, V> {
-    problem: Problem<'a, L, V>,
-    private: Communicator,
+pub(super) struct Reversal<'a, L, V> {
+    pub problem: Problem<'a, L, V>,
+    pub private: Communicator,
     archive: Archive<'a>,
-    /// Of the state after each step. NaN is not known.
-    fingerprints: Vec<[f64; 2]>,
+    /// The fingerprint of the state after each step.
+    pub fingerprints: Vec<Fingerprint>,
+    /// Whether replays are still compared entry by entry, and not only in the norm.
+    pub compares_entries: bool,
     /// The steps from here on have been reversed into `outcome`.
     end: usize,
-    outcome: Outcome<V>,
+    pub outcome: Outcome<V>,
 }
 
 pub(super) fn run<'a, V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>>(
@@ -40,6 +45,7 @@ pub(super) fn run<'a, V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>>(
 ) -> Result<Outcome<V>> {
     let Problem { world, steps, initial, parameters, snapshots, .. } = problem;
     let private = world.private()?;
+    // The largest complement is the complement of the smallest value.
     let options = private.all_reduce([steps, snapshots, !steps, !snapshots], Max)?;
     ensure!(
         options == [steps, snapshots, !steps, !snapshots],
@@ -50,12 +56,19 @@ pub(super) fn run<'a, V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>>(
 
     let parts = [initial, &parameters.local, &parameters.replicated];
     let sizes = [world.rank(), world.size(), steps, size_of::<V>(), parts[0].len(), parts[1].len(), parts[2].len()];
-    let identity = identify(sizes, parts.into_iter().flat_map(cast_slice).copied());
-    let archive = private.agree(Archive::open(store, world.rank(), identity))?;
+    let identity = Identity::new(&private, sizes, parts.into_iter().flat_map(cast_slice).copied())?;
+    let archive = private.agree_on(|| Archive::open(store, world.rank(), identity))?;
     let by_parameters = parameters.map(|_| V::zero());
     let outcome = Outcome { objective: V::zero(), by_state: Vec::new(), by_parameters, step_calls: 0 };
-    let mut reversal =
-        Reversal { problem, private, archive, fingerprints: vec![[f64::NAN; 2]; steps], end: steps, outcome };
+    let mut reversal = Reversal {
+        problem,
+        private,
+        archive,
+        fingerprints: vec![Fingerprint::UNKNOWN; steps],
+        compares_entries: true,
+        end: steps,
+        outcome,
+    };
     reversal.resume()?;
     if steps == 0 {
         reversal.reverse(None, initial)?;
@@ -66,149 +79,132 @@ pub(super) fn run<'a, V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>>(
         reversal.end -= 1;
         reversal.save_progress()?;
     }
-    let removed =
-        [Kind::Snapshot, Kind::Fingerprints, Kind::Adjoint].map(|kind| reversal.archive.remove(kind, |_| true));
-    reversal.private.agree(removed.into_iter().collect::<Result<()>>())?;
+    let kinds = [Kind::Snapshot, Kind::Fingerprints, Kind::Adjoint];
+    reversal.private.agree_on(|| kinds.into_iter().try_for_each(|kind| reversal.archive.remove(kind, ..)))?;
     Ok(reversal.outcome)
 }
 
-/// A projection of the state on a fixed random direction, and its norm.
-fn fingerprint(state: impl Iterator<Item = f64>) -> [f64; 2] {
-    let weight = |index| (mix([index]) >> 11) as f64 / (1_u64 << 52) as f64 - 1.0;
-    let [projection, squares] =
-        state.zip(0..).fold([0.0; 2], |sums, (x, index)| [sums[0] + x * weight(index), sums[1] + x * x]);
-    [projection, squares.sqrt()]
-}
-
 impl<V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>> Reversal<'_, L, V> {
-    /// Goes on from the newest adjoint and the snapshots that all ranks have. A kill may have left them one apart.
+    /// The steps for which all ranks have a block of this kind, in ascending order.
+    fn common_steps(&self, kind: Kind) -> Result<Vec<usize>> {
+        let own = self.archive.steps(kind);
+        let mut of_first = Some(own.iter().copied().collect::<Vec<_>>());
+        self.private.broadcast_structure(&mut of_first, 0)?;
+        let of_first = of_first.unwrap_or_default();
+        let held =
+            self.private.all_reduce(of_first.iter().map(|step| own.contains(step)).collect::<Vec<_>>(), LogicalAnd)?;
+        Ok(of_first.into_iter().zip(held).filter_map(|(step, held)| held.then_some(step)).collect())
+    }
+
+    /// Goes on from the newest adjoint and the snapshots that all ranks have. After a kill, some ranks may have more.
     fn resume(&mut self) -> Result<()> {
-        let mut common =
-            [Kind::Adjoint, Kind::Snapshot].map(|kind| (kind, self.archive.steps(kind).collect::<Vec<_>>()));
-        for (kind, steps) in &mut common {
-            let mut of_first = Some(std::mem::take(steps));
-            self.private.broadcast_structure(&mut of_first, 0)?;
-            let of_first = of_first.unwrap_or_default();
-            let held: Vec<bool> = of_first.iter().map(|&step| self.archive.blocks.contains(&(*kind, step))).collect();
-            let held = self.private.all_reduce(held, LogicalAnd)?;
-            steps.extend(of_first.into_iter().zip(held).filter_map(|(step, held)| held.then_some(step)));
-        }
-        let [(_, adjoints), (_, snapshots)] = common;
-        let mut restore = || {
+        let (adjoints, snapshots) = (self.common_steps(Kind::Adjoint)?, self.common_steps(Kind::Snapshot)?);
+        let private = self.private.clone();
+        private.agree_on(|| {
             if let Some(&end) = adjoints.first() {
-                let numbers = self.archive.get(Kind::Adjoint, end)?;
-                let mut numbers = cast_slice::<f64, V>(&numbers).iter().copied();
+                let block = self.archive.get(Kind::Adjoint, end)?;
+                let mut numbers = cast_slice::<u64, V>(&block.words).iter().copied();
                 let mut next = || numbers.next().unwrap_or_default();
                 (self.end, self.outcome.objective) = (end, next());
                 self.outcome.by_parameters = self.problem.parameters.map(|_| next());
                 self.outcome.by_state = numbers.collect();
             }
-            if self.archive.blocks.contains(&(Kind::Fingerprints, 0)) {
-                self.fingerprints = self.archive.get(Kind::Fingerprints, 0)?.as_chunks().0.to_vec();
+            if self.archive.steps(Kind::Fingerprints).contains(&0) {
+                let block = self.archive.get(Kind::Fingerprints, 0)?;
+                self.fingerprints = Fingerprint::from_words(&block.words, block.format);
             }
-            let end = self.end;
-            self.archive.remove(Kind::Adjoint, |step| step != end)?;
-            self.archive.remove(Kind::Snapshot, |step| step >= end || snapshots.binary_search(&step).is_err())
-        };
-        let restored = restore();
-        self.private.agree(restored)
+            Ok(())
+        })?;
+        // A block of format 1 does not name the other ranks' inputs, but its objective depends on them.
+        let objective = finite_or_zero(self.outcome.objective.value());
+        let [high, low] = private.all_reduce([objective, -objective], Max)?;
+        ensure!(
+            high + low <= 1e-12 * high.abs(),
+            Storage,
+            "a block `adjoint-{}` is foreign: the ranks' blocks hold different objectives",
+            self.end
+        );
+        private.agree_on(|| {
+            self.archive.remove(Kind::Adjoint, ..self.end)?;
+            let own = self.archive.steps(Kind::Snapshot).clone();
+            for step in own.into_iter().filter(|step| snapshots.binary_search(step).is_err()) {
+                self.archive.remove(Kind::Snapshot, step..=step)?;
+            }
+            remove_reversed(&mut self.archive, self.end)
+        })
     }
 
     /// The state before the last step that is left, from the last snapshot on. It takes new snapshots on the way.
     fn recompute(&mut self) -> Result<Vec<V>> {
         let Problem { world, time_loop, initial, parameters, snapshots, steps, .. } = self.problem;
-        let mut at = self.archive.steps(Kind::Snapshot).next_back().unwrap_or(0);
-        let restored = if at == 0 {
-            Ok(initial.into())
-        } else {
-            self.archive.get(Kind::Snapshot, at).map(|it| cast_slice(&it).into())
-        };
-        let mut state: Vec<V> = self.private.agree(restored)?;
+        let mut at = self.archive.steps(Kind::Snapshot).last().copied().unwrap_or(0);
+        let mut state: Vec<V> = self.private.agree_on(|| match at {
+            0 => Ok(initial.into()),
+            _ => self.archive.get(Kind::Snapshot, at).map(|block| cast_slice(&block.words).into()),
+        })?;
         while at + 1 < self.end {
-            let spare = snapshots.min(steps).saturating_sub(1 + self.archive.steps(Kind::Snapshot).count());
+            let spare = snapshots.min(steps).saturating_sub(1 + self.archive.steps(Kind::Snapshot).len());
             let stop = at + schedule::advance(self.end - at, spare);
             for index in at..stop {
-                state = self.checked_step(index, || time_loop.step(world, index, &state, parameters))?;
+                state = self.checked_step(index, &state, || time_loop.step(world, index, &state, parameters))?;
             }
             at = stop;
             if at + 1 < self.end {
-                let stored = self.archive.put(Kind::Snapshot, at, cast_slice(&state));
-                self.private.agree(stored)?;
+                self.private.agree_on(|| self.archive.put(Kind::Snapshot, at, cast_slice(&state)))?;
             }
         }
-        Ok(state)
-    }
-
-    /// Runs a step, and has the ranks agree that it left nothing behind and gave what it gave before.
-    fn checked_step<T: ampi_tape::Scalar>(
-        &mut self,
-        index: usize,
-        step: impl FnOnce() -> Result<Vec<T>>,
-    ) -> Result<Vec<T>> {
-        let before = traffic::balance();
-        self.outcome.step_calls += 1;
-        let state = step().and_then(|state| {
-            let (now, first) = (fingerprint(state.iter().map(|x| x.value())), &mut self.fingerprints[index]);
-            let difference = (now[0] - first[0]).abs().max((now[1] - first[1]).abs());
-            ensure!(
-                first[1].is_nan() || difference <= self.problem.replay_tolerance * first[1],
-                Mismatch,
-                "step {index} replays differently: its result is off by about {difference:.1e}, at a norm of {:.1e}. \
-                 Does it depend on something outside its state?",
-                first[1]
-            );
-            *first = if first[1].is_nan() { now } else { *first };
-            Ok(state)
-        });
-        let after = traffic::balance();
-        let (state, [messages, requests]) = self.private.agree_and_sum(state, [0, 1].map(|k| after[k] - before[k]))?;
-        ensure!(
-            [messages, requests] == [0, 0],
-            InvalidState,
-            "step {index} leaves something in flight: it sends {messages} more messages than it receives, \
-             and starts {requests} more requests than it completes"
-        );
         Ok(state)
     }
 
     /// Records and sweeps the step `index`, with the objective if it is the last.
     fn reverse(&mut self, index: Option<usize>, state: &[V]) -> Result<()> {
         let Problem { world, time_loop, parameters, steps, .. } = self.problem;
-        let recording = world.record_with::<V>()?;
+        let recording = DriverRecording::<V>::new(world)?;
         let (inputs, parameters) = (recording.input(state), recording.distributed_input(parameters));
         let mut outputs = match index {
-            Some(index) => self.checked_step(index, || time_loop.step(world, index, &inputs, &parameters))?,
+            Some(index) => self.checked_step(index, state, || time_loop.step(world, index, &inputs, &parameters))?,
             None => inputs.clone(),
         };
+        let mut name = index.map_or("the objective".into(), |index| format!("step {index}"));
         if self.end == steps {
-            let share = self.private.agree(time_loop.objective_share(world, &outputs, &parameters))?;
+            let share = self.private.agree_on(|| time_loop.objective_share(world, &outputs, &parameters))?;
             self.outcome.objective = self.private.all_reduce(share.primal(), Sum)?;
             (outputs, self.outcome.by_state) = (vec![share], vec![V::one()]);
+            name += if index.is_some() { " or the objective" } else { "" };
         }
-        recording.sweep_weighted(
-            &Distributed::local(outputs),
-            &[Distributed::local(std::mem::take(&mut self.outcome.by_state))],
-        )?;
+        recording.capture(&mut outputs);
+        let seeds = Distributed::local(std::mem::take(&mut self.outcome.by_state));
+        let swept = recording.sweep_weighted(&Distributed::local(outputs), &[seeds]);
+        swept.map_err(|error| error.prefixed(format_args!("in {name}: ")))?;
+        recording.refuse_stale(name)?;
         self.outcome.by_state = recording.adjoint_row(0, &inputs)?;
         let shares = recording.distributed_adjoint(0, &parameters)?;
         self.outcome.by_parameters = self.outcome.by_parameters.zip(&shares, |&sum, &share| sum + share);
         Ok(())
     }
 
-    /// A block goes only once all ranks have what replaces it.
-    fn save_progress(&mut self) -> Result<()> {
-        let (end, Outcome { objective, by_state, by_parameters, .. }) = (self.end, &self.outcome);
-        if self.problem.is_resumable {
-            let numbers: Vec<V> =
-                [objective].into_iter().chain(by_parameters.iter()).chain(by_state).copied().collect();
-            let mut saved = self.archive.put(Kind::Adjoint, end, cast_slice(&numbers));
-            if end + 1 == self.problem.steps {
-                saved = saved.and_then(|()| self.archive.put(Kind::Fingerprints, 0, self.fingerprints.as_flattened()));
-            }
-            self.private.agree(saved)?;
-        }
-        let removed = self.archive.remove(Kind::Adjoint, |step| step > end);
-        let removed = removed.and_then(|()| self.archive.remove(Kind::Snapshot, |step| step >= end));
-        if self.problem.is_resumable { self.private.agree(removed) } else { removed }
+    pub(super) fn save_fingerprints(&mut self) -> Result<()> {
+        let words: Vec<u64> = self.fingerprints.iter().flat_map(|fingerprint| fingerprint.to_words()).collect();
+        self.private.agree_on(|| self.archive.put(Kind::Fingerprints, 0, &words))
     }
+
+    /// Removes the blocks that the last reversed step has outdated, but only once all ranks have saved its adjoint.
+    fn save_progress(&mut self) -> Result<()> {
+        if !self.problem.is_resumable {
+            return remove_reversed(&mut self.archive, self.end);
+        }
+        let Outcome { objective, by_state, by_parameters, .. } = &self.outcome;
+        let numbers: Vec<V> = [objective].into_iter().chain(by_parameters.iter()).chain(by_state).copied().collect();
+        self.private.agree_on(|| self.archive.put(Kind::Adjoint, self.end, cast_slice(&numbers)))?;
+        if self.end + 1 == self.problem.steps {
+            self.save_fingerprints()?;
+        }
+        self.private.agree_on(|| remove_reversed(&mut self.archive, self.end))
+    }
+}
+
+/// Removes the blocks that are no longer needed once the steps from `end` on are reversed.
+fn remove_reversed(archive: &mut Archive<'_>, end: usize) -> Result<()> {
+    archive.remove(Kind::Adjoint, end + 1..)?;
+    archive.remove(Kind::Snapshot, end..)
 }

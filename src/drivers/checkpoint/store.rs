@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A place for named blocks of bytes. Names begin with the rank, so ranks may share one place.
 pub trait Store {
     /// Keeps `bytes` under `name`. If the process is killed meanwhile, the block must be there whole or not at all.
+    ///
+    /// Older blocks are removed once this has returned on all ranks, so the block must be safe by then.
     fn put(&mut self, name: &str, bytes: Vec<u8>) -> io::Result<()>;
 
     /// The block of this name.
@@ -59,6 +61,22 @@ impl Folder {
     }
 }
 
+/// Makes the names in a folder survive a power cut, which syncing its files does not.
+fn sync_folder(path: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match File::open(path.join(".")).and_then(|folder| folder.sync_all()) {
+        // Some file systems cannot sync a folder.
+        Err(error) if matches!(error.kind(), InvalidInput | Unsupported | PermissionDenied) => Ok(()),
+        result => result,
+    }
+}
+
+fn create_folder(path: &Path) -> io::Result<()> {
+    let missing = path.ancestors().take_while(|folder| !folder.join(".").exists()).count();
+    fs::create_dir_all(path)?;
+    path.ancestors().skip(1).take(missing).try_for_each(sync_folder)
+}
+
 impl Store for Folder {
     fn put(&mut self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
         // A draft that a killed run left behind is overwritten when the block is written again.
@@ -67,6 +85,7 @@ impl Store for Folder {
         File::create(&draft)
             .and_then(write)
             .and_then(|()| fs::rename(draft, self.0.join(name)))
+            .and_then(|()| sync_folder(&self.0))
             .map_err(|it| self.located(it))
     }
 
@@ -79,8 +98,7 @@ impl Store for Folder {
     }
 
     fn names(&mut self) -> io::Result<Vec<String>> {
-        let entries =
-            fs::create_dir_all(&self.0).and_then(|()| fs::read_dir(&self.0)).map_err(|it| self.located(it))?;
+        let entries = create_folder(&self.0).and_then(|()| fs::read_dir(&self.0)).map_err(|it| self.located(it))?;
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
     }
 }

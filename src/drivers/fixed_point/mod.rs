@@ -15,86 +15,31 @@
 //! ```
 
 mod entry;
+mod iteration;
 mod linearization;
+mod options;
+mod state;
 
-use std::fmt;
-
-use ampi_tape::{Real, constants};
+use ampi_tape::{Real, constants, values};
 
 pub use entry::Step;
 pub use linearization::Linearization;
+pub use options::FixedPoint;
 
+use self::iteration::{System, check_convergence};
+use self::linearization::STEP;
+use self::state::{Equations, Evaluate, Finding};
 use super::Distributed;
-use super::linear::{Convergence, Gmres, Watcher, add_scaled, norm};
+use super::linear::Convergence;
+use super::stale::DriverRecording;
 use crate::communicator::Communicator;
-use crate::error::{At, Result, Site, ensure};
+use crate::error::{At, Result, Site, ensure, error};
 
-type Preconditioner<'a> = dyn FnMut(&mut [f64]) + 'a;
-
-/// How the adjoint equation Aᵀ ψ = (∂J/∂u)ᵀ is solved, by repeated sweeps. All ranks give the same options.
-///
-/// A is I − ∂G/∂u for an iteration u = G(u, p), and ∂R/∂u for a residual R(u, p) = 0.
-#[must_use]
-pub struct FixedPoint<'a> {
-    is_residual: bool,
-    uses_gmres: bool,
-    limits: Gmres,
-    first_guess: Option<Vec<f64>>,
-    precondition: Box<Preconditioner<'a>>,
-    watcher: Option<Box<Watcher<'a>>>,
-}
-
-impl<'a> FixedPoint<'a> {
-    /// For a step that gives the next iterate. The adjoint is iterated too, unless [`gmres`](Self::gmres) is asked for.
-    pub fn of_iteration() -> Self {
-        let (limits, precondition) = (Gmres::new(1e-10), Box::new(|_: &mut [f64]| ()));
-        Self { is_residual: false, uses_gmres: false, limits, first_guess: None, precondition, watcher: None }
-    }
-
-    /// For a step that gives the residual. The adjoint is found by GMRES.
-    pub fn of_residual() -> Self {
-        Self { is_residual: true, uses_gmres: true, ..Self::of_iteration() }
-    }
-
-    /// Uses GMRES, with a restart after so many iterations. That of [`of_residual`](Self::of_residual) is 30.
-    pub fn gmres(self, restart: usize) -> Self {
-        Self { uses_gmres: true, limits: self.limits.restart(restart), ..self }
-    }
-
-    /// Uses plain iteration: each adds the preconditioned residual to ψ.
-    pub fn plain_iteration(self) -> Self {
-        Self { uses_gmres: false, ..self }
-    }
-
-    /// Stops at this residual, relative to the right-hand side. The default is 10⁻¹⁰.
-    pub fn tolerance(self, tolerance: f64) -> Self {
-        Self { limits: Gmres { tolerance, ..self.limits }, ..self }
-    }
-
-    /// Gives up after so many sweeps. The default is 1,000.
-    pub fn max_iterations(self, iterations: usize) -> Self {
-        Self { limits: self.limits.max_iterations(iterations), ..self }
-    }
-
-    /// Starts from this ψ, such as an earlier solve's [`iterate`](Adjoint::iterate), and not from zero.
-    pub fn first_guess(self, adjoint: impl Into<Vec<f64>>) -> Self {
-        Self { first_guess: Some(adjoint.into()), ..self }
-    }
-
-    /// `precondition` overwrites a vector with an approximation of A⁻ᵀ times it, and must be linear.
-    pub fn preconditioner(self, precondition: impl FnMut(&mut [f64]) + 'a) -> Self {
-        Self { precondition: Box::new(precondition), ..self }
-    }
-
-    /// Shows each iterate to `watcher`. With GMRES, forming it costs one more use of the preconditioner.
-    pub fn watch(self, watcher: impl FnMut(&[f64], Convergence) + 'a) -> Self {
-        Self { watcher: Some(Box::new(watcher)), ..self }
-    }
-
+impl FixedPoint<'_> {
     /// The gradient of an objective by the `parameters`, at this rank's part of the converged `state`. It is collective.
     ///
-    /// `step` gives the next iterate or the residual, and an objective that is the same on all ranks. It is recorded
-    /// twice: for the iteration with constant parameters, and then with a constant state.
+    /// `step` gives the next iterate or the residual, and an objective that is the same on all ranks. It is called a
+    /// few times to check the state, then with constant parameters for the iteration, and last with a constant state.
     #[track_caller]
     pub fn solve(
         mut self,
@@ -104,29 +49,73 @@ impl<'a> FixedPoint<'a> {
         mut step: impl FnMut(&[Real], &Distributed<Real>) -> Result<(Vec<Real>, Real)>,
     ) -> Result<Adjoint> {
         let site = Site::here("FixedPoint::solve");
+        let finding = self.examine_closure(world, state, parameters, &mut step).at(site)?;
+        // The state of a linear problem does not enter its Jacobian, so the gradient may be right all the same.
+        let refusal = finding.refusal(world, finding.is_far_off && finding.is_nonlinear);
+
         let mut objective = Real::ZERO;
-        let linearization = Linearization::record(world, state, |state| {
+        let by_state = |state: &[Real]| {
             step(state, &parameters.map(|&value| Real::passive(value)))
                 .map(|(outputs, value)| (objective = value, outputs).1)
-        })?;
-        let source = linearization.gradient(objective).at(site)?;
-        let (iterate, convergence) = self.solve_transposed(world, &linearization, &source).at(site)?;
+        };
+        let linearization = Linearization::new(world, state, by_state).at(site)?;
+        let source = linearization.sweep_objective(objective).at(site)?;
+        let (iterate, convergence) = self.solve_transposed(world, &linearization, state, &source).at(site)?;
         let tape_bytes = linearization.statistics().bytes;
         drop(linearization);
 
         let mut pull_back = || {
-            let recording = world.record()?;
+            let recording = DriverRecording::new(world)?;
             let parameters = recording.distributed_input(parameters);
-            let (local, objective) = step(&constants::<Real, _>(state), &parameters)?;
-            let weights = Distributed { local: self.weights(&iterate), replicated: vec![1.0] };
-            recording.sweep_weighted(&Distributed { local, replicated: vec![objective] }, &[weights])?;
+            let outputs = recording.evaluate(|| {
+                let (local, objective) = step(&constants::<Real, _>(state), &parameters)?;
+                Ok(Distributed { local, replicated: vec![objective] })
+            })?;
+            recording
+                .sweep_weighted(&outputs, &[Distributed { local: self.weights(&iterate), replicated: vec![1.0] }])?;
+            recording.refuse_stale(STEP)?;
             recording.distributed_adjoint(0, &parameters)
         };
         let gradient = convergence.is_converged.then(|| pull_back().at(site)).transpose()?;
-        Ok(Adjoint { iterate, convergence, gradient, tape_bytes, site })
+        Ok(Adjoint { iterate, convergence, state_residual: finding.residual, refusal, gradient, tape_bytes, site })
     }
 
-    /// What the step's outputs are seeded with, to get from ψ to the parameters' adjoints.
+    /// Checks the state for [`solve`](Self::solve).
+    fn examine_closure(
+        &self,
+        world: &Communicator,
+        state: &[f64],
+        parameters: &Distributed<f64>,
+        step: &mut impl FnMut(&[Real], &Distributed<Real>) -> Result<(Vec<Real>, Real)>,
+    ) -> Result<Finding> {
+        // All is active in the first call, so whatever the step keeps from it is stale later, and is found. Were it
+        // computed from constants, it would stay a constant and lose its derivative unseen.
+        let recording = DriverRecording::new(world)?;
+        let (u, p) = (recording.input(state), recording.distributed_input(parameters));
+        let outputs = world.private()?.agree_on(|| step(&u, &p))?.0;
+        self.examine(world, state, parameters, &values(&outputs), &mut |u, p| {
+            Ok(values(&step(&constants::<Real, _>(u), &p.map(|&value| Real::passive(value)))?.0))
+        })
+    }
+
+    /// Checks that the `state`, at which the step gives `outputs`, is converged.
+    fn examine(
+        &self,
+        world: &Communicator,
+        state: &[f64],
+        parameters: &Distributed<f64>,
+        outputs: &[f64],
+        evaluate: &mut Evaluate<'_>,
+    ) -> Result<Finding> {
+        if self.state_tolerance == f64::INFINITY {
+            return Ok(Finding::default());
+        }
+        let (private, is_residual) = (&world.private()?, self.is_residual);
+        let evaluate = &mut |u: &[f64], p: &Distributed<f64>| evaluate(u, p);
+        Equations { private, is_residual, state, parameters, evaluate }.examine(outputs, self.state_tolerance)
+    }
+
+    /// The seeds of the step's outputs that give the parameters' adjoints: ψ for an iteration, and −ψ for a residual.
     fn weights(&self, adjoint: &[f64]) -> Vec<f64> {
         adjoint.iter().map(|&entry| if self.is_residual { -entry } else { entry }).collect()
     }
@@ -135,6 +124,7 @@ impl<'a> FixedPoint<'a> {
         &mut self,
         world: &Communicator,
         step: &Linearization,
+        state: &[f64],
         b: &[f64],
     ) -> Result<(Vec<f64>, Convergence)> {
         let guess = self.first_guess.clone().unwrap_or_else(|| vec![0.0; b.len()]);
@@ -147,62 +137,10 @@ impl<'a> FixedPoint<'a> {
             );
             Ok(())
         })())?;
-        self.iterate(world, &mut |weights| step.transposed_product(weights), b, guess)
+        // An entry of the residual is an objective per state, so its product with the state has the objective's unit.
+        let by_step = &mut |seeds: &[f64]| step.sweep(seeds);
+        self.iterate(System { world: &world.private()?, by_step, b, weights: state }, guess)
     }
-
-    /// Solves with the matrix whose step has the Jacobian products `by_step`.
-    fn iterate(
-        &mut self,
-        world: &Communicator,
-        by_step: &mut dyn FnMut(&[f64]) -> Result<Vec<f64>>,
-        b: &[f64],
-        mut x: Vec<f64>,
-    ) -> Result<(Vec<f64>, Convergence)> {
-        let (world, limits, is_residual) = (&world.private()?, self.limits, self.is_residual);
-        let mut multiply = |x: &[f64]| {
-            let product = by_step(x)?;
-            Ok(if is_residual { product } else { x.iter().zip(product).map(|(x, product)| x - product).collect() })
-        };
-        if self.uses_gmres {
-            let standing =
-                limits.iterate(world, &mut multiply, &mut self.precondition, self.watcher.as_deref_mut(), b, &mut x)?;
-            return Ok((x, standing));
-        }
-        let scale = norm(world, b)?;
-        if scale == 0.0 {
-            return Ok((vec![0.0; b.len()], limits.standing(0, 0.0)));
-        }
-        for iterations in 0.. {
-            let mut residual = b.to_vec();
-            add_scaled(&mut residual, -1.0, &multiply(&x)?);
-            let standing = limits.standing(iterations, norm(world, &residual)? / scale);
-            self.watcher.iter_mut().filter(|_| iterations > 0).for_each(|watcher| watcher(&x, standing));
-            if !limits.goes_on(standing) {
-                return Ok((x, standing));
-            }
-            (self.precondition)(&mut residual);
-            add_scaled(&mut x, 1.0, &residual);
-        }
-        unreachable!("the iterations are limited")
-    }
-}
-
-impl fmt::Debug for FixedPoint<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut options = formatter.debug_struct("FixedPoint");
-        options.field("is_residual", &self.is_residual).field("uses_gmres", &self.uses_gmres);
-        options.field("limits", &self.limits).finish_non_exhaustive()
-    }
-}
-
-fn check_convergence(standing: Convergence) -> Result<()> {
-    let Convergence { iterations, residual, is_converged } = standing;
-    ensure!(
-        is_converged,
-        NotConverged,
-        "the adjoint did not converge: its residual is {residual:.1e} after {iterations} iterations"
-    );
-    Ok(())
 }
 
 /// The result of [`FixedPoint::solve`].
@@ -211,6 +149,9 @@ fn check_convergence(standing: Convergence) -> Result<()> {
 pub struct Adjoint {
     iterate: Vec<f64>,
     convergence: Convergence,
+    state_residual: Option<f64>,
+    /// Why the state is refused, if it is.
+    refusal: Option<String>,
     gradient: Option<Distributed<f64>>,
     tape_bytes: usize,
     site: Site,
@@ -220,8 +161,11 @@ impl Adjoint {
     /// The total derivatives of the objective by the parameters.
     ///
     /// # Errors
-    /// On all ranks, if the iteration did not converge.
+    /// On all ranks, if the iteration did not converge, or the state is far from solving its equations.
     pub fn gradient(&self) -> Result<&Distributed<f64>> {
+        if let Some(refusal) = &self.refusal {
+            return Err(error!(NotConverged, "{refusal}").at(self.site));
+        }
         check_convergence(self.convergence).at(self.site)?;
         Ok(self.gradient.as_ref().expect("it has converged"))
     }
@@ -234,6 +178,12 @@ impl Adjoint {
     /// How far the iteration got.
     pub fn convergence(&self) -> Convergence {
         self.convergence
+    }
+
+    /// The norm of the state's own residual over that of its terms, unless that check is
+    /// [off](FixedPoint::state_tolerance).
+    pub fn state_residual(&self) -> Option<f64> {
+        self.state_residual
     }
 
     /// The size of this rank's recording of the step.

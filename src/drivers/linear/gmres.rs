@@ -1,11 +1,11 @@
 //! Restarted GMRES.
 
-use super::{add_scaled, dot, norm};
 use crate::communicator::Communicator;
+use crate::drivers::vectors::{add_scaled, dot, norm};
 use crate::error::{At, Result, Site, ensure};
 use crate::op::Sum;
 
-/// Below this, rounding may part the residual that the recurrence reports from the true one.
+/// The recurrence only estimates the residual. Below this, rounding may spoil the estimate, so the true one is computed.
 const TRUSTED_RESIDUAL: f64 = 1e-6;
 
 /// Where an iteration stands. It is the same on all ranks.
@@ -41,8 +41,15 @@ pub struct Gmres {
     pub(crate) max_iterations: usize,
 }
 
-/// What is shown each iterate.
-pub(crate) type Watcher<'a> = dyn FnMut(&[f64], Convergence) + 'a;
+type Watcher<'a> = dyn FnMut(&[f64], Convergence) + 'a;
+
+/// The user's side of a linear solve.
+pub(crate) struct Callbacks<'a> {
+    pub multiply: &'a mut dyn FnMut(&[f64]) -> Result<Vec<f64>>,
+    pub precondition: &'a mut dyn FnMut(&mut [f64]) -> Result<()>,
+    /// It is shown each iterate.
+    pub watcher: Option<&'a mut Watcher<'a>>,
+}
 
 impl Gmres {
     /// It stops at this residual, relative to the right-hand side. It restarts after 30 iterations, and makes 1,000.
@@ -72,27 +79,65 @@ impl Gmres {
         b: &[f64],
         x: &mut [f64],
     ) -> Result<Convergence> {
-        self.iterate(world, &mut multiply, &mut precondition, None, b, x).at(Site::here("Gmres::solve"))
+        let mut precondition = |vector: &mut [f64]| {
+            precondition(vector);
+            Ok(())
+        };
+        let callbacks = Callbacks { multiply: &mut multiply, precondition: &mut precondition, watcher: None };
+        self.iterate(world, callbacks, b, x).at(Site::here("Gmres::solve"))
     }
 
-    pub(crate) fn standing(&self, iterations: usize, residual: f64) -> Convergence {
+    pub(crate) fn convergence(&self, iterations: usize, residual: f64) -> Convergence {
         Convergence { iterations, residual, is_converged: residual <= self.tolerance }
     }
 
-    /// A NaN ends it too.
-    pub(crate) fn goes_on(&self, standing: Convergence) -> bool {
-        standing.residual > self.tolerance && standing.residual.is_finite() && standing.iterations < self.max_iterations
+    /// Whether to make another iteration. A residual that is not finite cannot improve.
+    pub(crate) fn goes_on(&self, convergence: Convergence) -> bool {
+        convergence.residual > self.tolerance
+            && convergence.residual.is_finite()
+            && convergence.iterations < self.max_iterations
+    }
+
+    /// Richardson's iteration within the same limits: each step adds the preconditioned residual to `x`.
+    pub(crate) fn iterate_plainly(
+        &self,
+        world: &Communicator,
+        Callbacks { multiply, precondition, mut watcher }: Callbacks<'_>,
+        b: &[f64],
+        x: &mut [f64],
+    ) -> Result<Convergence> {
+        let (private, scale) = (world.private()?, norm(world, b)?);
+        if scale == 0.0 {
+            x.fill(0.0);
+            return Ok(self.convergence(0, 0.0));
+        }
+        for iterations in 0.. {
+            let mut residual = b.to_vec();
+            add_scaled(&mut residual, -1.0, &private.agree_on(|| multiply(x))?);
+            let convergence = self.convergence(iterations, norm(world, &residual)? / scale);
+            if let Some(watcher) = watcher.as_mut().filter(|_| iterations > 0) {
+                private.agree_on(|| {
+                    watcher(x, convergence);
+                    Ok(())
+                })?;
+            }
+            if !self.goes_on(convergence) {
+                return Ok(convergence);
+            }
+            precondition(&mut residual)?;
+            add_scaled(x, 1.0, &residual);
+        }
+        unreachable!("the iterations are limited")
     }
 
     pub(crate) fn iterate(
         &self,
         world: &Communicator,
-        multiply: &mut dyn FnMut(&[f64]) -> Result<Vec<f64>>,
-        precondition: &mut dyn FnMut(&mut [f64]),
-        mut watcher: Option<&mut Watcher<'_>>,
+        Callbacks { multiply, precondition, mut watcher }: Callbacks<'_>,
         b: &[f64],
         x: &mut [f64],
     ) -> Result<Convergence> {
+        let private = world.private()?;
         let mut multiply = |x: &[f64]| {
             let product = multiply(x)?;
             let lengths = [product.len(), x.len(), b.len()];
@@ -102,60 +147,66 @@ impl Gmres {
         let scale = norm(world, b)?;
         if scale == 0.0 {
             x.fill(0.0);
-            return Ok(self.standing(0, 0.0));
+            return Ok(self.convergence(0, 0.0));
         }
         let (mut iterations, mut at_last_restart) = (0, f64::INFINITY);
         loop {
             let mut residual = b.to_vec();
             if norm(world, x)? != 0.0 {
-                add_scaled(&mut residual, -1.0, &multiply(x)?);
+                add_scaled(&mut residual, -1.0, &private.agree_on(|| multiply(x))?);
             }
             let length = norm(world, &residual)?;
-            let mut standing = self.standing(iterations, length / scale);
-            if !self.goes_on(standing) || length >= std::mem::replace(&mut at_last_restart, length) {
-                return Ok(standing);
+            let mut convergence = self.convergence(iterations, length / scale);
+            if !self.goes_on(convergence) || length >= std::mem::replace(&mut at_last_restart, length) {
+                return Ok(convergence);
             }
-            let mut space = Space::new(residual, length);
-            while self.goes_on(standing) && space.triangle.len() < self.restart.max(1) {
+            let mut space = KrylovSpace::new(residual, length);
+            while self.goes_on(convergence) && space.triangle.len() < self.restart.max(1) {
                 let mut direction = space.basis.last().expect("it is never empty").clone();
-                precondition(&mut direction);
+                let product = private.agree_on(|| precondition(&mut direction).and_then(|()| multiply(&direction)))?;
                 iterations += 1;
-                standing = self.standing(iterations, space.extend(world, multiply(&direction)?)? / scale);
+                convergence = self.convergence(iterations, space.extend(world, product)? / scale);
                 if let Some(watcher) = &mut watcher {
                     let mut iterate = x.to_vec();
-                    space.improve(&mut iterate, precondition);
-                    watcher(&iterate, standing);
+                    private.agree_on(|| {
+                        space.improve(&mut iterate, precondition).map(|()| watcher(&iterate, convergence))
+                    })?;
                 }
             }
-            space.improve(x, precondition);
-            if !self.goes_on(standing) && standing.residual.max(self.tolerance) >= TRUSTED_RESIDUAL {
-                return Ok(standing);
+            private.agree_on(|| space.improve(x, precondition))?;
+            if !self.goes_on(convergence) && convergence.residual.max(self.tolerance) >= TRUSTED_RESIDUAL {
+                return Ok(convergence);
             }
         }
     }
 }
 
 /// A Krylov space, with its least-squares problem in triangular form.
-struct Space {
+struct KrylovSpace {
     basis: Vec<Vec<f64>>,
-    /// By columns.
+    /// The Hessenberg matrix after the rotations, by columns.
     triangle: Vec<Vec<f64>>,
     /// The cosine and sine of each Givens rotation.
     rotations: Vec<(f64, f64)>,
+    /// The right-hand side of the least-squares problem. The size of its last entry is the residual's norm.
     target: Vec<f64>,
 }
 
 /// So many entries of a vector stay in the cache while the whole basis passes by.
 const STRIP: usize = 1024;
 
-fn scaled(mut vector: Vec<f64>, factor: f64) -> Vec<f64> {
-    vector.iter_mut().for_each(|entry| *entry *= factor);
+fn normalized(mut vector: Vec<f64>, length: f64) -> Vec<f64> {
+    // Multiplying is faster, but a subnormal length has no finite inverse.
+    match length.recip() {
+        factor if factor.is_finite() => vector.iter_mut().for_each(|entry| *entry *= factor),
+        _ => vector.iter_mut().for_each(|entry| *entry /= length),
+    }
     vector
 }
 
-impl Space {
+impl KrylovSpace {
     fn new(residual: Vec<f64>, length: f64) -> Self {
-        let basis = vec![scaled(residual, length.recip())];
+        let basis = vec![normalized(residual, length)];
         Self { basis, triangle: Vec::new(), rotations: Vec::new(), target: vec![length] }
     }
 
@@ -179,7 +230,7 @@ impl Space {
         let mut column = world.all_reduce(column, Sum)?;
         self.combine(&mut next, column.iter().map(|part| -part));
         let length = norm(world, &next)?;
-        self.basis.push(scaled(next, length.recip()));
+        self.basis.push(normalized(next, length));
 
         for (k, &(cos, sin)) in self.rotations.iter().enumerate() {
             (column[k], column[k + 1]) = (cos * column[k] + sin * column[k + 1], cos * column[k + 1] - sin * column[k]);
@@ -196,7 +247,7 @@ impl Space {
     }
 
     /// Adds the best correction in the space to `x`.
-    fn improve(&self, x: &mut [f64], precondition: &mut dyn FnMut(&mut [f64])) {
+    fn improve(&self, x: &mut [f64], precondition: &mut dyn FnMut(&mut [f64]) -> Result<()>) -> Result<()> {
         let mut weights = self.target[..self.triangle.len()].to_vec();
         for (k, column) in self.triangle.iter().enumerate().rev() {
             weights[k] /= column[k];
@@ -205,7 +256,8 @@ impl Space {
         }
         let mut correction = vec![0.0; x.len()];
         self.combine(&mut correction, weights.iter().copied());
-        precondition(&mut correction);
+        precondition(&mut correction)?;
         add_scaled(x, 1.0, &correction);
+        Ok(())
     }
 }

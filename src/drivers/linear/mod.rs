@@ -26,21 +26,19 @@
 //! ```
 
 mod gmres;
-mod vectors;
 
 use std::any::type_name;
 
 use ampi_tape::external::{External, Failure};
 use ampi_tape::{Scalar, constants, values};
 
-pub(super) use gmres::Watcher;
-pub use gmres::{Convergence, Gmres};
-pub(super) use vectors::{add_scaled, dot, norm};
-
+use super::vectors::norm;
 use crate::communicator::Communicator;
 use crate::error::{At, Error, Result, ensure};
+pub(super) use gmres::Callbacks;
+pub use gmres::{Convergence, Gmres};
 
-/// A solution whose residual is larger than this, relatively, is not of the matrix that is differentiated.
+/// A larger relative residual means that the solver and `multiply` do not describe the same system.
 const LARGEST_RESIDUAL: f64 = 1e-3;
 
 /// Solvers for a matrix A and for its transpose, on `f64`. Each rank passes and gets its own rows.
@@ -76,13 +74,14 @@ pub fn solve_with_matrix<S: Solver, T: Scalar>(
     let caller = world.caller("linear::solve_with_matrix");
     let linearize = || {
         let private = world.private()?;
-        let x = private.agree(solver.solve(&values(b)).map_err(|failure| Error::of_failure(&failure)))?;
-        let product = private.agree(multiply(&constants::<T, _>(&x)).and_then(|product| {
+        let x = private.agree_on(|| solver.solve(&values(b)).map_err(|failure| Error::of_failure(&failure)))?;
+        let product = private.agree_on(|| {
+            let product = multiply(&constants::<T, _>(&x))?;
             let (rows, wanted) = (product.len(), b.len());
             ensure!(rows == wanted, InvalidArgument, "the product has {rows} rows, and the right-hand side {wanted}");
             Ok(product)
-        }))?;
-        // With x held fixed, A dx is the change of this residual.
+        })?;
+        // A x = b gives A dx = db - dA x, which is the derivative of this residual at a constant x.
         let residual: Vec<T> = b.iter().zip(product).map(|(&b, product)| b - product).collect();
         let (left, whole) = (norm(&private, &values(&residual))?, norm(&private, &values(b))?);
         ensure!(
@@ -98,6 +97,7 @@ pub fn solve_with_matrix<S: Solver, T: Scalar>(
 
 struct Solve<S> {
     solver: S,
+    /// The solution, if it has been computed already.
     known: Option<Vec<f64>>,
 }
 
