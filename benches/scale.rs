@@ -16,7 +16,7 @@ const RANKS: [usize; 6] = [2, 4, 8, 16, 32, 64];
 type Work = fn(&Communicator, Real, usize) -> Result<Real>;
 
 /// Each kind of work: its name, the smaller of its two sizes, and its program.
-const WORK: [(&str, usize, Work); 5] = [
+const WORK: [(&str, usize, Work); 6] = [
     ("tape entries", 2_000_000, |_, x, size| Ok((0..size).fold(x, |y, _| y * x))),
     ("messages", 20_000, |world, mut x, size| {
         let other = 1 - world.rank();
@@ -30,6 +30,12 @@ const WORK: [(&str, usize, Work); 5] = [
             receives.chain((0..size / 2).map(|_| world.immediate_send(x, other))).collect::<Result<Vec<_>>>()?;
         ampi::wait_all(&mut requests)?;
         requests.into_iter().map(ampi::Request::into_data).sum()
+    }),
+    ("imports", 200_000, |world, x, size| {
+        let (other, mut values) = (1 - world.rank(), (0..size).map(|_| x * 2.0).collect::<Vec<_>>());
+        world.send_receive_replace(bytemuck::cast_slice_mut::<_, u8>(&mut values), other, other)?;
+        // In this order they form no runs, which is the worst case.
+        Ok((0..size).map(|index| values[(index + index * index % 61) % size]).sum())
     }),
     ("mesh points", 50_000, mesh_steps),
 ];

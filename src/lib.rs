@@ -55,10 +55,12 @@ pub use adjoint::Position;
 pub use ampi_tape::__derive;
 #[cfg(feature = "nalgebra")]
 pub use ampi_tape::linalg;
+#[cfg(feature = "serde")]
+pub use ampi_tape::with_derivatives;
 pub use ampi_tape::{
     Arithmetic, Data, DataMut, Dual, Element, Elementary, Field, Float, FloatConst, Gradient, Kernel, Map, Number,
     Numbers, Paused, Real, Region, RegionStatistics, Scalar, Shape, Statistics, Structure, Tape, TiePlace, Value,
-    complex, constants, external, is_paused, loops, parallel, pause, preaccumulate, region, special, values,
+    complex, constants, external, import, is_paused, loops, parallel, pause, preaccumulate, region, special, values,
 };
 pub use ampi_tape::{Error as TapeError, ErrorKind as TapeErrorKind, Position as TapePosition};
 pub use collective::{Blocked, Blocks, InPlace, ReceiveBuffer, Root, SendBuffer};
@@ -68,9 +70,10 @@ pub use drivers::{Distributed, check, checkpoint, fixed_point, function, linear}
 pub use error::{Error, ErrorKind, Result};
 /// The `mpi` crate (rsmpi), in the version that [`attach`] and [`Communicator::import_rsmpi`] take.
 pub use mpi;
-pub use one_sided::{Epoch, Window};
+pub use one_sided::{Epoch, Lock, Locked, Targets, Window};
 pub use op::{
-    BitAnd, BitOr, BitXor, Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc, Op, Product, Sum,
+    BitAnd, BitOr, BitXor, Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc, Op, Product, Replace,
+    Sum,
 };
 pub use point_to_point::{Message, PartitionedReceive, PartitionedSend, SendMode, Source, To};
 pub use recording::Recording;

@@ -1,5 +1,6 @@
 //! The time of recording and sweeping communication, against the same calls on `f64` through raw MPI.
 
+mod bytes;
 mod forms;
 mod raw;
 mod structures;
@@ -20,7 +21,7 @@ struct Options {
     #[arg(long)]
     json: bool,
     /// The workloads to run
-    #[arg(long, value_delimiter = ',', default_value = "exchange,sum,max,plain,content,plain-content")]
+    #[arg(long, value_delimiter = ',', default_value = "exchange,sum,max,plain,bytes,content,plain-content")]
     workload: Vec<Workload>,
     /// The values in a message
     #[arg(short, value_delimiter = ',', default_value = "1,128,8192,1048576")]
@@ -46,6 +47,8 @@ enum Workload {
     Max,
     /// The exchange on f64, over raw MPI
     Plain,
+    /// The exchange with each value multiplied on arrival, as bytes over typed messages
+    Bytes,
     /// The content of ragged rows of Real, over the same values in a flat buffer
     Content,
     /// The same on f64
@@ -90,21 +93,23 @@ fn chain<T: Scalar>(
     })
 }
 
-/// The seconds of the recording and of its sweep, and the tape's bytes. Making inputs and seeds is not timed.
-fn differentiate(world: &Communicator, workload: Workload, links: usize, start: &[f64]) -> Result<(f64, usize)> {
+/// The seconds of recording `chain` and of its sweep, and the tape's bytes. Making inputs and seeds is not timed.
+///
+/// The derivative of the sum of its results by each input must be `expected`.
+fn differentiate(
+    world: &Communicator,
+    start: &[f64],
+    expected: f64,
+    chain: impl FnOnce([Vec<Real>; 2]) -> Result<[Vec<Real>; 2]>,
+) -> Result<(f64, usize)> {
     let recording = world.record()?;
     let inputs = recording.input(start);
-    let buffers: [Vec<Real>; 2] = [inputs.clone(), inputs.clone()];
-    let (forward, [outputs, _]) = timed(world, || chain(world, workload, links, buffers))?;
+    let buffers = [inputs.clone(), inputs.clone()];
+    let (forward, [outputs, _]) = timed(world, || chain(buffers))?;
     // The first seed makes the tape clear all adjoints. That belongs to the cost, so a seed of zero is timed.
     let (clearing, ()) = timed(world, || recording.seed(&outputs[0], &0.0))?;
     recording.seed(&outputs, &vec![1.0; outputs.len()])?;
     let (reverse, ()) = timed(world, || recording.sweep())?;
-    let expected = match workload {
-        Workload::Sum => 2_f64.powi(links as i32),
-        Workload::Max => 2.0 * world.rank() as f64,
-        _ => 1.0,
-    };
     assert_eq!(recording.adjoint(&inputs)?, vec![expected; start.len()]);
     Ok((forward + clearing + reverse, recording.statistics().bytes))
 }
@@ -120,6 +125,12 @@ fn measure(world: &Communicator, workload: Workload, n: usize, runs: u32) -> Res
         let (for_raw, for_ampi) = (buffers(), buffers());
         let baseline = || timed(world, || Ok(raw.chain(workload, links, for_raw))).map(|(seconds, _)| seconds);
         let seconds = match workload {
+            Workload::Bytes => {
+                let ((typed, _), (untyped, size)) =
+                    (bytes::run(world, links, &start, false)?, bytes::run(world, links, &start, true)?);
+                tape_bytes = size;
+                [typed, untyped]
+            }
             Workload::Content => structures::recorded(world, links, &start)?,
             Workload::PlainContent => structures::both(world, links, &start)?,
             Workload::Structs => forms::structs(world, links, &start)?,
@@ -128,11 +139,19 @@ fn measure(world: &Communicator, workload: Workload, n: usize, runs: u32) -> Res
             Workload::Neighbors => forms::neighbors(world, links, &start)?,
             Workload::Window => forms::window(world, links, &start)?,
             Workload::Plain => [baseline()?, timed(world, || chain(world, workload, links, for_ampi))?.0],
-            _ => [
-                2.0 * baseline()?,
-                differentiate(world, workload, links, &start)
-                    .map(|(seconds, bytes)| (tape_bytes = bytes, seconds).1)?,
-            ],
+            Workload::Exchange | Workload::Sum | Workload::Max => {
+                let expected = match workload {
+                    Workload::Sum => 2_f64.powi(links as i32),
+                    Workload::Max => 2.0 * world.rank() as f64,
+                    _ => 1.0,
+                };
+                let (raw, seconds);
+                (raw, (seconds, tape_bytes)) = (
+                    baseline()?,
+                    differentiate(world, &start, expected, |buffers| chain(world, workload, links, buffers))?,
+                );
+                [2.0 * raw, seconds]
+            }
         };
         best = [best[0].min(seconds[0]), best[1].min(seconds[1])];
     }

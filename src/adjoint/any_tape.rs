@@ -37,7 +37,7 @@ impl<V: Value> AnyTape for Tape<V> {
     }
 
     fn sweep_between(&self, start: ampi_tape::Position, end: ampi_tape::Position) -> ampi_tape::Result<()> {
-        self.sweep_between(start, end)
+        hook::sweep_own_tape(self.id(), start, end)
     }
 
     fn rewind(&self, position: ampi_tape::Position) -> ampi_tape::Result<()> {

@@ -19,4 +19,4 @@ pub use record::Position;
 pub(crate) use record::{OpenRequestGuard, Record};
 pub(crate) use recorder::Recorder;
 pub(crate) use rule::{Replay, Rule, winners};
-pub(crate) use sweep::{Objectives, sweep};
+pub(crate) use sweep::{Objectives, settle_imports, sweep};

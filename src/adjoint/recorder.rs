@@ -3,14 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use ampi_tape::hook;
+use ampi_tape::hook::{self, Ranks};
 
 use super::any_tape::AnyTape;
 use super::channel::Channel;
 use super::journal::{Action, Edge};
 use super::record::Record;
 use crate::error::{Result, Site, ensure, error};
-use crate::ffi::Comm;
+use crate::ffi::{self, Comm};
 use crate::support::settings::Settings;
 use crate::support::spans::{self, Activity};
 use crate::transport::Membership;
@@ -22,6 +22,21 @@ pub(crate) struct Recorder {
     open: RefCell<Vec<Rc<Record>>>,
     messages_sent: Cell<u64>,
     world_size: usize,
+}
+
+/// All ranks, without a search among them.
+struct World;
+
+impl Ranks for World {
+    fn includes(&self, _: u32) -> bool {
+        true
+    }
+}
+
+impl Ranks for Membership {
+    fn includes(&self, world_rank: u32) -> bool {
+        self.contains(world_rank)
+    }
 }
 
 impl Recorder {
@@ -44,12 +59,15 @@ impl Recorder {
     /// Makes `tape` the next recording of the communicator whose id is `comm_id`.
     pub fn open(&self, comm_id: u64, membership: Rc<Membership>, tape: Rc<dyn AnyTape>) -> Rc<Record> {
         let spans_the_world = membership.local.len() == self.world_size;
+        ffi::begin_period();
+        hook::span_ranks(tape.id(), if spans_the_world { Rc::new(World) } else { membership.clone() });
         let record = Rc::new(Record::new(self.channel.open_recording(comm_id), tape, membership, spans_the_world));
         self.open.borrow_mut().push(record.clone());
         record
     }
 
     pub fn close(&self, record: &Record) -> Result<()> {
+        ffi::begin_period();
         self.open.borrow_mut().retain(|open| open.id != record.id);
         self.channel.close_recording(record.id, record.sweeps_begun.get(), &record.membership)
     }

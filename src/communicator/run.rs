@@ -4,6 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::time::Duration;
 
+use ampi_tape::hook;
+
 use crate::communicator::Communicator;
 use crate::context::{Context, JobState};
 use crate::error::{At, Error, Result, Site, set_own_rank};
@@ -84,12 +86,14 @@ fn start(world: Comm, tag_bound: i32) -> Result<Communicator> {
     // A launcher may pass the environment to some nodes only. The checks are collective, so ranks that differ in them
     // would hang: they are on for all if they are on for any.
     settings.checks = Some(world.all_reduce_sum((settings.checks == Some(true)).into())? > 0);
+    hook::begin_job(world.all_reduce_max(hook::job_proposal(rank))?, rank, world.size()?);
     let job = Rc::new(JobState::new(&world, tag_bound)?);
     Context::new(job, world, None, settings).map(Communicator::new)
 }
 
 fn stop(world: &Communicator) -> Result<()> {
     let job = &world.context.job;
+    hook::end_job();
     job.recorder.shut_down()?;
     job.side_channel.shut_down()?;
     job.buffered_sends.take().release_all()?;

@@ -75,3 +75,12 @@ pub(crate) enum Verdict<T> {
     Accepted(T),
     Refused(Error),
 }
+
+impl<T> Verdict<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Verdict<U> {
+        match self {
+            Self::Accepted(accepted) => Verdict::Accepted(change(accepted)),
+            Self::Refused(error) => Verdict::Refused(error),
+        }
+    }
+}

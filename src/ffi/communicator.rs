@@ -198,6 +198,17 @@ impl Comm {
         self.construct(|raw, new| unsafe { ffi::MPI_Intercomm_merge(raw, high.into(), new) })
     }
 
+    /// The largest of the ranks' `own` words, each by itself, on an intracommunicator.
+    pub fn all_reduce_max<const N: usize>(&self, own: [u64; N]) -> Result<[u64; N]> {
+        // Some libraries compare unsigned words as if they had a sign, so the words are shifted to signed ones.
+        let (raw, signed) = (self.raw()?, own.map(|word| word.wrapping_add_signed(i64::MIN)));
+        // SAFETY: the handle is live, and both buffers hold `N` words.
+        let largest = output::<[u64; N]>(|largest| unsafe {
+            ffi::MPI_Allreduce(signed.as_ptr().cast(), largest.cast(), N as _, ffi::RSMPI_INT64_T, ffi::RSMPI_MAX, raw)
+        })?;
+        Ok(largest.map(|word| word.wrapping_add_signed(i64::MIN)))
+    }
+
     /// The wrapping sum over the ranks; on an intercommunicator, over both groups.
     pub fn all_reduce_sum(&self, share: u64) -> Result<u64> {
         let raw = self.raw()?;

@@ -27,8 +27,10 @@ mod outcome;
 mod overrun;
 mod pending;
 mod pieces;
+mod rsmpi_ops;
 mod sections;
 mod unawaited;
+mod window;
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -48,8 +50,10 @@ pub(crate) use handle::{Handle, Until, complete_many};
 pub(crate) use outcome::Outcome;
 pub(crate) use pending::PendingCall;
 pub(crate) use pieces::Pieces;
+pub(crate) use rsmpi_ops::{begin_period, op_for_rsmpi};
 pub(crate) use sections::Sections;
 pub(crate) use unawaited::{OwnedSend, Unawaited};
+pub(crate) use window::{RawLock, RawWindow};
 
 use crate::error::{Error, Result, error};
 

@@ -1,10 +1,12 @@
 //! The arithmetic, logical and bitwise ops.
 
-use ampi_tape::Number;
 use ampi_tape::hook::{Basic, Fold};
+use ampi_tape::{Element, Number};
+
+use mpi::traits::{AsRaw, Operation};
 
 use super::definition::{Builtin, Op, has_bare_words};
-use crate::ffi::Native;
+use crate::ffi::{Native, op_for_rsmpi};
 
 /// Open MPI 4 saturates sums of short integers in long buffers only, and MPICH 4 compares unsigned integers as signed.
 const fn is_mishandled(op: Native, basic: Option<Basic>) -> bool {
@@ -40,6 +42,19 @@ macro_rules! arithmetic_ops {
                 E::fold_pair(Fold::$op, left, right)
             }
         }
+
+        // SAFETY: the handle is a live op until MPI is finalized.
+        #[allow(unsafe_code)]
+        unsafe impl AsRaw for $op {
+            type Raw = mpi::ffi::MPI_Op;
+
+            fn as_raw(&self) -> Self::Raw {
+                op_for_rsmpi(Fold::$op)
+            }
+        }
+
+        /// In rsmpi's reductions, it takes the place of a `SystemOperation`, and works on `Real` and `Dual` too.
+        impl Operation for $op {}
     )*};
 }
 
@@ -62,6 +77,19 @@ arithmetic_ops! {
     /// ```
     #[doc(alias = "MPI_MAX")]
     Max, compares: true;
+}
+
+/// The later operand. With it, a window's fetch-and-op is a swap.
+#[doc(alias = "MPI_REPLACE")]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Replace;
+
+impl<E: Element> Op<E> for Replace {
+    const COMMUTATIVE: bool = false;
+
+    fn combine(_: E, right: E) -> E {
+        right
+    }
 }
 
 macro_rules! bit_ops {

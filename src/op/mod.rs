@@ -5,7 +5,7 @@ mod definition;
 mod located;
 mod reduction;
 
-pub use builtin::{BitAnd, BitOr, BitXor, LogicalAnd, LogicalOr, LogicalXor, Max, Min, Product, Sum};
+pub use builtin::{BitAnd, BitOr, BitXor, LogicalAnd, LogicalOr, LogicalXor, Max, Min, Product, Replace, Sum};
 pub use definition::Op;
 pub use located::{Located, MaxLoc, MinLoc};
 pub(crate) use reduction::Reduction;

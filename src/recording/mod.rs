@@ -158,6 +158,11 @@ impl<V: Value> Recording<V> {
         self.sweep_range([self.record.start, self.position()], objectives, fault)
     }
 
+    /// Makes each enclosing variable that another rank or thread has used an input of this recording. It is collective.
+    pub(crate) fn settle_imports(&self) -> Result<()> {
+        adjoint::settle_imports(&self.communicator.context.job.recorder, &self.record)
+    }
+
     #[track_caller]
     fn sweep_range(&self, range: [Position; 2], objectives: Objectives<'_>, fault: Option<Error>) -> Result<()> {
         let recorder = &self.communicator.context.job.recorder;

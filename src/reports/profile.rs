@@ -42,6 +42,9 @@ pub struct RegionProfile {
     pub messages: Spread,
     /// The seconds that the sweeps so far have waited for their adjoints.
     pub seconds_waited: Spread,
+    /// How often a value of another rank or thread was imported. Waits for importers count outside any region.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub imports: Spread,
 }
 
 /// From [`Recording::profile`]. It prints as a table whose length does not depend on the number of ranks.
@@ -71,19 +74,20 @@ impl<V: Value> Recording<V> {
     /// The figures of this rank alone.
     pub fn local_profile(&self) -> Profile {
         let statistics = self.statistics();
-        let mut rows = IndexMap::from([(None, [statistics.entries as f64, statistics.bytes as f64, 0.0, 0.0])]);
+        let figures = |entries, bytes, imports| [entries, bytes, 0, 0, imports].map(|figure: usize| figure as f64);
+        let mut rows = IndexMap::from([(None, figures(statistics.entries, statistics.bytes, statistics.imports))]);
         for region in statistics.regions {
-            let [entries, bytes] = [region.entries, region.bytes].map(|figure| figure as f64);
-            rows[0] = [rows[0][0] - entries, rows[0][1] - bytes, 0.0, 0.0];
-            rows.insert(Some(region.name), [entries, bytes, 0.0, 0.0]);
+            let share = figures(region.entries, region.bytes, region.imports);
+            rows[0] = std::array::from_fn(|index| rows[0][index] - share[index]);
+            rows.insert(Some(region.name), share);
         }
         for (name, messages, seconds) in self.record.traffic_by_region() {
-            rows.entry(name).or_default()[2..].copy_from_slice(&[messages as f64, seconds]);
+            rows.entry(name).or_default()[2..4].copy_from_slice(&[messages as f64, seconds]);
         }
         let own = |figure| Spread { total: figure, max: figure, max_rank: self.record.membership.rank };
-        let row = |(name, figures): (_, [f64; 4])| {
-            let [entries, bytes, messages, seconds_waited] = figures.map(own);
-            RegionProfile { name, entries, bytes, messages, seconds_waited }
+        let row = |(name, figures): (_, [f64; 5])| {
+            let [entries, bytes, messages, seconds_waited, imports] = figures.map(own);
+            RegionProfile { name, entries, bytes, messages, seconds_waited, imports }
         };
         Profile { ranks: 1, regions: rows.into_iter().map(row).collect() }
     }
@@ -128,21 +132,24 @@ impl Profile {
 }
 
 impl RegionProfile {
-    fn figures(&mut self) -> [&mut Spread; 4] {
-        [&mut self.entries, &mut self.bytes, &mut self.messages, &mut self.seconds_waited]
+    fn figures(&mut self) -> [&mut Spread; 5] {
+        [&mut self.entries, &mut self.bytes, &mut self.messages, &mut self.seconds_waited, &mut self.imports]
     }
 }
 
 impl fmt::Display for Profile {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "mean / largest (its rank), over {} rank(s)\n{:24}", self.ranks, "region")?;
-        ["entries", "kB", "messages", "ms waited"].iter().try_for_each(|title| write!(formatter, "{title:>26}"))?;
+        const COLUMNS: [(&str, f64, usize); 5] =
+            [("entries", 1.0, 0), ("kB", 1e3, 1), ("messages", 1.0, 0), ("ms waited", 1e-3, 1), ("imports", 1.0, 0)];
+        let columns = &COLUMNS[..COLUMNS.len() - usize::from(self.regions.iter().all(|row| row.imports.total == 0.0))];
+        columns.iter().try_for_each(|(title, ..)| write!(formatter, "{title:>26}"))?;
         let mut rows = self.regions.clone();
         rows.sort_by(|a, b| b.bytes.total.total_cmp(&a.bytes.total));
         for row in rows.iter_mut().take(MOST_ROWS) {
             let name = row.name.as_ref().map_or("(outside any region)".into(), |name| name.escape_debug().to_string());
             write!(formatter, "\n{name:24.24}")?;
-            for (figure, (unit, digits)) in row.figures().into_iter().zip([(1.0, 0), (1e3, 1), (1.0, 0), (1e-3, 1)]) {
+            for (figure, &(_, unit, digits)) in row.figures().into_iter().zip(columns) {
                 let (mean, max) = (figure.total / unit / self.ranks as f64, figure.max / unit);
                 write!(formatter, "{:>26}", format!("{mean:.digits$} / {max:.digits$} ({})", figure.max_rank))?;
             }

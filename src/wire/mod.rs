@@ -7,12 +7,15 @@ mod pack;
 mod runs;
 mod stamp;
 mod structure;
+mod whole;
 
 pub use layout::{Laid, Layout};
 pub(crate) use pack::{Items, ItemsMut, Packer, Unpacker, blank, check_writable, direct_bytes, direct_bytes_mut};
 pub(crate) use runs::{Run, add_to_slots, check_reals, has_active, push_run, read_slots};
 pub(crate) use stamp::{Form, Origin, RecordingId, Stamp, message_bytes, scalar_name};
 pub(crate) use structure::{ContentSize, Measured, build_structure, overwrite_content, pieces_of, pieces_of_mut};
+
+pub(crate) use whole::{identifiers, read_whole, whole_size, write_whole};
 
 /// A hash of a text that is the same on every rank.
 pub(crate) fn mix_text(text: &str) -> u64 {

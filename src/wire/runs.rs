@@ -27,6 +27,11 @@ impl Run {
         self.len as usize
     }
 
+    /// The first slot of a run of new variables, which ascend. None for constants.
+    pub fn first_variable(self) -> Option<u32> {
+        (self.first != 0 && self.len > 0).then_some(self.first)
+    }
+
     #[inline]
     fn next(self) -> u32 {
         self.first.wrapping_add(self.stride.wrapping_mul(self.len))

@@ -27,6 +27,7 @@ pub mod external;
 mod functions;
 #[doc(hidden)]
 pub mod hook;
+mod imports;
 mod kernel;
 pub mod loops;
 pub mod parallel;
@@ -34,6 +35,8 @@ mod scalar;
 mod tape;
 
 pub use ampi_derive::{Element, Shape, Structure};
+#[cfg(feature = "serde")]
+pub use ecosystem::with_derivatives;
 pub use engine::{Error, ErrorKind, Position, Result};
 #[cfg(feature = "nalgebra")]
 pub use functions::linalg;
@@ -46,6 +49,6 @@ pub use scalar::{
     Arithmetic, Data, DataMut, Dual, Element, Elementary, Number, Numbers, Real, Scalar, Shape, Structure, Value,
 };
 pub use tape::{
-    Gradient, Paused, Region, RegionStatistics, Statistics, Tape, TiePlace, is_paused, pause, preaccumulate, region,
-    release_memory,
+    Gradient, Paused, Region, RegionStatistics, Statistics, Tape, TiePlace, import, is_paused, pause, preaccumulate,
+    region, release_memory,
 };

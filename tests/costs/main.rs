@@ -194,3 +194,30 @@ fn a_late_rank_is_not_sent_a_message_for_each_unswept_recording() {
         Ok(world.barrier()?)
     });
 }
+
+#[test]
+fn the_sweep_of_a_halo_of_bytes_talks_only_to_neighbours_and_the_agreements_partners() {
+    on_ranks(64, |world| {
+        let (recording, neighbours) = (world.record()?, [63, 1].map(|step| (world.rank() + step) % 64));
+        let x = recording.input(&[1.0; 100]);
+        let (swept, partners) = observe::destinations(|| recording.gradient_of_sum(x[0]));
+        swept?;
+        // Each of the two agreements has six rounds.
+        assert_eq!(partners.len(), 12);
+
+        let mut share = Real::ZERO;
+        for [to, from] in [neighbours, [neighbours[1], neighbours[0]]] {
+            let mut halo = x;
+            world.send_receive_replace(bytemuck::cast_slice_mut::<_, u8>(&mut halo), to, from)?;
+            share += halo.into_iter().sum::<Real>();
+        }
+        // A request, an answer and a batch go to each neighbour. Another sweep needs only the batches.
+        for sends in [12 + 6 + 6, 12 + 2] {
+            let (gradient, ranks) = observe::destinations(|| recording.gradient_of_sum(share));
+            assert_eq!(gradient?.of(&x)?, [2.0; 100]);
+            assert!(ranks.iter().all(|rank| neighbours.contains(rank) || partners.contains(rank)), "{ranks:?}");
+            assert_eq!(ranks.len(), sends);
+        }
+        Ok(())
+    });
+}

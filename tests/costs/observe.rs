@@ -4,7 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,6 +23,19 @@ pub fn calls<T>(action: impl FnOnce() -> T) -> (T, Vec<Call>) {
     let result = action();
     IS_LISTENING.store(false, Ordering::Relaxed);
     (result, std::mem::take(&mut CALLS.lock().unwrap()))
+}
+
+thread_local!(static DESTINATIONS: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) });
+
+/// The rank that each nonblocking send of `action` goes to.
+pub fn destinations<T>(action: impl FnOnce() -> T) -> (T, Vec<usize>) {
+    DESTINATIONS.take();
+    (calls(action).0, DESTINATIONS.take())
+}
+
+fn note_destination(rank: c_int, data: Buffer) -> Buffer {
+    DESTINATIONS.with_borrow_mut(|ranks| ranks.push(rank as usize));
+    data
 }
 
 fn bytes(count: c_int, unit: MPI_Datatype) -> usize {
@@ -53,7 +66,7 @@ type Buffer = *mut c_void;
 intercept! {
     MPI_Send PMPI_Send(data: Buffer, n: c_int, unit: MPI_Datatype, to: c_int, tag: c_int, comm: MPI_Comm) => data, bytes(n, unit);
     MPI_Isend PMPI_Isend(data: Buffer, n: c_int, unit: MPI_Datatype, to: c_int, tag: c_int, comm: MPI_Comm,
-        request: *mut MPI_Request) => data, bytes(n, unit);
+        request: *mut MPI_Request) => note_destination(to, data), bytes(n, unit);
     MPI_Recv PMPI_Recv(data: Buffer, n: c_int, unit: MPI_Datatype, from: c_int, tag: c_int, comm: MPI_Comm,
         status: *mut MPI_Status) => data, bytes(n, unit);
     MPI_Irecv PMPI_Irecv(data: Buffer, n: c_int, unit: MPI_Datatype, from: c_int, tag: c_int, comm: MPI_Comm,

@@ -8,6 +8,7 @@ mod complex;
 mod datatypes;
 mod growth;
 mod hints;
+mod imports;
 mod insight;
 mod large;
 mod legal;

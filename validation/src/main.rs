@@ -39,6 +39,9 @@ struct Options {
     /// Check the cases against the serial interpreter, with no MPI and no ampi
     #[arg(long)]
     reference: bool,
+    /// Send every message of the files' cases as bytes
+    #[arg(long, conflicts_with = "random")]
+    bytes: bool,
     /// Be one rank of a launch
     #[arg(long, hide = true, group = "cases")]
     serve: Option<PathBuf>,
@@ -73,6 +76,9 @@ impl Validation {
                     Err(cause) => self.count("to read", &Err(cause)),
                 }
             }
+        }
+        if self.options.bytes {
+            cases.iter_mut().for_each(Case::send_as_bytes);
         }
         self.check(&cases)?;
 

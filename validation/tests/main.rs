@@ -52,6 +52,12 @@ fn hard_cases_pass_with_checks_off_and_on() {
     }
 }
 
+#[test]
+fn hard_cases_pass_with_every_message_sent_as_bytes() {
+    let report = validate(&["--bytes", HARD[0], HARD[1]], false);
+    assert_eq!(report.lines().last(), Some("113 passed, 0 failed"), "{report}");
+}
+
 /// The random programs that run here stop at this size, since megabytes take a minute in a debug build.
 const LARGEST_KIB: usize = 128;
 
@@ -186,7 +192,7 @@ fn random_programs_draw_on_every_kind_of_step() {
         reduce_scatter put get accumulate synchronous buffered ready probe any none self in_place persistent v w sum \
         product min max minloc maxloc hypot affine start cancel free wait_all wait_any wait_some test test_all \
         test_any test_some duplicate split cartesian graph intercommunicator merge elements structure content \
-        composite partitions copies replicated mark rewind";
+        composite partitions copies replicated mark rewind bytes";
     let missing: Vec<_> = words.split(' ').filter(|word| !text.contains(&format!("\"{word}\""))).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }

@@ -1,6 +1,7 @@
 //! How adjoint messages are named, and the table that they wait in.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::task::Poll;
 
 use rustc_hash::FxHashMap;
@@ -38,6 +39,8 @@ impl Address {
     pub const RESULT: u32 = Self::FIRST_SCHEDULED;
     /// From one group of an intercommunicator to the other.
     pub const BETWEEN_GROUPS: u32 = Self::FIRST_SCHEDULED + 1;
+    /// The message is about imports. Those of one sender are used in the order in which they were sent.
+    pub const IMPORTS: u32 = u32::MAX - 1;
     /// The message holds no adjoints, but a [`Notice`](super::Notice).
     pub(super) const NOTICE: u32 = u32::MAX;
 }
@@ -46,6 +49,7 @@ impl Address {
 pub(crate) struct Inbox {
     pub sweep: SweepId,
     messages: RefCell<FxHashMap<Address, Bytes>>,
+    imports: RefCell<VecDeque<(Address, Bytes)>>,
     /// The keys of the schedules that have new messages.
     woken: RefCell<Vec<u64>>,
     abort: RefCell<Option<Error>>,
@@ -54,11 +58,14 @@ pub(crate) struct Inbox {
 
 impl Inbox {
     pub(super) fn new(sweep: SweepId) -> Self {
-        let (messages, woken, abort, awaited) = Default::default();
-        Self { sweep, messages, woken, abort, awaited }
+        let (messages, imports, woken, abort, awaited) = Default::default();
+        Self { sweep, messages, imports, woken, abort, awaited }
     }
 
     pub fn insert(&self, from: Address, bytes: Bytes) {
+        if from.round == Address::IMPORTS {
+            return self.imports.borrow_mut().push_back((from, bytes));
+        }
         if from.round >= Address::FIRST_SCHEDULED {
             self.woken.borrow_mut().push(from.key);
         }
@@ -69,7 +76,7 @@ impl Inbox {
     pub fn take(&self, from: Address) -> Option<Bytes> {
         let message = self.messages.borrow_mut().remove(&from);
         if message.is_none() {
-            self.awaited.set(from.peer);
+            self.set_awaited(from.peer);
         }
         message
     }
@@ -79,9 +86,20 @@ impl Inbox {
         std::future::poll_fn(|_| self.take(from).map_or(Poll::Pending, Poll::Ready)).await
     }
 
+    /// The oldest message about imports whose key `is_wanted`.
+    pub fn next_about_imports(&self, is_wanted: impl Fn(u64) -> bool) -> Option<(Address, Bytes)> {
+        let queue = &mut *self.imports.borrow_mut();
+        queue.remove(queue.iter().position(|(from, _)| is_wanted(from.key))?)
+    }
+
     /// The world rank whose message was last asked for in vain.
     pub fn awaited(&self) -> u32 {
         self.awaited.get()
+    }
+
+    /// Notes whom the sweep waits for, where no [`take`](Self::take) shows it.
+    pub fn set_awaited(&self, rank: u32) {
+        self.awaited.set(rank);
     }
 
     /// The key of a schedule that has got a message since it last ran.

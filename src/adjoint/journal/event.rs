@@ -125,6 +125,8 @@ pub(crate) enum Action<'a> {
         group: usize,
     },
     CollectiveEnd(&'a CollectiveEnd<'a>),
+    /// The end of an external function that communicates, whose outputs start at this slot.
+    ExternalEnd(u32),
 }
 
 impl Action<'_> {
@@ -139,7 +141,27 @@ impl Action<'_> {
                 Some((message(edge.peer, edge.key), mix([message(edge.peer, edge.key)]).wrapping_neg()))
             }
             Self::CollectiveStart { start, .. } => Some((start.key, start.checksum)),
-            Self::CollectiveEnd(_) => None,
+            Self::CollectiveEnd(_) | Self::ExternalEnd(_) => None,
+        }
+    }
+
+    /// The first of the variables that the call made, if it made any.
+    ///
+    /// The sweep deals with their adjoints at the event, and so before it comes to their entry. Whoever imported them
+    /// must have been heard by then.
+    pub fn first_output(&self) -> Option<u32> {
+        let first = |slots: &[Run]| slots.iter().filter_map(|run| run.first_variable()).min();
+        match self {
+            Self::Received(edge) => first(edge.slots),
+            Self::CollectiveEnd(end) => end
+                .received
+                .iter()
+                .map(|edge| edge.slots)
+                .chain(end.result.map(|(_, slots)| slots))
+                .filter_map(first)
+                .min(),
+            Self::ExternalEnd(slot) => Some(*slot),
+            Self::Sent { .. } | Self::CollectiveStart { .. } => None,
         }
     }
 }
@@ -164,6 +186,7 @@ impl Event<'_> {
         let action = match self.action {
             Action::Sent { edge: sent, tag } => Action::Sent { edge: edge(&sent), tag },
             Action::Received(received) => Action::Received(edge(&received)),
+            Action::ExternalEnd(slot) => Action::ExternalEnd(slot),
             Action::CollectiveStart { start, group } => {
                 let adjoints = arena.list(start.adjoints.len(), start.adjoints.iter().map(|it| it.copied_to(arena)));
                 let copy =

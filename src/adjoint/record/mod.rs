@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ampi_tape::hook::{self, Signature};
+use ampi_tape::hook::{self, Lists, Signature};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
@@ -22,6 +22,7 @@ use super::journal::{
 };
 use super::rule::Rule;
 use crate::error::{Result, Site, ensure, error};
+use crate::ffi;
 use crate::support::settings::Settings;
 use crate::transport::Membership;
 use crate::wire::{RecordingId, Run, mix};
@@ -69,6 +70,8 @@ pub(crate) struct Record {
     pub(super) spans_the_world: bool,
     pub(super) journal: RefCell<Journal>,
 
+    /// The lists of imports from the last sweep that had any.
+    pub(super) import_lists: Cell<Option<Lists>>,
     pub(super) sweeps_begun: Cell<u32>,
     /// The regions that have events, each with the seconds that sweeps have waited there.
     pub(super) regions: RefCell<IndexMap<Option<Arc<str>>, f64, FxBuildHasher>>,
@@ -92,6 +95,7 @@ impl Record {
             spans_the_world,
             journal: RefCell::default(),
 
+            import_lists: Cell::new(None),
             sweeps_begun: Cell::new(0),
             regions: RefCell::default(),
             requests: OpenRequests::default(),
@@ -139,6 +143,7 @@ impl Record {
         let mut journal = self.journal_to_write()?;
         ensure!(journal.has(position.mark), InvalidArgument, "the position lies behind an earlier rewind");
         self.tape.rewind(position.tape)?;
+        ffi::begin_period();
         hook::charge(-(journal.rewind(position.mark) as isize));
         self.replicated.borrow_mut().rewind(position.tape);
         Ok(())
@@ -255,6 +260,8 @@ impl Record {
     pub fn push_barrier(&self, site: Site, group: &Rc<Membership>, key: u64) -> Result<()> {
         // An all-reduce of one constant needs every rank, and changes no adjoint.
         let constant = Run::consecutive(0, 1);
-        self.push_whole_collective(site, group, (key, Schedule::AllReduce, 1), &[constant], Some(constant))
+        self.push_whole_collective(site, group, (key, Schedule::AllReduce, 1), &[constant], Some(constant))?;
+        let Some(slot) = hook::last_opaque_slot(self.tape.id()) else { return Ok(()) };
+        self.push(site, None, |_| Some(Action::ExternalEnd(slot)))
     }
 }

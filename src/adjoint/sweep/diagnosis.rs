@@ -61,7 +61,7 @@ impl Findings {
                     unmatched[index].members = proposal.journal.group(group).everyone().collect();
                     format!("{site} with {}", start.description)
                 }
-                Action::CollectiveEnd(_) => continue,
+                Action::CollectiveEnd(_) | Action::ExternalEnd(_) => continue,
             };
             unmatched[index].reports = RankReports::one(text, rank);
         }

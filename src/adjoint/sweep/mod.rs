@@ -2,15 +2,18 @@
 
 mod agreement;
 mod diagnosis;
+mod imports;
 mod progress;
 mod proposal;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use ampi_tape::hook::{self, Exchange, Lists};
 use bumpalo::Bump;
 use rustc_hash::FxHashMap;
 
-use self::agreement::agree;
+use self::agreement::{Agreed, agree};
+use self::imports::{Announcement, Ends, ImportExchange};
 use self::progress::ProgressEngine;
 pub(crate) use self::proposal::Objectives;
 use self::proposal::{Proposal, check_range};
@@ -21,14 +24,16 @@ use super::record::{Position, Record};
 use super::recorder::Recorder;
 use super::schedule::{self, ScheduleComm};
 use crate::error::{Error, Result, Verdict, ensure};
+use crate::ffi;
 use crate::support::pool::{Bytes, Pooled};
 use crate::support::spans::{self, Activity};
 use crate::transport::Membership;
 use crate::wire::{Run, add_to_slots, has_active, mix, read_slots};
 
-/// The keys of the messages that open and close a sweep.
+/// The keys of the messages that open a sweep, confirm its lists of imports, and close it.
 const OPENING: u64 = u64::MAX;
-const CLOSING: u64 = u64::MAX - 1;
+const CONFIRMING: u64 = u64::MAX - 1;
+const CLOSING: u64 = u64::MAX - 2;
 
 /// Sweeps from `end` back to `start`, together with the recording's other ranks. All succeed, or all get an error.
 ///
@@ -40,38 +45,69 @@ pub(crate) fn sweep(
     objectives: Objectives<'_>,
     fault: Option<Error>,
 ) -> Result<()> {
+    open_and_sweep(recorder, record, [start, end], Some(objectives), fault)
+}
+
+/// Only opens a sweep of the whole recording. That captures each enclosing variable that another rank or thread has used.
+pub(crate) fn settle_imports(recorder: &Recorder, record: &Record) -> Result<()> {
+    open_and_sweep(recorder, record, [record.start, record.position()], None, None)
+}
+
+/// Without `objectives`, it ends once the imports are announced.
+fn open_and_sweep(
+    recorder: &Recorder,
+    record: &Record,
+    [start, end]: [Position; 2],
+    objectives: Option<Objectives<'_>>,
+    fault: Option<Error>,
+) -> Result<()> {
+    let (only_opens, objectives) = (objectives.is_none(), objectives.unwrap_or(Objectives::NONE));
     ensure!(record.journal.try_borrow_mut().is_ok(), InvalidState, "the recording is being swept already");
     let (journal, channel) = (&*record.journal.borrow(), &recorder.channel);
     let id = SweepId { recording: record.id, number: record.sweeps_begun.replace(record.sweeps_begun.get() + 1) };
     let fault = fault.or_else(|| check_range(record, start, end).err());
     let events: Vec<&Event<'_>> =
-        if fault.is_none() { journal.between(start.mark, end.mark).collect() } else { Vec::new() };
+        if fault.is_none() && !only_opens { journal.between(start.mark, end.mark).collect() } else { Vec::new() };
 
     let (inbox, mut arena) = (&*channel.inbox(id), Pooled::<Bump>::default());
     arena.reset();
     let (progress, width) = (ProgressEngine::new(record, channel, inbox, &arena), record.tape.width());
     let mut sweep = Sweep { record, journal, channel, inbox, width, progress, run_schedule: schedule::run };
-    let proposal = Proposal { record, journal, events: &events, objectives, fault };
+    let has_imports = fault.is_none() && Lists::are_needed(record.tape.id(), start.tape, end.tape);
+    let lists = record.import_lists.take().filter(|lists| fault.is_none() && lists.serve(start.tape, end.tape));
+    let proposal =
+        Proposal { record, journal, events: &events, objectives, has_imports, has_lists: lists.is_some(), fault };
+    hook::set_swept_with_ranks(record.tape.id(), true);
+    ffi::begin_period();
     let verdict = sweep.progress.wait_to_open(agree(sweep.comm(OPENING, &record.membership), proposal));
     channel.with_state(record.id.comm_id, |state| state.note_opening(id, verdict.is_ok()));
     let mut panic = None;
     let result = match verdict {
-        Ok(Verdict::Accepted(seeded_here)) => {
-            let seeded = seeded_here.into_iter().try_for_each(objectives.seed);
+        Ok(Verdict::Accepted(agreed)) if only_opens => match agreed.has_imports {
+            true => sweep.announce_imports(start, end).map(|verdict| verdict.map(drop)),
+            false => Ok(Verdict::Accepted(())),
+        },
+        Ok(Verdict::Accepted(agreed)) => {
+            let seeded = agreed.seeded_here.iter().copied().try_for_each(objectives.seed);
             // The sweep runs the user's adjoints, kernels and ops. The user may catch a panic of theirs and go on, so the
             // other ranks must hear of it first.
-            let swept = catch_unwind(AssertUnwindSafe(|| seeded.and_then(|()| sweep.run(&events, start, end))));
-            let swept = swept.unwrap_or_else(|payload| {
+            let run = || seeded.and_then(|()| sweep.run(&events, [start, end], &agreed, lists));
+            let swept = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|payload| {
                 Err(Error::of_panic(&**panic.insert(payload)).prefixed(format_args!("rank {} ", channel.rank)))
             });
-            swept.map_err(|error| {
-                record.tape.clear_adjoints();
-                sweep.abort(error)
-            })
+            // This brings the other threads' tapes back.
+            sweep.progress.imports = None;
+            swept.inspect_err(|_| record.tape.clear_adjoints())
         }
+        Ok(Verdict::Refused(error)) => Ok(Verdict::Refused(error)),
+        Err(error) => Err(error),
+    };
+    let result = match result {
+        Ok(Verdict::Accepted(())) => Ok(()),
         Ok(Verdict::Refused(error)) => Err(error),
         Err(error) => Err(sweep.abort(error)),
     };
+    hook::set_swept_with_ranks(record.tape.id(), false);
     let ended = channel.end_sweep(id);
     if let Some(payload) = panic {
         resume_unwind(payload);
@@ -97,21 +133,73 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
         ScheduleComm::new(self.channel, self.inbox, key, group)
     }
 
-    /// All that follows the agreement.
-    fn run(&mut self, events: &[&'a Event<'a>], start: Position, end: Position) -> Result<()> {
+    /// All that follows the agreement. `lists` are those of imports that an earlier sweep has left.
+    fn run(
+        &mut self,
+        events: &[&'a Event<'a>],
+        [start, end]: [Position; 2],
+        agreed: &Agreed,
+        lists: Option<Lists>,
+    ) -> Result<Verdict<()>> {
         let record = self.record;
+        let lists = match lists.filter(|_| agreed.has_lists) {
+            _ if !agreed.has_imports => None,
+            Some(lists) => Some(lists),
+            None => match self.announce_imports(start, end)? {
+                Verdict::Accepted(lists) => Some(lists),
+                Verdict::Refused(error) => return Ok(Verdict::Refused(error)),
+            },
+        };
         record.replicated_sums_to_shares();
+        if let Some(mut lists) = lists {
+            self.progress.imports = Some(ImportExchange::new(self.ends(), &mut lists)?);
+            record.import_lists.set(Some(lists));
+        }
         self.start_schedules(events)?;
         let mut position = end.tape;
         for &event in events.iter().rev() {
             self.sweep_tape(event.position, position)?;
             position = event.position;
+            if agreed.has_imports
+                && let Some(slot) = event.action.first_output()
+            {
+                self.progress.complete(|exchange| exchange.settle(slot))?;
+            }
             let region = || record.regions.borrow().get_index(event.region as usize)?.0.clone();
             spans::during_in(Activity::Adjoint, event.site, region, || self.reverse(event))?;
         }
         self.sweep_tape(start.tape, position)?;
+        self.progress.complete(Exchange::finish)?;
         self.progress.wait_for_schedules()?;
-        self.close()
+        self.close().map(Verdict::Accepted)
+    }
+
+    fn ends(&self) -> Ends<'a> {
+        Ends { channel: self.channel, inbox: self.inbox }
+    }
+
+    /// Makes the lists of imports, together with the other ranks.
+    fn announce_imports(&mut self, start: Position, end: Position) -> Result<Verdict<Lists>> {
+        let (record, journal, comm) = (self.record, self.journal, self.comm(CONFIRMING, &self.record.membership));
+        let mut announcement = Announcement::send(self.ends(), record, start, end)?;
+        let confirm = |fault| {
+            agree(
+                comm,
+                Proposal {
+                    record,
+                    journal,
+                    events: &[],
+                    objectives: Objectives::NONE,
+                    has_imports: true,
+                    has_lists: true,
+                    fault,
+                },
+            )
+        };
+        Ok(match self.progress.wait_for_announcements(&mut announcement, confirm)? {
+            Verdict::Accepted(_) => Verdict::Accepted(announcement.into_lists()?),
+            Verdict::Refused(error) => Verdict::Refused(error),
+        })
     }
 
     /// Sums the adjoints of the replicated inputs, and waits until all ranks are through.
@@ -127,12 +215,16 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
         self.progress.wait_for_step(comm.all_reduce(Bytes::new(0)), "to finish the sweep").map(drop)
     }
 
-    fn sweep_tape(&self, start: ampi_tape::Position, end: ampi_tape::Position) -> Result<()> {
+    fn sweep_tape(&mut self, start: ampi_tape::Position, end: ampi_tape::Position) -> Result<()> {
         if start == end {
             return Ok(());
         }
-        let swept = self.record.tape.sweep_between(start, end);
-        swept.map_err(|cause| Error::from(cause).prefixed(format_args!("rank {}: ", self.channel.rank)))
+        let ends = self.ends();
+        let Some(imports) = &mut self.progress.imports else {
+            return self.record.tape.sweep_between(start, end).map_err(|cause| ends.own_error(cause));
+        };
+        imports.step(|exchange| exchange.begin_piece(start, end))?;
+        self.progress.complete(Exchange::advance)
     }
 
     /// Starts the schedules of all collectives in the range, so that this rank forwards their messages in any wait.
@@ -155,7 +247,7 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
                         self.progress.start(adjoint.key, event, future)?;
                     }
                 }
-                Action::Sent { .. } | Action::Received(_) => {}
+                Action::Sent { .. } | Action::Received(_) | Action::ExternalEnd(_) => {}
             }
         }
         Ok(())
@@ -165,6 +257,7 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
     fn reverse(&mut self, event: &'a Event<'a>) -> Result<()> {
         let own = |key, round| Address { key, round, peer: self.channel.rank };
         match event.action {
+            Action::ExternalEnd(_) => Ok(()),
             Action::Received(edge) => self.send_adjoints(&edge),
             Action::Sent { edge, .. } => self.receive_adjoints(&edge, event),
             Action::CollectiveEnd(end) => {

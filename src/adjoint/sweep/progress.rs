@@ -4,17 +4,20 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use ampi_tape::hook::{Exchange, Step};
 use bumpalo::Bump;
 use bumpalo::boxed::Box as BumpBox;
 use rustc_hash::FxHashMap;
 
+use super::imports::{Announcement, ImportExchange};
 use crate::adjoint::channel::{Address, Channel, Inbox, Notice, SweepId};
 use crate::adjoint::journal::Event;
 use crate::adjoint::record::Record;
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, Site, ensure, error};
 use crate::support::backoff::WaitTimer;
 use crate::support::pool::{Bytes, has_room};
 use crate::support::settings::{Settings, duration};
+use crate::support::spans::{self, Activity};
 
 /// After this long, a rank that waits for the sweep to open tells the rank that it waits for.
 const NOTIFY_AFTER: Duration = Duration::from_secs(1);
@@ -28,6 +31,8 @@ enum Purpose<'a> {
     Adjoint(&'a Event<'a>, Option<u64>),
     /// For the schedules in which this rank still has messages to forward.
     Forwarding,
+    /// For the adjoints of variables that other ranks or threads have imported.
+    Importer,
     /// For a step that all ranks take together, in words that follow "waits on rank 2".
     Step(&'static str),
 }
@@ -50,6 +55,10 @@ pub(super) struct ProgressEngine<'a, F> {
     arena: &'a Bump,
     /// By their keys.
     schedules: FxHashMap<u64, OpenSchedule<'a, F>>,
+    /// It is there once the sweep has opened, if any rank has imports.
+    pub imports: Option<ImportExchange<'a>>,
+    /// The rank that the last wait about imports was for, or none for this rank's own threads.
+    awaited_for_imports: Option<u32>,
 }
 
 fn poll<T>(future: Pin<&mut impl Future<Output = T>>) -> Option<T> {
@@ -61,7 +70,15 @@ fn poll<T>(future: Pin<&mut impl Future<Output = T>>) -> Option<T> {
 
 impl<'a, F: Future<Output = Result<()>>> ProgressEngine<'a, F> {
     pub fn new(record: &'a Record, channel: &'a Channel, inbox: &'a Inbox, arena: &'a Bump) -> Self {
-        Self { record, channel, inbox, arena, schedules: FxHashMap::default() }
+        Self {
+            record,
+            channel,
+            inbox,
+            arena,
+            schedules: FxHashMap::default(),
+            imports: None,
+            awaited_for_imports: None,
+        }
     }
 
     /// Makes room for so many schedules.
@@ -112,6 +129,49 @@ impl<'a, F: Future<Output = Result<()>>> ProgressEngine<'a, F> {
         self.block_on(step, Purpose::Step(purpose))
     }
 
+    /// Answers other ranks' requests until this rank's are answered, and then until the `agreement` on that has ended.
+    pub fn wait_for_announcements<T, A: Future<Output = Result<T>>>(
+        &mut self,
+        announcement: &mut Announcement<'_>,
+        agreement: impl FnOnce(Option<Error>) -> A,
+    ) -> Result<T> {
+        self.wait(Purpose::Step("to agree on the imports"), |engine| {
+            announcement.serve()?;
+            Ok(announcement.awaited().inspect(|&owner| engine.inbox.set_awaited(owner)).is_none().then_some(()))
+        })?;
+        let mut agreement = pin!(agreement(announcement.take_fault()));
+        self.wait(Purpose::Step("to agree on the imports"), |_| {
+            announcement.serve()?;
+            poll(agreement.as_mut()).transpose()
+        })
+    }
+
+    /// Repeats `action` on the exchange of imports, if there is one, until it is done.
+    pub fn complete(&mut self, action: impl Fn(&mut Exchange) -> ampi_tape::Result<Step>) -> Result<()> {
+        let attempt = |engine: &mut Self| {
+            let step = engine.imports.as_mut().map_or(Ok(Step::Done), |imports| imports.step(&action))?;
+            if let Step::Waiting(importer) = step {
+                engine.awaited_for_imports = importer;
+                return Ok(None);
+            }
+            Ok(Some(step))
+        };
+        loop {
+            let step = match attempt(self)? {
+                Some(step) => step,
+                None => {
+                    spans::during(Activity::Adjoint, Site::here("import"), || self.wait(Purpose::Importer, attempt))?
+                }
+            };
+            if step == Step::Done {
+                return Ok(());
+            }
+            // MPI moves a long message only while both ends call it.
+            while self.channel.poll()? {}
+            self.advance_woken()?;
+        }
+    }
+
     /// Waits for the adjoints of what `event` sent. `schedule` is the key of the one that brings them, if one does.
     pub fn wait_for_adjoints(&mut self, from: Address, event: &'a Event<'a>, schedule: Option<u64>) -> Result<Bytes> {
         self.wait(Purpose::Adjoint(event, schedule), |engine| Ok(engine.inbox.take(from)))
@@ -128,15 +188,19 @@ impl<'a, F: Future<Output = Result<()>>> ProgressEngine<'a, F> {
     }
 
     /// Receives and advances until `attempt` succeeds, the sweep is aborted or the time is up.
-    fn wait<T>(&mut self, purpose: Purpose<'a>, mut attempt: impl FnMut(&Self) -> Result<Option<T>>) -> Result<T> {
+    fn wait<T>(&mut self, purpose: Purpose<'a>, mut attempt: impl FnMut(&mut Self) -> Result<Option<T>>) -> Result<T> {
         let settings = self.record.settings();
         let mut timer = WaitTimer::new(settings.sweep_warning.unwrap_or(Settings::DEFAULT_SWEEP_WARNING));
         let mut next_notice = NOTIFY_AFTER;
         loop {
+            // Whoever this rank waits for may in turn need the adjoints of this rank's imports.
+            if let Some(imports) = self.imports.as_mut().filter(|_| !matches!(purpose, Purpose::Importer)) {
+                imports.step(Exchange::flush)?;
+            }
             self.advance_woken()?;
             if let Some(result) = attempt(self)? {
-                if let (Purpose::Adjoint(event, _), Some(waited)) = (purpose, timer.waited()) {
-                    self.record.regions.borrow_mut()[event.region as usize] += waited.as_secs_f64();
+                if let Some(waited) = timer.waited() {
+                    self.note_wait(purpose, waited);
                 }
                 return Ok(result);
             }
@@ -151,7 +215,21 @@ impl<'a, F: Future<Output = Result<()>>> ProgressEngine<'a, F> {
                 if let Some(waited) = waited {
                     self.check_time(purpose, waited, &mut timer)?;
                 }
+                // This rank's other threads bring news without a message.
+                if self.imports.is_some() {
+                    break;
+                }
             }
+        }
+    }
+
+    /// Counts a wait for adjoints in the profile. No region is known of one for an importer.
+    fn note_wait(&self, purpose: Purpose<'a>, waited: Duration) {
+        let regions = &mut *self.record.regions.borrow_mut();
+        match purpose {
+            Purpose::Adjoint(event, _) => regions[event.region as usize] += waited.as_secs_f64(),
+            Purpose::Importer => *regions.entry(None).or_default() += waited.as_secs_f64(),
+            Purpose::Opening | Purpose::Forwarding | Purpose::Step(_) => {}
         }
     }
 
@@ -206,12 +284,16 @@ impl<'a, F: Future<Output = Result<()>>> ProgressEngine<'a, F> {
         let schedule = match purpose {
             Purpose::Adjoint(_, key) => key.and_then(|key| self.schedules.get(&key)),
             Purpose::Forwarding => self.schedules.values().next(),
-            Purpose::Opening | Purpose::Step(_) => None,
+            Purpose::Opening | Purpose::Importer | Purpose::Step(_) => None,
         };
         let (awaited, what) = match (schedule, purpose) {
             (Some(schedule), _) => adjoint(schedule.awaited, schedule.event),
             (None, Purpose::Adjoint(event, _)) => adjoint(self.inbox.awaited(), event),
             (None, Purpose::Opening) => (self.inbox.awaited(), "to open the sweep".into()),
+            (None, Purpose::Importer) => match self.awaited_for_imports {
+                Some(importer) => (importer, "for the adjoint of a value that it imported from here".into()),
+                None => return format!("rank {} waits for the sweep of its other threads' tapes", self.channel.rank),
+            },
             (None, Purpose::Step(what)) => (self.inbox.awaited(), what.into()),
             (None, Purpose::Forwarding) => unreachable!("it lasts only while a schedule is open"),
         };

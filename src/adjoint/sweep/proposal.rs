@@ -29,6 +29,10 @@ pub(super) struct Proposal<'a> {
     /// The journal's events in the range, in order. There are none if this rank has a fault.
     pub events: &'a [&'a Event<'a>],
     pub objectives: Objectives<'a>,
+    /// Whether this rank has imports in the range, or seeds for other ranks' variables.
+    pub has_imports: bool,
+    /// Whether it has kept lists of imports from an earlier sweep, which serve this one too.
+    pub has_lists: bool,
     /// Why this rank cannot sweep.
     pub fault: Option<Error>,
 }

@@ -96,6 +96,7 @@ impl<S: Step<Real> + Step<Dual>> Entry<S> {
             // A held value that is returned as it is has no slot yet.
             let mut lookup = hook::Lookup::new();
             outputs.iter().for_each(|output| _ = lookup.slot(output));
+            recording.settle_imports()?;
             self.held = hook::captures(&recording.tape).into_iter().filter(|value| value.is_active()).collect();
             finding
         };

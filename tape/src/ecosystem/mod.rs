@@ -6,3 +6,7 @@ mod arrays;
 mod field;
 #[cfg(feature = "nalgebra")]
 mod matrices;
+#[cfg(feature = "mpi")]
+pub mod rsmpi;
+#[cfg(feature = "serde")]
+pub mod with_derivatives;

@@ -1,41 +1,41 @@
 //! The few words that an operator needs of the innermost recording.
 //!
 //! They sit in a thread-local without a destructor, which costs no more to reach than a global. Whoever touches the
-//! recording itself first [`flush`](Cursor::flush)s the cursor and then [`load`](Cursor::load)s it again.
+//! recording itself first [`flush`](Cursor::flush)es the cursor and then [`load`](Cursor::load)s it again.
 
 #![allow(unsafe_code)]
 
+use std::any::TypeId;
 use std::cell::Cell;
 use std::ptr::null_mut;
 
 use super::entry::{Entry, Header};
+use super::import_log::ImportLog;
 use super::recording::Recording;
-use super::{Id, SLOT_LIMIT, Slot};
+use super::statement_batch::{self, StatementCursor, TRAILING_WORDS};
+use super::statement_kinds::KindId;
+use super::{CONSTANT, Id, Slot};
 
-/// The identifiers of a recording's current run, which turn into slots by a subtraction.
+/// The identifiers that a recording's current run has issued. They turn into slots by a subtraction.
 #[derive(Clone, Copy)]
 pub struct CurrentRun {
-    start: Id,
-    first_slot: Slot,
+    pub start: Id,
+    pub count: u64,
+    pub first_slot: Slot,
 }
 
 impl CurrentRun {
-    /// No identifier lies this high.
-    const EMPTY: Self = Self { start: Id::MAX - SLOT_LIMIT, first_slot: 0 };
+    const EMPTY: Self = Self { start: CONSTANT, count: 0, first_slot: 0 };
 
     #[inline(always)]
     pub fn slot(self, id: Id) -> Option<Slot> {
         let offset = id.wrapping_sub(self.start);
-        (offset < SLOT_LIMIT).then(|| self.first_slot + offset as Slot)
-    }
-
-    /// Two slots for one comparison.
-    #[inline(always)]
-    pub fn slots(self, a: Id, b: Id) -> Option<(Slot, Slot)> {
-        let (a, b) = (a.wrapping_sub(self.start), b.wrapping_sub(self.start));
-        (a | b < SLOT_LIMIT).then(|| (self.first_slot + a as Slot, self.first_slot + b as Slot))
+        (offset < self.count).then(|| self.first_slot + offset as Slot)
     }
 }
+
+/// In place of a slot: only the thread's stack can tell.
+pub const UNKNOWN: Slot = Slot::MAX;
 
 const RECENT: usize = 64;
 
@@ -48,14 +48,24 @@ struct Recent {
 }
 
 pub struct Cursor {
-    /// The next entry goes `next` words after this, so an entry without data moves only `next`.
+    /// The next entry goes `count` words after this, so an entry without data moves only `count`.
     origin: Cell<*mut u64>,
     /// How far entries may be written without asking the recording.
     end: Cell<*mut u64>,
-    next: Cell<Id>,
+    /// `end` if the recording is of `f64`, and else null. So the usual type needs no test of its own.
+    end_for_f64: Cell<*mut u64>,
+    value_type: Cell<TypeId>,
+    start: Cell<Id>,
+    count: Cell<u64>,
+    first_slot: Cell<Slot>,
     extra_outputs: Cell<u32>,
-    current_run: Cell<CurrentRun>,
     is_paused: Cell<bool>,
+    /// The start and the length of some identifiers that are known to be stale.
+    stale: Cell<(Id, u64)>,
+    stale_uses: Cell<usize>,
+    imports: Cell<*mut ImportLog>,
+    /// The statement cursor that writes in this one's place, if any.
+    lent_to: Cell<*mut StatementCursor>,
     /// Operands from outside the current run that were looked up lately.
     recent: [Cell<Recent>; RECENT],
 }
@@ -65,11 +75,18 @@ thread_local! {
         Cursor {
             origin: Cell::new(null_mut()),
             end: Cell::new(null_mut()),
-            next: Cell::new(0),
+            end_for_f64: Cell::new(null_mut()),
+            value_type: Cell::new(TypeId::of::<f64>()),
+            start: Cell::new(CONSTANT),
+            count: Cell::new(0),
+            first_slot: Cell::new(0),
             extra_outputs: Cell::new(0),
-            current_run: Cell::new(CurrentRun::EMPTY),
             is_paused: Cell::new(false),
-            recent: [const { Cell::new(Recent { id: 0, run_start: 0, slot: 0 }) }; RECENT],
+            stale: Cell::new((0, 0)),
+            stale_uses: Cell::new(0),
+            imports: Cell::new(null_mut()),
+            lent_to: Cell::new(null_mut()),
+            recent: [const { Cell::new(Recent { id: CONSTANT, run_start: CONSTANT, slot: 0 }) }; RECENT],
         }
     };
 }
@@ -86,7 +103,7 @@ pub fn with<R>(action: impl FnOnce(&Cursor) -> R) -> R {
 impl Cursor {
     #[inline(always)]
     pub fn current_run(&self) -> CurrentRun {
-        self.current_run.get()
+        CurrentRun { start: self.start.get(), count: self.count.get(), first_slot: self.first_slot.get() }
     }
 
     #[inline(always)]
@@ -94,20 +111,69 @@ impl Cursor {
         &self.recent[(id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (Id::BITS - RECENT.ilog2())) as usize]
     }
 
-    /// The slot of `id`, if it is in the current run or was [remembered](Self::remember).
-    #[inline(always)]
-    pub fn known_slot(&self, id: Id) -> Option<Slot> {
-        let current_run = self.current_run();
-        current_run.slot(id).or_else(|| {
-            let recent = self.recent(id).get();
-            (recent.id == id && recent.run_start == current_run.start).then_some(recent.slot)
-        })
-    }
-
     /// Speeds up the next use of `id`, which has `slot` in the recording that the current run is of.
     #[inline]
     pub fn remember(&self, id: Id, slot: Slot) {
-        self.recent(id).set(Recent { id, run_start: self.current_run().start, slot });
+        self.recent(id).set(Recent { id, run_start: self.start.get(), slot });
+    }
+
+    /// The slot of an operand, or [`UNKNOWN`]. For a new import it calls `append`, which must make the next variable of
+    /// `run`.
+    #[inline(always)]
+    pub fn find_in(&self, run: CurrentRun, id: Id, append: impl FnOnce()) -> Slot {
+        if let Some(slot) = run.slot(id) {
+            return slot;
+        }
+        if id == CONSTANT {
+            return 0;
+        }
+        if let Some(slot) = self.import_in(run, id, append) {
+            return slot;
+        }
+        let (recent, (stale_start, stale_length)) = (self.recent(id).get(), self.stale.get());
+        if recent.id == id && recent.run_start == run.start {
+            recent.slot
+        } else if id.wrapping_sub(stale_start) < stale_length {
+            self.stale_uses.set(self.stale_uses.get() + 1);
+            0
+        } else {
+            UNKNOWN
+        }
+    }
+
+    #[inline(always)]
+    fn import_in(&self, run: CurrentRun, id: Id, append: impl FnOnce()) -> Option<Slot> {
+        let next = run.first_slot + run.count as Slot;
+        // SAFETY: the log is the loaded recording's, which nobody else touches before the next flush.
+        let slot = unsafe { self.imports.get().as_mut() }?.slot(id, next)?;
+        if slot == next {
+            append();
+        }
+        Some(slot)
+    }
+
+    /// What makes the variable of a new import, if there is room for its entry.
+    #[inline(always)]
+    fn import_entry(&self) -> Option<impl FnOnce()> {
+        // SAFETY: there is room for the header, and this entry suits any value type.
+        let append = || _ = unsafe { self.append(Entry::Fresh { outputs: 1 }, 1, 0, |_| ()) };
+        (self.free() < self.end.get()).then_some(append)
+    }
+
+    /// As [`find_in`](Self::find_in) the current run.
+    #[inline(always)]
+    pub fn find(&self, id: Id) -> Slot {
+        match self.import_entry() {
+            Some(append) => self.find_in(self.current_run(), id, append),
+            None if id == CONSTANT => 0,
+            None => UNKNOWN,
+        }
+    }
+
+    /// The slot of `id`, if it is an import from a tape that others have come from.
+    #[inline]
+    pub fn import(&self, id: Id) -> Option<Slot> {
+        self.import_in(self.current_run(), id, self.import_entry()?)
     }
 
     /// Whether there is a recording, but it takes no entries.
@@ -116,10 +182,20 @@ impl Cursor {
         self.is_paused.get()
     }
 
-    /// Whether an entry with `data` words before its header can be written.
+    /// Any bytes make a `Real<V>`, so its identifier does not prove that the recording is of `V`. This does.
     #[inline(always)]
-    pub fn has_room(&self, data: usize) -> bool {
-        self.free().wrapping_add(data) < self.end.get()
+    fn end_for<V: 'static>(&self) -> *mut u64 {
+        match TypeId::of::<V>() {
+            plain if plain == TypeId::of::<f64>() => self.end_for_f64.get(),
+            other if other == self.value_type.get() => self.end.get(),
+            _ => null_mut(),
+        }
+    }
+
+    /// Whether the recording is of `V`, and an entry with `data` words before its header can be written.
+    #[inline(always)]
+    pub fn has_room<V: 'static>(&self, data: usize) -> bool {
+        self.free().wrapping_add(data) < self.end_for::<V>()
     }
 
     /// Appends an entry with `outputs` variables and `data` words that `fill` writes. Gives the first identifier.
@@ -129,45 +205,46 @@ impl Cursor {
     /// for the recording's value type, and name only slots that it has. `fill` must not touch the cursor.
     #[inline(always)]
     pub unsafe fn append(&self, entry: Entry, outputs: usize, data: usize, fill: impl FnOnce(*mut u64)) -> Id {
-        let (free, id) = (self.free(), self.next.get());
+        let (free, count) = (self.free(), self.count.get());
         fill(free);
         // SAFETY: the caller has checked the room.
         unsafe { free.add(data).cast::<Header>().write(entry.encode()) };
-        self.move_to(free.wrapping_add(data + 1), id + outputs as Id);
+        self.move_to(free.wrapping_add(data + 1), count + outputs as u64);
         if outputs > 1 {
             self.extra_outputs.set(self.extra_outputs.get() + outputs as u32 - 1);
         }
-        id
+        self.start.get() + count
     }
 
     /// Appends an entry of one output if there is room and the current run holds `a` and `b`, and else calls `otherwise`.
     ///
     /// # Safety
-    /// `entry` and `partials` must make a whole entry for a recording in which `a` has a slot.
+    /// `entry` and `partials` must make a whole entry for a recording of `V`.
     #[inline(always)]
-    pub unsafe fn append_or_else<P>(
+    pub unsafe fn append_or_else<V: 'static, const N: usize>(
         &self,
         a: Id,
         b: Id,
         entry: impl FnOnce(Slot, Slot) -> Entry,
-        partials: P,
+        partials: [V; N],
         otherwise: impl FnOnce() -> Id,
     ) -> Id {
-        let (origin, next) = (self.origin.get().wrapping_byte_add(size_of::<P>()), self.next.get());
-        let header = origin.wrapping_add(next as usize);
-        if header < self.end.get()
-            && let Some((a, b)) = self.current_run().slots(a, b)
+        let (origin, run) = (self.origin.get().wrapping_byte_add(size_of::<[V; N]>()), self.current_run());
+        let header = origin.wrapping_add(run.count as usize);
+        if header < self.end_for::<V>()
+            && let Some(a) = run.slot(a)
+            && let Some(b) = run.slot(b)
         {
             // SAFETY: the header's word, and so those before it, lie inside the room.
             unsafe {
-                header.byte_sub(size_of::<P>()).cast::<P>().write(partials);
+                header.cast::<[V; N]>().sub(1).write(partials);
                 header.cast::<Header>().write(entry(a, b).encode());
             }
-            if size_of::<P>() > 0 {
+            if N > 0 {
                 self.origin.set(origin);
             }
-            self.next.set(next + 1);
-            return next;
+            self.count.set(run.count + 1);
+            return run.start + run.count;
         }
         std::hint::cold_path();
         otherwise()
@@ -176,27 +253,77 @@ impl Cursor {
     /// Where the next entry goes. Null while nothing is being recorded.
     #[inline(always)]
     pub fn free(&self) -> *mut u64 {
-        self.origin.get().wrapping_add(self.next.get() as usize)
+        self.origin.get().wrapping_add(self.count.get() as usize)
     }
 
     #[inline(always)]
-    fn move_to(&self, free: *mut u64, next: Id) {
-        self.origin.set(free.wrapping_sub(next as usize));
-        self.next.set(next);
+    fn move_to(&self, free: *mut u64, count: u64) {
+        self.origin.set(free.wrapping_sub(count as usize));
+        self.count.set(count);
+    }
+
+    #[inline(always)]
+    fn leave_no_room(&self) {
+        self.end.set(null_mut());
+        self.end_for_f64.set(null_mut());
+    }
+
+    #[inline(always)]
+    pub fn is_lent_to(&self, statements: *mut StatementCursor) -> bool {
+        self.lent_to.get() == statements
+    }
+
+    /// Lets `statements` write in this cursor's place until the next flush, for at least `bytes`.
+    ///
+    /// # Safety
+    /// The cursor must just have been loaded. Unless paused, the recording must be of `f64`, and have reserved a batch
+    /// of `bytes`. `statements` must stay valid until the flush, and write whole statements only.
+    pub unsafe fn lend(&self, statements: *mut StatementCursor, bytes: usize) {
+        let (free, run) = (self.free().cast::<u8>(), self.current_run());
+        let lent = if self.is_paused() {
+            StatementCursor { is_paused: true, ..StatementCursor::CLOSED }
+        } else {
+            // The room allows one variable for each word, and the shortest statement is its kind alone.
+            let words = (self.end.get().addr() - free.addr()) / size_of::<u64>();
+            let end = free.wrapping_add(bytes.max(words.saturating_sub(TRAILING_WORDS) * size_of::<KindId>()));
+            let constant_offset = (run.first_slot as i32).wrapping_neg();
+            StatementCursor { free, end, first_id: run.start, count: run.count, constant_offset, is_paused: false }
+        };
+        // SAFETY: passed on to the caller.
+        unsafe { statements.write(lent) };
+        self.lent_to.set(statements);
+        self.leave_no_room();
+    }
+
+    #[inline(never)]
+    fn take_back(&self) {
+        // SAFETY: by the contract of `lend`, the statement cursor is valid, and has left room for the batch's end.
+        unsafe {
+            let StatementCursor { free, count, .. } = self.lent_to.replace(null_mut()).replace(StatementCursor::CLOSED);
+            let bytes = free.addr().saturating_sub(self.free().addr());
+            if bytes > 0 {
+                self.move_to(statement_batch::seal(self.free(), bytes, self.first_slot.get()), count);
+            }
+        }
     }
 
     /// Tells the recording that the cursor was loaded from what has been written since, and lets go of it.
     #[inline]
     pub fn flush(&self, recording: Option<&mut Recording>) {
-        let (free, next) = (self.free(), self.next.get());
-        self.move_to(null_mut(), 0);
-        self.end.set(null_mut());
+        if !self.lent_to.get().is_null() {
+            self.take_back();
+        }
+        let (free, count) = (self.free(), self.count.get());
+        self.move_to(null_mut(), count);
+        self.leave_no_room();
+        self.imports.set(null_mut());
         if let Some(recording) = recording
             && !free.is_null()
         {
             recording.stream.use_up_to(free);
-            recording.ids.current.end = next;
+            recording.ids.current.end = self.start.get() + count;
             recording.status.extra_outputs = self.extra_outputs.get();
+            recording.status.stale_uses += self.stale_uses.take();
         }
     }
 
@@ -208,15 +335,26 @@ impl Cursor {
     pub unsafe fn load(&self, recording: Option<&mut Recording>) {
         self.is_paused.set(recording.as_ref().is_some_and(|recording| !recording.is_recording()));
         let Some(recording) = recording.filter(|recording| recording.is_recording()) else {
-            return self.current_run.set(CurrentRun::EMPTY);
+            self.start.set(CurrentRun::EMPTY.start);
+            return self.move_to(null_mut(), 0);
         };
-        let run = recording.ids.current;
-        self.current_run.set(CurrentRun { start: run.start, first_slot: run.first_slot });
+        let (run, stale) = (recording.ids.current, recording.ids.finished());
+        self.start.set(run.start);
+        self.first_slot.set(run.first_slot);
         self.extra_outputs.set(recording.status.extra_outputs);
+        self.stale.set((
+            stale.start,
+            if recording.settings.strict || recording.settings.captures_expired { 0 } else { stale.end - stale.start },
+        ));
+        self.value_type.set(recording.value_type.id);
+        self.imports.set(&raw mut *recording.imports);
         let unchecked = recording.unchecked_words();
         let spare = recording.stream.spare();
         let (room, free) = (spare.len().min(unchecked), spare.as_mut_ptr());
-        self.move_to(free, run.end);
+        self.move_to(free, run.end - run.start);
         self.end.set(free.wrapping_add(room));
+        if recording.value_type.id == TypeId::of::<f64>() {
+            self.end_for_f64.set(self.end.get());
+        }
     }
 }

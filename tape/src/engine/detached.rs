@@ -8,6 +8,7 @@ use super::recording::{Recording, ValueType};
 use super::regions::Marks;
 use super::reverse::{Halt, SweepMode};
 use super::stream::{Boundary, Stream};
+use super::sweep::Interruption;
 use super::{Error, ErrorKind, Result};
 
 /// The entries of a recording, without its identifiers and adjoints.
@@ -49,11 +50,14 @@ impl Detached {
     /// Sweeps all entries. A finding comes back with what is known here of its place.
     #[allow(unsafe_code)]
     pub fn sweep(&self, adjoints: &mut [f64], directions: usize, checks_finite: bool) -> Result<(), Halt> {
-        let (pass, mut place) = (SweepMode { value_type: self.value_type, directions, checks_finite }, self.end);
+        let mode = SweepMode { value_type: self.value_type, directions, checks_finite };
+        let mut progress = self.end.into();
         let mut sweep = || {
-            // SAFETY: the value type is the stream's, and the range is all of it.
-            while let Some(stop) = unsafe { pass.advance(&self.stream, Boundary::START, &mut place, adjoints) }? {
-                pass.reverse(&*self.opaques[stop.index], adjoints, stop.outputs)?;
+            while let Some(Interruption::Opaque(entry)) =
+                // SAFETY: the value type is the stream's, and the range is all of it.
+                unsafe { mode.advance(&self.stream, Boundary::START, &mut progress, adjoints, None) }?
+            {
+                mode.reverse(&*self.opaques[entry.index], adjoints, entry.outputs)?;
             }
             Ok(())
         };

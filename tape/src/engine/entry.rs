@@ -12,7 +12,8 @@
 //! | unary | 1, 1 | slot | 0 | one partial |
 //! | fresh | 1, 1 | outputs | 1 | |
 //! | opaque | 1, 1 | outputs | 2 | its index |
-//! | block | 1, 1 | inputs | 2 + outputs | the partials, output by output; the inputs' slots |
+//! | statements | 1, 1 | 0 | 3 | a [batch](super::statement_batch) |
+//! | block | 1, 1 | inputs | 3 + outputs | the partials, output by output; the inputs' slots |
 
 use super::Slot;
 
@@ -20,13 +21,14 @@ const FLAG: u32 = 1 << 31;
 const UNARY: u32 = 0;
 const FRESH: u32 = 1;
 const OPAQUE: u32 = 2;
+const STATEMENTS: u32 = 3;
 /// The bits of an `f64` that a scaled entry leaves out.
 const DROPPED_BITS: u32 = 33;
 /// The second field of the smallest normal factor. All below it are codes.
 const FIRST_FACTOR: u32 = (f64::MIN_POSITIVE.to_bits() >> DROPPED_BITS) as u32;
 
 /// The most outputs that one block can have.
-pub const MAX_BLOCK_OUTPUTS: usize = (FIRST_FACTOR - OPAQUE - 1) as usize;
+pub const MAX_BLOCK_OUTPUTS: usize = (FIRST_FACTOR - STATEMENTS - 1) as usize;
 
 /// The last word of an entry.
 #[derive(Clone, Copy)]
@@ -43,6 +45,7 @@ pub enum Entry {
     Unary(Slot),
     Fresh { outputs: u32 },
     Opaque { outputs: u32 },
+    Statements,
     Block { inputs: u32, outputs: u32 },
 }
 
@@ -71,7 +74,17 @@ impl Entry {
             Self::Unary(a) => other(a, UNARY),
             Self::Fresh { outputs } => other(outputs, FRESH),
             Self::Opaque { outputs } => other(outputs, OPAQUE),
-            Self::Block { inputs, outputs } => other(inputs, OPAQUE + outputs),
+            Self::Statements => other(0, STATEMENTS),
+            Self::Block { inputs, outputs } => other(inputs, STATEMENTS + outputs),
+        }
+    }
+
+    /// How many variables the entry makes. Of a batch, the last statement counts.
+    #[inline(always)]
+    pub fn outputs(self) -> u32 {
+        match self {
+            Self::Fresh { outputs } | Self::Opaque { outputs } | Self::Block { outputs, .. } => outputs,
+            _ => 1,
         }
     }
 }
@@ -92,12 +105,14 @@ impl Header {
             Entry::Scaled(first, f64::from_bits(u64::from(second) << DROPPED_BITS))
         } else if second == UNARY {
             Entry::Unary(first)
-        } else if second > OPAQUE {
-            Entry::Block { inputs: first, outputs: second - OPAQUE }
+        } else if second > STATEMENTS {
+            Entry::Block { inputs: first, outputs: second - STATEMENTS }
         } else if second == FRESH {
             Entry::Fresh { outputs: first }
-        } else {
+        } else if second == OPAQUE {
             Entry::Opaque { outputs: first }
+        } else {
+            Entry::Statements
         }
     }
 

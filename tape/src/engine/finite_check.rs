@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use super::entry::{Entry, Header, block_words};
+use super::entry::{Entry, Header};
 use super::regions::{Label, Marks};
-use super::stream::{Boundary, Stream};
+use super::statement_batch::Batch;
+use super::stream::Stream;
+use super::sweep::Progress;
 use super::{Error, ErrorKind, Slot};
 
 /// An adjoint that is not finite.
@@ -44,36 +46,34 @@ impl NonFinite {
     }
 }
 
-/// The entry that ends at a place.
+/// The entry or statement that a sweep takes next.
 pub struct DecodedEntry {
-    pub start: Boundary,
     pub outputs: Range<usize>,
     /// The slots of its operands, unless it is opaque.
     pub operands: Vec<Slot>,
 }
 
 impl DecodedEntry {
-    pub fn before(stream: &Stream, mut end: Boundary, value_words: usize) -> Self {
+    pub fn before(stream: &Stream, Progress { at: mut end, swept_bytes }: Progress) -> Self {
         while end.offset == 0 {
             end.chunk -= 1;
             end.offset = stream.chunk(end.chunk).len() as u32;
         }
         let (&header, data) = stream.chunk(end.chunk)[..end.offset as usize].split_last().expect("the offset is not 0");
-        let (words, outputs, operands) = match Header::from_word(header).decode() {
-            Entry::Sum(a, b) | Entry::Difference(a, b) => (0, 1, vec![a, b]),
-            Entry::Binary(a, b) => (2 * value_words, 1, vec![a, b]),
-            Entry::Scaled(a, _) => (0, 1, vec![a]),
-            Entry::Unary(a) => (value_words, 1, vec![a]),
-            Entry::Fresh { outputs } => (0, outputs, Vec::new()),
-            Entry::Opaque { outputs } => (1, outputs, Vec::new()),
-            Entry::Block { inputs, outputs } => {
+        let entry = Header::from_word(header).decode();
+        let operands = match entry {
+            Entry::Sum(a, b) | Entry::Difference(a, b) | Entry::Binary(a, b) => vec![a, b],
+            Entry::Scaled(a, _) | Entry::Unary(a) => vec![a],
+            Entry::Fresh { .. } | Entry::Opaque { .. } => Vec::new(),
+            Entry::Statements => {
+                Batch::ending_with(data, swept_bytes).last_terms().map(|(slot, _)| slot as Slot).collect()
+            }
+            Entry::Block { inputs, .. } => {
                 let inputs = inputs as usize;
-                let slots: &[Slot] = bytemuck::cast_slice(&data[data.len() - inputs.div_ceil(2)..]);
-                (block_words(inputs, outputs as usize, value_words), outputs, slots[..inputs].to_vec())
+                bytemuck::cast_slice(&data[data.len() - inputs.div_ceil(2)..])[..inputs].to_vec()
             }
         };
-        let start = Boundary { offset: (data.len() - words) as u32, slot: end.slot - outputs, ..end };
-        Self { start, outputs: start.slot as usize..end.slot as usize, operands }
+        Self { outputs: (end.slot - entry.outputs()) as usize..end.slot as usize, operands }
     }
 
     /// Looks at the outputs' adjoints, with `stride` words a slot.

@@ -1,93 +1,42 @@
-//! Identifiers: who hands them out, which are alive, and which slot each has.
+//! The identifiers of one tape: which are live, and which slot each has.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use super::{Id, SLOT_LIMIT, Slot};
+use super::blocks::{self, BLOCK, Claim, Published};
+use super::run::{Run, at_or_before, find};
+use super::{Id, SLOT_LIMIT, Slot, TapeId, lock};
 
-/// Identifiers are dealt out in blocks of `2^BLOCK_BITS`. Block 0 is nobody's, as it holds the constants' identifier.
-const BLOCK_BITS: u32 = 40;
-
-/// The owner of each block after the first.
-static OWNERS: RwLock<Vec<Arc<Published>>> = RwLock::new(Vec::new());
-
-/// What is left of the blocks of threads that have ended.
-static LEFTOVERS: Mutex<Vec<(Arc<Published>, Id)>> = Mutex::new(Vec::new());
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// What other threads can see of an [`Ids`]. They got its values by synchronising with it, so no ordering is needed.
-struct Published {
-    /// The start of the current run, or `Id::MAX` between recordings.
-    live_from: AtomicU64,
-    earlier: Mutex<Vec<Run>>,
-}
-
-/// Whether `id` belongs to an open recording of any thread.
-pub fn is_live_anywhere(id: Id) -> bool {
-    let owners = OWNERS.read().unwrap_or_else(PoisonError::into_inner);
-    let owner = ((id >> BLOCK_BITS) as usize).checked_sub(1).and_then(|block| owners.get(block));
-    owner
-        .is_some_and(|owner| id >= owner.live_from.load(Ordering::Relaxed) || find(&lock(&owner.earlier), id).is_some())
-}
-
-/// Consecutive identifiers with consecutive slots.
-#[derive(Clone, Copy, Debug)]
-pub struct Run {
-    pub start: Id,
-    pub end: Id,
-    pub first_slot: Slot,
-}
-
-impl Run {
-    #[inline]
-    pub fn slot(&self, id: Id) -> Option<Slot> {
-        (self.start <= id && id < self.end).then(|| self.first_slot + (id - self.start) as Slot)
-    }
-
-    #[inline]
-    pub fn slots(&self) -> Range<usize> {
-        self.first_slot as usize..self.first_slot as usize + (self.end - self.start) as usize
-    }
-}
-
-/// The slot of `id` among ascending `runs`.
-#[inline]
-pub fn find(runs: &[Run], id: Id) -> Option<Slot> {
-    runs[..runs.partition_point(|run| run.start <= id)].last()?.slot(id)
-}
-
-/// The identifiers of one recording after another.
-///
-/// A recording has one run, and one more for each rewind. The `SLOT_LIMIT` identifiers from the current run's start
-/// are reserved for it, so one comparison tells whether an existing identifier is in it.
+/// The identifiers of one recording after another. A recording has one run, and one more for each rewind.
 pub struct Ids {
     pub current: Run,
     earlier: Vec<Run>,
+    /// The first identifier of the block that the current run lies in.
+    block: Id,
     published: Arc<Published>,
 }
 
 impl Ids {
     pub fn new() -> Self {
-        let (published, end) = lock(&LEFTOVERS).pop().unwrap_or_else(|| {
-            let published = Arc::new(Published { live_from: AtomicU64::new(Id::MAX), earlier: Mutex::default() });
-            let start = claim_block(&published);
-            (published, start)
-        });
-        Self { current: Run { start: end, end, first_slot: 1 }, earlier: Vec::new(), published }
+        let Claim { published, block, unused } = blocks::claim();
+        Self { current: Run { start: unused, end: unused, first_slot: 1 }, earlier: Vec::new(), block, published }
     }
 
-    /// Starts a run. The gap before it keeps the marks of positions apart.
+    /// Starts a run, where it has room for all slots. The gap before it keeps the marks of positions apart.
     pub fn start_run(&mut self, first_slot: Slot) {
         let mut start = self.current.end + 1;
-        if (start + 2 * SLOT_LIMIT) >> BLOCK_BITS != start >> BLOCK_BITS {
-            start = claim_block(&self.published);
+        if start - self.block + SLOT_LIMIT > BLOCK || blocks::is_of_earlier_deal(self.block) {
+            self.block = blocks::claim_next(self.published.clone()).block;
+            start = self.block;
         }
         self.current = Run { start, end: start, first_slot };
         self.published.live_from.store(start, Ordering::Relaxed);
+    }
+
+    /// Tells other threads which recording these variables belong to.
+    pub fn publish(&self, recording: TapeId) {
+        self.published.recording.store(recording.0, Ordering::Relaxed);
     }
 
     /// Ends the life of every identifier.
@@ -111,13 +60,30 @@ impl Ids {
         self.current.slot(id).or_else(|| find(&self.earlier, id))
     }
 
+    /// The run that `id` lies in.
+    pub fn run_of(&self, id: Id) -> Option<Run> {
+        let run = if id >= self.current.start { &self.current } else { at_or_before(&self.earlier, id)? };
+        (id < run.end).then_some(*run)
+    }
+
     pub fn runs(&self) -> impl Iterator<Item = Run> {
         self.earlier.iter().copied().chain([self.current])
     }
 
-    /// Whether `id` is from the block in use, so that no other recording can have it.
+    /// Whether `id` is from the block in use, so that no other tape can have it.
     pub fn is_from_own_block(&self, id: Id) -> bool {
-        id >> BLOCK_BITS == self.current.start >> BLOCK_BITS
+        id.wrapping_sub(self.block) < BLOCK
+    }
+
+    /// Whether a run lies in the block that begins with `block`.
+    pub fn has_run_in(&self, block: Id) -> bool {
+        self.block == block || at_or_before(&self.earlier, block + (BLOCK - 1)).is_some_and(|run| run.start >= block)
+    }
+
+    /// The identifiers that finished recordings took from the block in use.
+    #[inline]
+    pub fn finished(&self) -> Range<Id> {
+        self.block..self.earlier.first().unwrap_or(&self.current).start.max(self.block)
     }
 
     /// Names the present end of the recording. A rewind to here does not change the name.
@@ -135,7 +101,7 @@ impl Ids {
         if mark >= self.current.start {
             return mark <= self.current.end;
         }
-        self.earlier[..self.earlier.partition_point(|run| run.start <= mark)].last().is_some_and(|run| mark <= run.end)
+        at_or_before(&self.earlier, mark).is_some_and(|run| mark <= run.end)
     }
 
     /// Ends the life of the identifiers from `mark` on, which must be one that [`has_mark`](Self::has_mark).
@@ -154,14 +120,6 @@ impl Ids {
 impl Drop for Ids {
     fn drop(&mut self) {
         self.close();
-        lock(&LEFTOVERS).push((self.published.clone(), self.current.end));
+        blocks::give_back(Claim { published: self.published.clone(), block: self.block, unused: self.current.end });
     }
-}
-
-fn claim_block(owner: &Arc<Published>) -> Id {
-    let mut owners = OWNERS.write().unwrap_or_else(PoisonError::into_inner);
-    owners.push(owner.clone());
-    let block = owners.len() as u64;
-    assert!(block < Id::MAX >> BLOCK_BITS, "the process has used up all 2^64 identifiers of variables");
-    block << BLOCK_BITS
 }

@@ -1,4 +1,4 @@
-//! Large zeroed allocations, and a meter for those that come and go.
+//! Large zeroed allocations, and ways to count them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -80,5 +80,43 @@ impl Meter {
 impl Drop for Metered {
     fn drop(&mut self) {
         self.0.held.fetch_sub(self.1, Ordering::Relaxed);
+    }
+}
+
+/// One thread's part of a memory limit. It grows by drawing on a budget that all threads share.
+pub struct Allowance {
+    budget: Arc<AtomicUsize>,
+    bytes: usize,
+}
+
+impl Allowance {
+    /// For a tape that holds `bytes` already.
+    pub fn new(budget: Arc<AtomicUsize>, bytes: usize) -> Self {
+        Self { budget, bytes }
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn unclaimed(&self) -> usize {
+        self.budget.load(Ordering::Relaxed)
+    }
+
+    /// False if the budget is too small. It draws a little more than needed, so that it need not come back soon.
+    pub fn raise_to(&mut self, bytes: usize) -> bool {
+        let needed = bytes.saturating_sub(self.bytes);
+        let share = |left: usize| needed.max(left / 1024);
+        needed == 0 || {
+            let drawn =
+                self.budget.try_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(share(left)));
+            drawn.map(|left| self.bytes += share(left)).is_ok()
+        }
+    }
+
+    /// Returns all but the `used` bytes to the budget.
+    pub fn give_back(self, used: usize) {
+        self.budget.fetch_add(self.bytes.saturating_sub(used), Ordering::Relaxed);
     }
 }

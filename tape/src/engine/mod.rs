@@ -1,14 +1,11 @@
-//! The machinery behind [`Tape`](crate::Tape), free of the value type wherever it can be.
+//! The machinery behind [`Tape`](crate::Tape), free of the value type wherever it can be. `README.md` explains it.
 //!
-//! A variable has an *identifier*, which its `Real` carries and which is never reused in the process, and a *slot*,
-//! its place among one recording's adjoints. Slots count up from 1 in the order of the entries, so an entry stores
-//! only its operands. Slot 0 takes the adjoints of constants, and is never read.
-//!
-//! From the bottom up: [`memory`], [`ids`] and [`entry`]; the [`stream`] of entries, the [`adjoints`] and the [`sweep`];
-//! a [`recording`]; the thread's [`cursor`] into its innermost recording and its [`stack`] of them; and
-//! [`record`] and [`reverse`], which the public calls use.
+//! A variable has an *identifier*, which its `Real` carries and which is never reused in the job, and a *slot*, its
+//! place among one tape's adjoints. Slots count up from 1 in the order of the entries, so an entry stores only its
+//! operands. Slot 0 takes the adjoints of constants, and is never read.
 
 pub mod adjoints;
+pub mod blocks;
 pub mod buffer;
 pub mod call_site;
 pub mod cursor;
@@ -16,34 +13,57 @@ pub mod detached;
 pub mod entry;
 mod error;
 pub mod expired;
+pub mod feed;
 pub mod finite_check;
 pub mod ids;
+pub mod import_log;
+mod limits;
 pub mod memory;
 pub mod opaque;
+pub mod origin;
 pub mod partial;
 pub mod pool;
 mod position;
 pub mod record;
 pub mod recording;
+pub mod reduction;
 pub mod regions;
 pub mod reverse;
+pub mod run;
+mod seeding;
 pub mod stack;
+pub mod statement_batch;
+pub mod statement_kinds;
+pub mod statements;
 pub mod stream;
 pub mod sweep;
 pub mod swept;
+pub mod team;
 pub mod ties;
+mod variables;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use error::{Error, ErrorKind, Failure, Result};
 pub use position::Position;
 
-/// A variable's name in the process.
+/// A variable's name in the job.
 pub type Id = u64;
 
-/// A variable's place in its recording.
+/// A variable's place on its tape.
 pub type Slot = u32;
+
+/// Names a recording. No two in a process have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TapeId(Id);
 
 /// The identifier of every constant.
 pub const CONSTANT: Id = 0;
 
 /// Slots stay below this, which leaves an entry one bit beside each.
 pub const SLOT_LIMIT: u64 = 1 << 31;
+
+/// No lock here is held while users' code runs, so a panic leaves nothing half done.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

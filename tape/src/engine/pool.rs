@@ -1,9 +1,9 @@
 //! Small chunks of tape, which all threads share. A parallel map makes many short streams, on any thread.
 
 use std::mem::take;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
-use super::{Result, memory};
+use super::{Result, lock, memory};
 
 /// The words of the largest chunk that is kept. It bounds what a stream wastes at its end.
 pub const LARGEST: usize = 1 << 13;
@@ -13,7 +13,7 @@ type Shelves = [Vec<Box<[u64]>>; LARGEST.ilog2() as usize + 1];
 
 fn shelves() -> MutexGuard<'static, Shelves> {
     static SHELVES: Mutex<Shelves> = Mutex::new([const { Vec::new() }; _]);
-    SHELVES.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&SHELVES)
 }
 
 /// A chunk of at least `words` words.

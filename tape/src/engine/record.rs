@@ -7,18 +7,19 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::cursor::{self, Cursor};
+use super::cursor::{self, Cursor, UNKNOWN};
 use super::entry::{Entry, MAX_BLOCK_OUTPUTS, block_words, fits_header};
-use super::ids::Run;
 use super::memory::{AHEAD, LINE, prefetch};
 use super::opaque::Handle;
 use super::partial::{Partial, as_plain, plain, words};
-use super::{CONSTANT, Id, Slot, stack};
+use super::run::Run;
+use super::stack::{self, Stack};
+use super::{CONSTANT, Id, Slot};
 
 /// Appends an entry of one output.
 ///
 /// # Safety
-/// As [`Cursor::append`]. An operand with a slot proves that the recording's value type is `V`.
+/// As [`Cursor::append`].
 #[inline(always)]
 unsafe fn append<V: Partial, const N: usize>(cursor: &Cursor, entry: Entry, partials: [V; N]) -> Id {
     // SAFETY: passed on to the caller. A `V` is made of 8-byte words.
@@ -67,7 +68,7 @@ fn operation<V: Partial, const N: usize>(
 ) -> Id {
     cursor::with(
         #[inline(always)]
-        // SAFETY: the entry is for `V`, and so is a recording in which a `Real<V>` has a slot.
+        // SAFETY: the entry and its partials belong together.
         |cursor| unsafe { cursor.append_or_else(a, b, entry, partials, otherwise) },
     )
 }
@@ -91,10 +92,10 @@ use any_operation as general;
 #[cold]
 fn any_operation<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
     let mut slots = [0; 2];
-    if !prepare(&[a, b], &mut slots, 2 * words::<V>(), 1) {
+    if !prepare::<V>(&[a, b], &mut slots, 2 * words::<V>(), 1) {
         return CONSTANT;
     }
-    // SAFETY: `prepare` has made room for the longest of these, and has found an operand with a slot.
+    // SAFETY: `prepare` has made room for the longest of these, in a recording of `V`.
     cursor::with(|cursor| unsafe {
         match (slots, [by_a, by_b]) {
             ([a, 0], [partial, _]) | ([0, a], [_, partial]) => match as_plain(partial) {
@@ -112,30 +113,35 @@ fn any_operation<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
 
 /// Finds the operands' slots, and makes room for an entry with `data` words. False if nothing is to be recorded.
 #[inline(always)]
-fn prepare(operands: &[Id], slots: &mut [Slot], data: usize, outputs: usize) -> bool {
-    let (has_room, is_paused) = cursor::with(|cursor| (cursor.has_room(data), cursor.is_paused()));
+fn prepare<V: Partial>(operands: &[Id], slots: &mut [Slot], data: usize, outputs: usize) -> bool {
+    if operands.iter().all(|&id| id == CONSTANT) || cursor::with(|cursor| cursor.is_paused()) {
+        return false;
+    }
     let (mut any_active, mut all_known) = (false, true);
     for (slot, &id) in slots.iter_mut().zip(operands) {
-        *slot = cursor::with(|cursor| cursor.known_slot(id)).unwrap_or(0);
-        any_active |= id != CONSTANT;
-        all_known &= *slot != 0 || id == CONSTANT;
+        *slot = cursor::with(|cursor| cursor.find(id));
+        any_active |= *slot != 0;
+        all_known &= *slot != UNKNOWN;
     }
-    any_active && !is_paused && ((all_known && has_room) || prepare_on_stack(operands, slots, data, outputs))
+    let is_ready = all_known && cursor::with(|cursor| cursor.has_room::<V>(data));
+    any_active && (is_ready || prepare_on_stack::<V>(operands, slots, data, outputs))
 }
 
 #[inline(never)]
-fn prepare_on_stack(operands: &[Id], slots: &mut [Slot], data: usize, outputs: usize) -> bool {
+fn prepare_on_stack<V: Partial>(operands: &[Id], slots: &mut [Slot], data: usize, outputs: usize) -> bool {
     let prepared = stack::try_with(|stack| {
-        for (slot, &id) in slots.iter_mut().zip(operands) {
-            if *slot == 0 && id != CONSTANT {
-                *slot = stack.operand(id);
-                cursor::with(|cursor| cursor.remember(id, *slot));
-            }
-        }
+        find_on_stack(stack, operands, slots);
         slots.iter().any(|&slot| slot != 0)
-            && stack.innermost().is_some_and(|recording| recording.reserve(data + 1, outputs))
+            && stack.innermost().is_some_and(|recording| recording.make_room_for::<V>(data + 1, outputs))
     });
     prepared == Some(true)
+}
+
+/// Finds those of the operands' `slots` that are [`UNKNOWN`].
+pub fn find_on_stack(stack: &mut Stack, operands: &[Id], slots: &mut [Slot]) {
+    for (slot, &id) in slots.iter_mut().zip(operands).filter(|(slot, _)| **slot == UNKNOWN) {
+        *slot = stack.operand(id);
+    }
 }
 
 /// A function with a dense `jacobian`, output by output. Gives the first of the outputs' consecutive identifiers.
@@ -162,11 +168,11 @@ pub fn block_in_place<V: Partial>(
     let slots_start = partials * words::<V>();
     cursor::with(
         #[inline(always)]
-        // SAFETY: either way there is room, the slots are in place, and one is a variable's. Any bits make a `V`.
+        // SAFETY: either way there is room in a recording of `V`, and the slots are in place. Any bits make a `V`.
         |cursor| unsafe {
-            let is_ready = cursor.has_room(data)
+            let is_ready = cursor.has_room::<V>(data)
                 && write_slots(cursor.current_run(), inputs, id, cursor.free().add(slots_start).cast());
-            (is_ready || prepare_block(inputs, id, slots_start, data, outputs)).then_some(())?;
+            (is_ready || prepare_block::<V>(inputs, id, slots_start, data, outputs)).then_some(())?;
             (0..data).step_by(LINE).for_each(|word| prefetch(cursor.free().wrapping_add(AHEAD + word)));
             fill(std::slice::from_raw_parts_mut(cursor.free().cast(), partials));
             Some(cursor.append(Entry::Block { inputs: inputs as u32, outputs: outputs as u32 }, outputs, data, |_| ()))
@@ -206,10 +212,16 @@ unsafe fn write_slots(
 /// Makes room for a block's `data`, and writes its slots from the word `start` on. False if nothing is to be recorded.
 #[cold]
 #[inline(never)]
-fn prepare_block(inputs: usize, id: impl Fn(usize) -> Id, start: usize, data: usize, outputs: usize) -> bool {
+fn prepare_block<V: Partial>(
+    inputs: usize,
+    id: impl Fn(usize) -> Id,
+    start: usize,
+    data: usize,
+    outputs: usize,
+) -> bool {
     let ids: SmallVec<[Id; 32]> = (0..inputs).map(id).collect();
     let mut slots: SmallVec<[Slot; 32]> = smallvec![0; inputs];
-    let is_ready = prepare(&ids, &mut slots, data, outputs);
+    let is_ready = prepare::<V>(&ids, &mut slots, data, outputs);
     if is_ready {
         assert!(start + inputs.div_ceil(2) <= data);
         // SAFETY: `prepare` has made room for the data, in which the slots lie.
@@ -223,7 +235,10 @@ fn prepare_block(inputs: usize, id: impl Fn(usize) -> Id, start: usize, data: us
 pub fn operand(current_run: cursor::CurrentRun, id: Id) -> Slot {
     #[cold]
     fn outside_current_run(id: Id) -> Slot {
-        stack::try_with(|stack| stack.operand(id)).unwrap_or(0)
+        match cursor::with(|cursor| cursor.find(id)) {
+            UNKNOWN => stack::try_with(|stack| stack.operand(id)).unwrap_or(0),
+            slot => slot,
+        }
     }
     current_run.slot(id).unwrap_or_else(|| if id == CONSTANT { 0 } else { outside_current_run(id) })
 }

@@ -1,30 +1,26 @@
-//! The state of one recording.
+//! The state of one recording. `limits`, `variables` and `seeding` have more of its methods.
 
 use std::any::{TypeId, type_name};
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut, Range};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::adjoints::Adjoints;
-use super::entry::Entry;
-use super::ids::{Ids, Run};
-use super::memory::Meter;
-use super::opaque::{Handle, Stored};
+use super::ids::Ids;
+use super::import_log::ImportLog;
+use super::memory::{Allowance, Meter};
+use super::opaque::Stored;
 use super::partial::{Partial, words};
 use super::regions::{Extent, Label, Marks};
+use super::run::Run;
 use super::stream::{Boundary, Stream};
 use super::sweep::{SweepFn, sweep};
 use super::swept::Swept;
 use super::ties::Ties;
-use super::{Error, ErrorKind, Id, Position, Result, SLOT_LIMIT, Slot};
-
-const WORD: usize = size_of::<u64>();
-/// Keeps the size of the adjoints far from overflowing.
-const MAX_DIRECTIONS: usize = 1 << 20;
-
-/// Names a recording. No two in a process have the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TapeId(Id);
+use super::{Error, ErrorKind, Id, Position, Result, Slot, TapeId};
 
 /// What a recording has to know of its value type.
 pub struct ValueType {
@@ -53,6 +49,28 @@ pub struct Settings {
     pub memory_limit: Option<usize>,
 }
 
+/// The ranks that a recording spans.
+pub trait Ranks {
+    /// Whether this world rank is one of them.
+    fn includes(&self, world_rank: u32) -> bool;
+}
+
+/// What other ranks are told when the next sweep opens. It is no entry, which a range could leave out.
+#[derive(Default)]
+pub struct ForOwners {
+    /// By rank, for each seed: the identifier, the direction, and the words of the value.
+    pub seeds: BTreeMap<u32, Vec<u64>>,
+    /// Identifiers that a reduction op combined here before the recording was open, with their owners.
+    pub combined_early: Vec<(u32, Id)>,
+}
+
+impl ForOwners {
+    #[inline]
+    pub fn has_any(&self) -> bool {
+        !self.seeds.is_empty() || !self.combined_early.is_empty()
+    }
+}
+
 /// The small state of a recording, which starts afresh when its memory is reused.
 #[derive(Default)]
 pub struct Status {
@@ -60,17 +78,91 @@ pub struct Status {
     pub is_full: bool,
     /// Whether an opaque entry is being reversed, and has the adjoints.
     pub adjoints_are_borrowed: bool,
+    /// Whether it is being swept together with other ranks, so that MPI may run a reduction op in the middle.
+    pub is_swept_with_ranks: bool,
+    /// Whether it is a preaccumulation or a chunk, whose results the recording around it takes over.
+    pub is_local: bool,
     pub poison: Option<Error>,
     pub stale_uses: usize,
+    /// The ranges whose stale imports are in `stale_uses`, with their counts.
+    stale_imports: Vec<(Range<Slot>, usize)>,
     pub ties: Ties,
+    pub rewinds: usize,
     /// Variables minus entries.
     pub extra_outputs: u32,
     /// Bytes held outside the stream and the adjoints.
     pub charged: usize,
     /// Bytes that sweeps hold for a while: the adjoints of fields.
     pub passing: Option<Arc<Meter>>,
+    /// This tape's part of the memory limit, while several threads record.
+    pub allowance: Option<Allowance>,
     /// For a chunk of a parallel map: the caller's variables. They enclose it in place of this thread's recordings.
     pub caller: Option<Arc<[Run]>>,
+    /// For a chunk or a worker: the recordings of another thread whose variables it may use.
+    pub reach: Option<Arc<[TapeId]>>,
+    pub ranks: Option<Rc<dyn Ranks>>,
+    pub for_owners: ForOwners,
+}
+
+/// The tape that another thread writes for a recording.
+pub struct WorkerTape(Recording);
+
+// SAFETY: only two things tie a recording to its thread. A worker has no `ranks`, and `opaque` gives it no local entry.
+#[allow(unsafe_code)]
+unsafe impl Send for WorkerTape {}
+
+impl WorkerTape {
+    pub(super) fn new(tape: Recording) -> Self {
+        assert!(tape.status.ranks.is_none() && (tape.is_worker() || tape.opaques.is_empty()));
+        Self(tape)
+    }
+
+    pub(super) fn into_inner(self) -> Recording {
+        self.0
+    }
+}
+
+impl Deref for WorkerTape {
+    type Target = Recording;
+
+    fn deref(&self) -> &Recording {
+        &self.0
+    }
+}
+
+impl DerefMut for WorkerTape {
+    fn deref_mut(&mut self) -> &mut Recording {
+        &mut self.0
+    }
+}
+
+/// The tapes of a recording's other threads. They are here except while those threads record, or a sweep runs.
+#[derive(Default)]
+pub struct Workers {
+    pub open: Vec<WorkerTape>,
+    /// Memory from earlier recordings.
+    pub spare: Vec<WorkerTape>,
+    /// Each time that threads have recorded, the recording makes a variable. This has its slot, and the workers' ends.
+    pub ends: Vec<(Slot, Vec<Position>)>,
+    /// What a sweep of their tapes needs.
+    pub bytes: usize,
+}
+
+impl Workers {
+    /// Where the worker with this `index` was when the recording was at `position`.
+    fn position(&self, index: usize, position: Position) -> Position {
+        let earlier = &self.ends[..self.ends.partition_point(|&(slot, _)| slot < position.place.slot)];
+        earlier.last().and_then(|(_, ends)| ends.get(index).copied()).unwrap_or_else(|| self.open[index].start())
+    }
+
+    /// Each worker's part of the recording's range from `start` to `end`.
+    pub fn ranges(&self, start: Position, end: Position) -> Vec<[Position; 2]> {
+        (0..self.open.len()).map(|index| [start, end].map(|position| self.position(index, position))).collect()
+    }
+
+    pub fn count_bytes(&mut self) {
+        self.bytes = self.open.iter().map(|tape| tape.bytes()).sum();
+    }
 }
 
 pub struct Recording {
@@ -89,6 +181,11 @@ pub struct Recording {
     /// The variables of enclosing recordings that this one has used, by ascending slot.
     pub captures: Vec<(Id, Slot)>,
     pub captured: FxHashMap<Id, Slot>,
+    /// The cursor keeps a pointer to it, which a new borrow of the recording must not invalidate.
+    pub imports: Box<ImportLog>,
+    pub workers: Workers,
+    /// For a worker's tape: which thread wrote it last.
+    pub last_thread: usize,
 }
 
 impl Recording {
@@ -109,24 +206,42 @@ impl Recording {
             inputs: Vec::new(),
             captures: Vec::new(),
             captured: FxHashMap::default(),
+            imports: Box::default(),
+            workers: Workers::default(),
+            last_thread: 0,
         }
     }
 
     pub fn open(&mut self, value_type: &'static ValueType, settings: Settings) {
         self.ids.start_run(Boundary::START.slot);
         self.name = TapeId(self.ids.current.start);
+        self.ids.publish(self.name);
         (self.value_type, self.settings, self.status, self.directions) = (value_type, settings, Status::default(), 1);
+    }
+
+    /// Opens it as part of another thread's `recording`, which is the last in `reach`.
+    pub fn open_as_worker(&mut self, recording: TapeId, value_type: &'static ValueType, reach: Arc<[TapeId]>) {
+        self.open(value_type, Settings::default());
+        self.ids.publish(recording);
+        self.status.reach = Some(reach);
     }
 
     /// Empties the recording. The caller drops the opaque entries, which may run users' code.
     pub fn close(&mut self) -> Vec<Stored> {
         self.ids.close();
+        self.status.ranks = None;
         // Clearing takes time in proportion to the capacity, which an earlier recording may have left huge.
         if self.captured.capacity() <= 32 * self.captures.len() {
             self.captured.clear();
             self.captures.clear();
         }
-        self.truncate(Boundary::START)
+        let mut dropped = self.truncate(Boundary::START);
+        while let Some(mut tape) = self.workers.open.pop() {
+            dropped.append(&mut tape.close());
+            self.workers.spare.push(tape);
+        }
+        self.workers.bytes = 0;
+        dropped
     }
 
     pub fn rewind(&mut self, position: Position) -> Result<Vec<Stored>> {
@@ -134,9 +249,16 @@ impl Recording {
         self.check_position(position)?;
         if position.mark != self.ids.mark() {
             self.ids.rewind(position.mark);
+            self.status.rewinds += 1;
         }
         self.status.extra_outputs = position.extra_outputs;
-        Ok(self.truncate(position.place))
+        let mut dropped = self.truncate(position.place);
+        for index in 0..self.workers.open.len() {
+            let theirs = self.workers.position(index, position);
+            dropped.append(&mut self.workers.open[index].rewind(theirs)?);
+        }
+        self.workers.count_bytes();
+        Ok(dropped)
     }
 
     fn truncate(&mut self, place: Boundary) -> Vec<Stored> {
@@ -144,7 +266,13 @@ impl Recording {
         self.adjoints.truncate(place.slot as usize * self.stride());
         self.swept.remove(place.slot..Slot::MAX);
         self.marks.truncate(place.slot as usize - 1);
+        self.imports.truncate(place.slot);
+        while self.status.stale_imports.pop_if(|(slots, _)| slots.start >= place.slot).is_some() {}
+        while self.workers.ends.pop_if(|(slot, _)| *slot >= place.slot).is_some() {}
         while self.inputs.pop_if(|run| run.first_slot >= place.slot).is_some() {}
+        if let Some(last) = self.inputs.last_mut() {
+            last.end = last.end.min(last.start + Id::from(place.slot - last.first_slot));
+        }
         while let Some((id, _)) = self.captures.pop_if(|(_, slot)| *slot >= place.slot) {
             self.captured.remove(&id);
         }
@@ -153,13 +281,44 @@ impl Recording {
         dropped
     }
 
+    /// This thread's tape, and then the workers'.
+    pub fn tapes(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.workers.open.iter().map(Deref::deref))
+    }
+
+    /// The tape with this index among the [`tapes`](Self::tapes).
+    pub fn tape_mut(&mut self, index: usize) -> &mut Self {
+        if index == 0 { self } else { &mut self.workers.open[index - 1] }
+    }
+
+    /// The index of the tape that made `id`, and its slot there.
+    pub fn find(&self, id: Id) -> Option<(usize, Slot)> {
+        self.tapes().enumerate().find_map(|(index, tape)| Some((index, tape.ids.slot(id)?)))
+    }
+
+    pub fn spans(&self, world_rank: u32) -> bool {
+        self.status.ranks.as_ref().is_some_and(|ranks| ranks.includes(world_rank))
+    }
+
+    pub fn reach(&self) -> &[TapeId] {
+        self.status.reach.as_deref().unwrap_or_default()
+    }
+
     #[inline]
-    pub fn position(&self) -> Position {
-        Position {
-            mark: self.ids.mark(),
-            place: self.stream.end(self.ids.next_slot()),
-            extra_outputs: self.status.extra_outputs,
-        }
+    pub fn is_worker(&self) -> bool {
+        self.status.reach.is_some() && self.status.caller.is_none()
+    }
+
+    pub fn start(&self) -> Position {
+        Position { mark: self.name.0, place: Boundary::START, extra_outputs: 0 }
+    }
+
+    /// The present end, from which a range may start.
+    #[inline]
+    pub fn position(&mut self) -> Position {
+        let slot = self.ids.next_slot();
+        self.imports.forget_cached(slot);
+        Position { mark: self.ids.mark(), place: self.stream.end(slot), extra_outputs: self.status.extra_outputs }
     }
 
     #[inline]
@@ -217,12 +376,29 @@ impl Recording {
 
     pub fn note_stale(&mut self, uses: usize) -> Result<()> {
         self.status.stale_uses += uses;
+        self.check_stale(uses)
+    }
+
+    pub fn check_stale(&self, uses: usize) -> Result<()> {
         if self.settings.strict && uses > 0 {
             let message =
                 "strict mode: a value from a finished recording, or from behind a rewind, was used as a constant";
             return Err(Error::new(ErrorKind::StaleValue, message));
         }
         Ok(())
+    }
+
+    /// Notes that owners found `count` of the imports with these `slots` stale. Another sweep does not count them again.
+    pub fn count_stale_imports(&mut self, slots: Range<Slot>, count: usize) {
+        if count > 0 {
+            let known = &mut self.status.stale_imports;
+            let overlaps = |(other, _): &mut (Range<Slot>, usize)| {
+                *other == slots || (other.start < slots.end && slots.start < other.end)
+            };
+            let counted: usize = known.extract_if(.., overlaps).map(|(_, count)| count).sum();
+            known.insert(known.partition_point(|(other, _)| other.start < slots.start), (slots, count.max(counted)));
+            self.status.stale_uses += count.saturating_sub(counted);
+        }
     }
 
     #[inline]
@@ -248,161 +424,13 @@ impl Recording {
     }
 
     pub fn extent(&self) -> Extent {
-        let (variables, held) = (self.variables(), self.stream.words() * WORD + self.status.charged);
+        let (variables, held) = (self.variables(), self.stream.words() * size_of::<u64>() + self.status.charged);
         Extent { variables, entries: variables - self.status.extra_outputs as usize, held }
     }
 
-    /// Notes the region of the entries to come. Items are many, and only the watch needs them.
+    /// Notes the region of the entries to come. Items are many, and only the finite check needs them.
     pub fn mark(&mut self, label: Label) {
         let item = label.item.filter(|_| self.settings.checks_finite);
         self.marks.change(Label { item, ..label }, self.extent());
-    }
-
-    /// The bytes that a sweep of the recording needs.
-    #[inline]
-    pub fn bytes(&self) -> usize {
-        (self.stream.words() + self.variables() * self.stride()) * WORD + self.outside_bytes()
-    }
-
-    /// The bytes outside the stream and the adjoints.
-    #[inline]
-    pub fn outside_bytes(&self) -> usize {
-        self.status.charged + self.marks.bytes() + self.status.passing.as_ref().map_or(0, |meter| meter.peak())
-    }
-
-    /// The settings of a recording nested in this one, which may use the memory that is left.
-    pub fn nested_settings(&self) -> Settings {
-        Settings { memory_limit: self.bytes_left(), ..self.settings }
-    }
-
-    #[inline]
-    fn bytes_left(&self) -> Option<usize> {
-        self.settings.memory_limit.map(|limit| limit.saturating_sub(self.bytes()))
-    }
-
-    /// How many words can be written without a look at the limits, given that no entry has more variables than words.
-    #[inline]
-    pub fn unchecked_words(&self) -> usize {
-        let slots = (SLOT_LIMIT - u64::from(self.ids.next_slot())) as usize;
-        self.bytes_left().map_or(slots, |bytes| slots.min(bytes / (WORD * (1 + self.stride()))))
-    }
-
-    /// Makes room for an entry, or else stops and poisons the recording.
-    #[inline]
-    pub fn reserve(&mut self, words: usize, variables: usize) -> bool {
-        if !self.status.is_full
-            && let Err(error) = self.check_limits(words, variables).and_then(|()| self.stream.reserve(words))
-        {
-            self.status.is_full = true;
-            self.poison(error);
-        }
-        !self.status.is_full
-    }
-
-    #[inline]
-    fn check_limits(&self, words: usize, variables: usize) -> Result<()> {
-        let full = |cause| Err(Error::new(ErrorKind::Full, format!("the tape is full: {cause}")));
-        if variables as u64 > SLOT_LIMIT - u64::from(self.ids.next_slot()) || words as u64 > SLOT_LIMIT {
-            return full(format!("a recording holds at most {} variables", SLOT_LIMIT - 1));
-        }
-        match self.settings.memory_limit {
-            Some(limit) if self.bytes() + (words + variables * self.stride()) * WORD > limit => {
-                full(format!("it would pass its memory limit of {limit} bytes"))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Counts memory that is held elsewhere, or, if negative, no longer held.
-    pub fn charge(&mut self, bytes: isize) {
-        self.status.charged = self.status.charged.saturating_add_signed(bytes);
-        self.reserve(0, 0);
-    }
-
-    /// Appends reserved `words`, an entry that makes `count` variables.
-    #[inline]
-    fn append(&mut self, words: &[u64], count: usize) -> Run {
-        words.iter().for_each(|&word| self.stream.push(word));
-        let (start, first_slot) = (self.ids.current.end, self.ids.next_slot());
-        self.ids.current.end += count as Id;
-        self.status.extra_outputs += count.saturating_sub(1) as u32;
-        Run { start, end: self.ids.current.end, first_slot }
-    }
-
-    /// Makes `count` variables that depend on nothing.
-    #[inline]
-    pub fn fresh(&mut self, count: usize) -> Option<Run> {
-        if count == 0 {
-            return Some(self.append(&[], 0));
-        }
-        self.reserve(1, count).then(|| self.append(&[Entry::Fresh { outputs: count as u32 }.encode().to_word()], count))
-    }
-
-    /// Makes `count` variables whose adjoints a gradient keeps.
-    pub fn input(&mut self, count: usize) -> Option<Run> {
-        let run = self.fresh(count)?;
-        if count > 0 {
-            self.inputs.push(run);
-        }
-        Some(run)
-    }
-
-    /// Gives a variable of an enclosing recording a slot in this one.
-    #[inline]
-    pub fn capture(&mut self, id: Id) -> Slot {
-        let Some(run) = self.fresh(1) else { return 0 };
-        self.captures.push((id, run.first_slot));
-        self.captured.insert(id, run.first_slot);
-        run.first_slot
-    }
-
-    /// Appends an opaque entry that holds `bytes`. It gets a slot even without outputs, as every entry has one.
-    pub fn opaque(&mut self, handle: &Handle, outputs: usize, bytes: usize) -> Option<Run> {
-        self.status.charged += bytes;
-        let outputs = outputs.max(1);
-        if !self.reserve(2, outputs) {
-            return None;
-        }
-        let header = Entry::Opaque { outputs: outputs as u32 }.encode().to_word();
-        let run = self.append(&[self.opaques.len() as u64, header], outputs);
-        self.opaques.push(Stored { handle: handle.clone(), first_slot: run.first_slot, bytes });
-        Some(run)
-    }
-
-    pub fn clear_adjoints(&mut self) {
-        match self.check_idle() {
-            Ok(()) => {
-                self.adjoints.truncate(0);
-                self.swept.clear();
-            }
-            Err(error) => self.poison(error),
-        }
-    }
-
-    pub fn clear_adjoints_between(&mut self, start: Position, end: Position) -> Result<()> {
-        self.check_idle()?;
-        self.check_range(start, end)?;
-        let [first, last] =
-            [start, end].map(|at| (at.place.slot as usize * self.stride()).min(self.adjoints.used().len()));
-        self.adjoints.used_mut()[first..last].fill(0.0);
-        self.swept.remove(start.place.slot..end.place.slot);
-        Ok(())
-    }
-
-    pub fn set_directions(&mut self, directions: usize) {
-        self.clear_adjoints();
-        if !(1..=MAX_DIRECTIONS).contains(&directions) {
-            let message = format!("a sweep has 1 to {MAX_DIRECTIONS} directions, not {directions}");
-            self.poison(Error::new(ErrorKind::InvalidArgument, message));
-        } else if !self.status.adjoints_are_borrowed {
-            self.directions = directions;
-            self.reserve(0, 0);
-        }
-    }
-
-    /// The adjoints of all slots.
-    #[inline]
-    pub fn all_adjoints(&mut self) -> Result<&mut [f64]> {
-        self.adjoints.first(self.ids.next_slot() as usize * self.stride())
     }
 }

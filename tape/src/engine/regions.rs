@@ -75,6 +75,13 @@ impl OpenRegions {
         self.opened
     }
 
+    /// As [`open`](Self::open), around all regions that are open.
+    pub fn open_outermost(&mut self, label: Label) -> u64 {
+        let key = self.open(label);
+        self.labels.rotate_right(1);
+        key
+    }
+
     pub fn close(&mut self, key: u64) {
         self.labels.retain(|(open, _)| *open != key);
     }

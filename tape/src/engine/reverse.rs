@@ -1,4 +1,4 @@
-//! Drives a sweep: plain entries, opaque ones between them, and the watch for adjoints that are not finite.
+//! Drives the sweep of one tape: plain entries, opaque ones between them, and the check for adjoints that are not finite.
 
 #![allow(unsafe_code)]
 
@@ -6,18 +6,28 @@ use std::mem::take;
 use std::ops::Range;
 
 use super::adjoints::Adjoints;
+use super::feed::Feed;
 use super::finite_check::{DecodedEntry, NonFinite};
 use super::opaque::{Opaque, OpaqueAdjoints};
-use super::recording::{Recording, TapeId, ValueType};
+use super::recording::{Recording, ValueType};
 use super::stream::{Boundary, Stream};
-use super::sweep::Interruption;
-use super::{Error, ErrorKind, Position, Result, Slot, stack};
+use super::sweep::{Interruption, OpaqueEntry, Progress};
+use super::{Error, ErrorKind, Position, Result, Slot, TapeId, stack};
 
 /// Why a sweep ends early.
 pub enum Halt {
     Failed(Error),
-    /// The watch has found something at the entry that made this slot.
+    /// The finite check has found something at the entry that made this slot.
     NotFinite(NonFinite, Slot),
+}
+
+impl Halt {
+    fn into_error(self, recording: &Recording) -> Error {
+        match self {
+            Self::Failed(error) => error,
+            Self::NotFinite(found, slot) => found.into_error(&recording.marks, slot),
+        }
+    }
 }
 
 impl From<Error> for Halt {
@@ -50,34 +60,42 @@ impl SweepMode {
         self.directions * self.value_type.words
     }
 
-    /// Moves `place` back to `start`, or to before the next opaque entry.
+    /// Moves `progress` back to `start`, or to an interruption.
     ///
     /// # Safety
-    /// `stream` must be of this value type, and `start` and `place` must be boundaries in it, in that order.
+    /// `stream` must be of this value type, `start` must be a boundary in it, and `progress` a later one or one from here.
     #[inline]
     pub unsafe fn advance(
         self,
         stream: &Stream,
         start: Boundary,
-        place: &mut Boundary,
+        progress: &mut Progress,
         adjoints: &mut [f64],
+        mut feed: Option<&mut Feed<'_>>,
     ) -> Result<Option<Interruption>, Halt> {
-        let sweep = |start, place: &mut Boundary, adjoints: &mut [f64]| {
-            // SAFETY: the range is the caller's, or one entry of it.
-            unsafe { (self.value_type.sweep)(stream, start, place, adjoints, self.directions) }
+        let sweep = |progress: &mut Progress, adjoints: &mut [f64], feed: Option<&mut Feed<'_>>| {
+            // SAFETY: passed on to the caller.
+            unsafe { (self.value_type.sweep)(stream, start, progress, adjoints, self.directions, feed) }
         };
         if !self.checks_finite {
-            return Ok(sweep(start, place, adjoints));
+            return Ok(sweep(progress, adjoints, feed));
         }
-        while place.slot > start.slot {
-            let step = DecodedEntry::before(stream, *place, self.value_type.words);
-            let report =
-                |finding: Option<NonFinite>| finding.map_or(Ok(()), |it| Err(Halt::NotFinite(it, step.start.slot)));
-            report(step.check_outputs(adjoints, self.stride()))?;
-            if let Some(interruption) = sweep(step.start, place, adjoints) {
-                return Ok(Some(interruption));
+        while progress.at.slot > start.slot {
+            let entry = DecodedEntry::before(stream, *progress);
+            let slot = entry.outputs.start as Slot;
+            if let Some(feed) = &mut feed {
+                feed.add_down_to(slot, adjoints, self.stride());
+                if slot <= feed.stop {
+                    return Ok(Some(Interruption::Before(slot)));
+                }
             }
-            report(step.check_operands(adjoints, self.stride()))?;
+            let report = |found: Option<NonFinite>| found.map_or(Ok(()), |found| Err(Halt::NotFinite(found, slot)));
+            report(entry.check_outputs(adjoints, self.stride()))?;
+            let one_entry = &mut Feed { stop: slot - 1, ..Feed::default() };
+            if let opaque @ Some(Interruption::Opaque(_)) = sweep(progress, adjoints, Some(one_entry)) {
+                return Ok(opaque);
+            }
+            report(entry.check_operands(adjoints, self.stride()))?;
         }
         Ok(None)
     }
@@ -95,36 +113,120 @@ impl SweepMode {
     }
 }
 
-/// Sweeps the recording `name` from `end` back to `start`.
-#[inline]
-pub fn sweep_between(name: TapeId, start: Position, end: Position) -> Result<()> {
-    sweep_or_halt(name, start, end).map_err(|halt| match halt {
-        Halt::Failed(error) => error,
-        Halt::NotFinite(finding, slot) => {
-            stack::with_open(name, |recording| finding.into_error(&recording.marks, slot))
-        }
-    })
+/// A way to reach the tape that is swept: by its name on this thread's stack, or directly for a worker's.
+pub trait Access {
+    fn with<R>(&mut self, action: impl FnOnce(&mut Recording) -> R) -> R;
+
+    /// Lends the adjoints of all slots to `action`, which may run users' code.
+    fn lend_adjoints<R>(&mut self, action: impl FnOnce(&mut [f64]) -> R) -> Result<R>;
 }
 
-fn sweep_or_halt(name: TapeId, start: Position, end: Position) -> Result<(), Halt> {
-    let mut place = end.place;
-    loop {
-        let interrupted = stack::with_open(name, |recording| {
-            recording.check()?;
-            recording.check_range(start, end)?;
-            if place == end.place && !recording.swept.insert(start.place.slot..place.slot) {
-                let message = "these entries have been swept already; clear the adjoints before seeding another sweep";
-                return Err(Halt::Failed(Error::new(ErrorKind::SweptTwice, message)));
-            }
-            let pass = SweepMode::of(recording);
-            let adjoints = recording.adjoints.first(place.slot as usize * pass.stride())?;
-            // SAFETY: the pass is the recording's own, and both ends of the range have been checked.
-            let stop = unsafe { pass.advance(&recording.stream, start.place, &mut place, adjoints) }?;
-            Ok(stop.map(|stop| (pass, recording.opaques[stop.index].handle.clone(), stop.outputs)))
-        })?;
-        let Some((pass, handle, outputs)) = interrupted else { return Ok(()) };
-        pass.reverse(handle.get(), BorrowedAdjoints::new(name)?.words(), outputs)?;
+impl Access for TapeId {
+    #[inline]
+    fn with<R>(&mut self, action: impl FnOnce(&mut Recording) -> R) -> R {
+        stack::with_open(*self, action)
     }
+
+    fn lend_adjoints<R>(&mut self, action: impl FnOnce(&mut [f64]) -> R) -> Result<R> {
+        Ok(action(BorrowedAdjoints::new(*self)?.words()))
+    }
+}
+
+impl Access for Recording {
+    fn with<R>(&mut self, action: impl FnOnce(&mut Recording) -> R) -> R {
+        action(self)
+    }
+
+    fn lend_adjoints<R>(&mut self, action: impl FnOnce(&mut [f64]) -> R) -> Result<R> {
+        self.all_adjoints().map(action)
+    }
+}
+
+/// Where [`Sweep::advance`] has got to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    /// The feed has stopped it before the entry whose first variable has this slot.
+    Before(Slot),
+    /// An opaque entry is next, which may take long.
+    AtOpaque,
+}
+
+/// The sweep of one range of one tape.
+pub struct Sweep {
+    range: [Position; 2],
+    mode: SweepMode,
+    progress: Progress,
+    next_opaque: Option<OpaqueEntry>,
+}
+
+impl Sweep {
+    /// From here on, the range counts as swept.
+    #[inline]
+    pub fn new(recording: &mut Recording, start: Position, end: Position) -> Result<Self> {
+        recording.check()?;
+        recording.check_range(start, end)?;
+        if !recording.swept.insert(start.place.slot..end.place.slot) {
+            let message = "these entries have been swept already; clear the adjoints before seeding another sweep";
+            return Err(Error::new(ErrorKind::SweptTwice, message));
+        }
+        Ok(Self { range: [start, end], mode: SweepMode::of(recording), progress: end.place.into(), next_opaque: None })
+    }
+
+    /// The sweep has passed this slot and all above it.
+    pub fn slot(&self) -> Slot {
+        self.progress.at.slot
+    }
+
+    pub fn stride(&self) -> usize {
+        self.mode.stride()
+    }
+
+    /// Goes on to the end of the range, to where `feed` stops it, or to the next opaque entry.
+    pub fn advance(&mut self, tape: &mut impl Access, feed: Option<&mut Feed<'_>>) -> Result<Outcome> {
+        if let Some(OpaqueEntry { index, outputs }) = self.next_opaque.take() {
+            let handle = tape.with(|recording| recording.opaques[index].handle.clone());
+            let reversed = tape.lend_adjoints(|adjoints| self.mode.reverse(handle.get(), adjoints, outputs))?;
+            reversed.map_err(|halt| tape.with(|recording| halt.into_error(recording)))?;
+        }
+        tape.with(|recording| {
+            recording.check()?;
+            recording.check_range(self.range[0], self.range[1])?;
+            self.advance_checked(recording, feed)
+        })
+    }
+
+    /// The range must be known to be on `recording`.
+    #[inline]
+    fn advance_checked(&mut self, recording: &mut Recording, feed: Option<&mut Feed<'_>>) -> Result<Outcome> {
+        // A feed may add to captured variables, which can lie after the range.
+        let slots = if feed.is_some() { recording.ids.next_slot() } else { self.slot() };
+        let adjoints = recording.adjoints.first(slots as usize * self.stride())?;
+        // SAFETY: the range is on the recording, and so the value type is the one that it had when the sweep began.
+        let stop =
+            unsafe { self.mode.advance(&recording.stream, self.range[0].place, &mut self.progress, adjoints, feed) };
+        Ok(match stop.map_err(|halt| halt.into_error(recording))? {
+            None => Outcome::Done,
+            Some(Interruption::Before(slot)) => Outcome::Before(slot),
+            Some(Interruption::Opaque(entry)) => {
+                self.next_opaque = Some(entry);
+                Outcome::AtOpaque
+            }
+        })
+    }
+}
+
+/// Sweeps the recording `name` from `end` back to `start`, but not its workers' tapes.
+#[inline]
+pub fn sweep_between(mut name: TapeId, start: Position, end: Position) -> Result<()> {
+    let (mut sweep, mut outcome) = stack::with_open(name, |recording| {
+        let mut sweep = Sweep::new(recording, start, end)?;
+        sweep.advance_checked(recording, None).map(|outcome| (sweep, outcome))
+    })?;
+    while outcome != Outcome::Done {
+        outcome = sweep.advance(&mut name, None)?;
+    }
+    Ok(())
 }
 
 /// A recording's adjoints, taken out of it so that users' code can run meanwhile. It is paused until they are back.

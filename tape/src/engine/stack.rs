@@ -1,20 +1,38 @@
-//! This thread's open recordings, and to which of them an identifier belongs.
+//! This thread's open recordings.
 
-use std::any::TypeId;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::marker::PhantomPinned;
 use std::mem::{replace, take};
 use std::panic::Location;
 
+use super::blocks::{self, Owner};
 use super::call_site::CallSite;
-use super::ids::{self, Run};
+use super::cursor::{self, Cursor};
 use super::opaque::Stored;
-use super::partial::Partial;
-use super::recording::{Recording, Settings, TapeId, ValueType};
+use super::origin::{self, ANOTHER_THREAD, Origin};
+use super::recording::{Recording, Settings, ValueType};
 use super::regions::{Label, OpenRegions};
-use super::{CONSTANT, Error, ErrorKind, Id, Result, Slot, cursor, expired};
+use super::{CONSTANT, Error, ErrorKind, Id, Slot, TapeId};
+
+struct ThreadStack {
+    stack: RefCell<Stack>,
+    before_drop: Cell<Option<fn()>>,
+    /// Another thread may reach the stack even while `drop` has it borrowed.
+    _aliased: PhantomPinned,
+}
 
 thread_local! {
-    static STACK: RefCell<Stack> = const { RefCell::new(Stack { recordings: Vec::new(), depth: 0, regions: OpenRegions::NONE }) };
+    static STACK: ThreadStack = const {
+        let stack = RefCell::new(Stack { recordings: Vec::new(), depth: 0, regions: OpenRegions::NONE });
+        ThreadStack { stack, before_drop: Cell::new(None), _aliased: PhantomPinned }
+    };
+}
+
+impl Drop for ThreadStack {
+    fn drop(&mut self) {
+        self.before_drop.get().inspect(|leave| leave());
+        cursor::with(|cursor| lend(&self.stack, cursor, |stack| stack.depth = 0));
+    }
 }
 
 pub struct Stack {
@@ -24,17 +42,21 @@ pub struct Stack {
     regions: OpenRegions,
 }
 
+#[inline]
+#[allow(unsafe_code)]
+fn lend<R>(stack: &RefCell<Stack>, cursor: &Cursor, action: impl FnOnce(&mut Stack) -> R) -> R {
+    let stack = &mut *stack.borrow_mut();
+    cursor.flush(stack.innermost());
+    let result = action(stack);
+    // SAFETY: the recordings are changed only here, after a flush.
+    unsafe { cursor.load(stack.innermost()) };
+    result
+}
+
 /// Lends the stack, unless the thread is ending and has dropped it. `action` must not run users' code.
 #[inline]
 pub fn try_with<R>(action: impl FnOnce(&mut Stack) -> R) -> Option<R> {
-    let lend = |stack: &RefCell<Stack>| {
-        let stack = &mut *stack.borrow_mut();
-        stack.flush_cursor();
-        let result = action(stack);
-        stack.load_cursor();
-        result
-    };
-    STACK.try_with(lend).ok()
+    STACK.try_with(|own| cursor::with(|cursor| lend(&own.stack, cursor, action))).ok()
 }
 
 /// Lends the stack. `action` must not run users' code.
@@ -67,52 +89,85 @@ pub fn with_open<R>(name: TapeId, action: impl FnOnce(&mut Recording) -> R) -> R
 /// A cheap look at the innermost recording, whose size may lag behind the cursor.
 #[inline]
 pub fn peek<R>(look: impl FnOnce(&Recording) -> R) -> Option<R> {
-    STACK.try_with(|stack| stack.borrow_mut().innermost().map(|recording| look(recording))).ok().flatten()
+    STACK.try_with(|own| own.stack.borrow().open_recordings().last().map(look)).ok().flatten()
 }
 
 /// The name of the innermost region that has one.
 #[inline]
 pub fn current_region() -> Option<std::sync::Arc<str>> {
-    STACK.try_with(|stack| stack.borrow().current_region().region).ok().flatten()
+    STACK.try_with(|own| own.stack.borrow().current_region().region).ok().flatten()
 }
 
-/// Whether `id` is a variable of an open recording of any thread.
+/// A thread's stack and cursor, for another thread to reach while that one is idle.
+pub struct ThreadState(*const RefCell<Stack>, *const Cursor);
+
+// SAFETY: the pointers are followed only by `with`, whose caller answers for the other thread.
+#[allow(unsafe_code)]
+unsafe impl Send for ThreadState {}
+
+impl ThreadState {
+    /// This thread's. It calls `before_drop` as it ends.
+    pub fn current(before_drop: fn()) -> Self {
+        STACK.with(|own| {
+            own.before_drop.set(Some(before_drop));
+            Self(&own.stack, cursor::with(std::ptr::from_ref))
+        })
+    }
+
+    /// It differs from that of every other running thread.
+    pub fn key(&self) -> usize {
+        self.1.addr()
+    }
+
+    pub fn current_key() -> usize {
+        cursor::with(|cursor| std::ptr::from_ref(cursor).addr())
+    }
+
+    /// # Safety
+    /// The thread must not have returned from `before_drop`, and must not use its stack or cursor meanwhile.
+    #[allow(unsafe_code)]
+    pub unsafe fn with<R>(&self, action: impl FnOnce(&mut Stack) -> R) -> R {
+        // SAFETY: passed on to the caller.
+        unsafe { lend(&*self.0, &*self.1, action) }
+    }
+}
+
+/// Whether `id` is a variable of an open recording of any thread. Another rank's counts as one while a tape is open.
 pub fn is_live(id: Id) -> bool {
-    id != CONSTANT && (cursor::with(|cursor| cursor.current_run().slot(id).is_some()) || ids::is_live_anywhere(id))
+    id != CONSTANT
+        && (cursor::with(|cursor| cursor.current_run().slot(id).is_some())
+            || try_with(|stack| stack.is_live(id)).unwrap_or(false))
 }
 
 /// In strict mode, reports that a cast drops the derivative of the variable `id`.
 pub fn note_conversion(id: Id, value: f64) {
-    with_innermost(|recording| {
-        if recording.settings.strict && recording.is_recording() && ids::is_live_anywhere(id) {
-            let message =
-                format!("strict mode: a cast dropped the derivative of {value}; where that is meant, call `value()`");
-            recording.poison(Error::new(ErrorKind::DroppedDerivative, message));
-        }
-    });
+    if peek(|recording| recording.settings.strict && recording.is_recording()) == Some(true) && is_live(id) {
+        let message =
+            format!("strict mode: a cast dropped the derivative of {value}; where that is meant, call `value()`");
+        with_innermost(|recording| recording.poison(Error::new(ErrorKind::DroppedDerivative, message)));
+    }
 }
 
 /// Counts a comparison at `location` that found the values of `ids` equal, if one is a variable and is being recorded.
 pub fn note_tie(ids: [Id; 2], location: &'static Location<'static>) {
-    if !ids.into_iter().any(is_live) {
+    if peek(Recording::is_recording) != Some(true) || !ids.into_iter().any(is_live) {
         return;
     }
-    try_with(|stack| {
-        let level = stack.depth.checked_sub(1)?;
-        let recording = Some(&mut stack.recordings[level]).filter(|recording| recording.is_recording())?;
+    with(|stack| {
+        let recording = &mut stack.recordings[stack.depth - 1];
         recording.status.ties.count += 1;
         if recording.settings.locates_ties {
             let place = (CallSite::capture(location), stack.regions.current().region);
             *recording.status.ties.places.entry(place).or_default() += 1;
         }
-        Some(())
     });
 }
 
 /// Runs `wait`, a call into rayon, with this thread's recordings and regions out of sight.
 ///
-/// A worker that waits for others runs any job of its pool meanwhile. A tape of such a stolen job must not nest in
-/// the tapes of the job that waits, and its operations must not be recorded there.
+/// A thread of a pool that waits for others runs any job of that pool meanwhile. A tape of such a stolen job must not
+/// nest in the tapes of the job that waits, and its operations must not be recorded there. A worker's tape stays, since
+/// all jobs of its pool belong to its recording.
 pub fn hidden_from_stolen_jobs<R>(wait: impl FnOnce() -> R) -> R {
     struct Hidden(Vec<Recording>, OpenRegions);
 
@@ -128,45 +183,30 @@ pub fn hidden_from_stolen_jobs<R>(wait: impl FnOnce() -> R) -> R {
     }
 
     let hide = |stack: &mut Stack| {
-        let open = stack.recordings.drain(..take(&mut stack.depth)).collect();
+        let kept = usize::from(stack.open_recordings().first().is_some_and(Recording::is_worker));
+        let open = stack.recordings.drain(kept..replace(&mut stack.depth, kept)).collect();
         Hidden(open, replace(&mut stack.regions, OpenRegions::NONE))
     };
     let _hidden = rayon::current_thread_index().map(|_| with(hide));
     wait()
 }
 
-/// Where a variable comes from, as one recording sees it.
-enum Origin {
-    /// It has this slot, or is a constant.
-    Known(Slot),
-    /// It is of an enclosing recording, and has no slot here yet.
-    Enclosing,
-    Stale,
-    Foreign(Error),
-}
-
 impl Stack {
-    #[inline]
-    fn flush_cursor(&mut self) {
-        cursor::with(|cursor| cursor.flush(self.innermost()));
-    }
-
-    #[inline]
-    #[allow(unsafe_code)]
-    fn load_cursor(&mut self) {
-        // SAFETY: the streams are reached only through `try_with` and `drop`, which both flush the cursor first.
-        cursor::with(|cursor| unsafe { cursor.load(self.innermost()) });
-    }
-
     #[inline]
     pub fn innermost(&mut self) -> Option<&mut Recording> {
         self.recordings.get_mut(self.depth.wrapping_sub(1))
     }
 
+    /// From the outermost on.
+    #[inline]
+    pub fn open_recordings(&self) -> &[Recording] {
+        &self.recordings[..self.depth]
+    }
+
     /// How deep the recording `name` is nested, if it is open.
     #[inline]
     pub fn level(&self, name: TapeId) -> Option<usize> {
-        self.recordings[..self.depth].iter().rposition(|recording| recording.name == name)
+        self.open_recordings().iter().rposition(|recording| recording.name == name)
     }
 
     #[inline]
@@ -199,6 +239,21 @@ impl Stack {
         opaques
     }
 
+    /// Makes a worker's `tape` the outermost recording, inside the region `label`. Gives that region's key.
+    pub fn adopt(&mut self, tape: Recording, label: Label) -> u64 {
+        self.recordings.insert(0, tape);
+        self.depth += 1;
+        self.change_regions(|regions| regions.open_outermost(label))
+    }
+
+    /// Undoes [`adopt`](Self::adopt).
+    pub fn disown(&mut self, tape: TapeId, region: u64) -> Option<Recording> {
+        self.regions.close(region);
+        let level = self.level(tape)?;
+        self.depth -= 1;
+        Some(self.recordings.remove(level))
+    }
+
     pub fn current_region(&self) -> Label {
         self.regions.current()
     }
@@ -219,89 +274,23 @@ impl Stack {
     /// Frees the memory of the closed recordings.
     pub fn release_memory(&mut self) {
         self.recordings.truncate(self.depth);
+        self.recordings.iter_mut().for_each(|recording| recording.workers.spare.clear());
     }
 
-    /// The outermost of the recordings that the one at `level` is nested in, or itself. A chunk hides all around it.
-    fn floor(&self, level: usize) -> usize {
-        self.recordings[..=level].iter().rposition(|recording| recording.status.caller.is_some()).unwrap_or(0)
-    }
-
-    /// The variables that the recording at `level` can capture, if its value type is `value_type`. They ascend.
-    fn capturable(&self, level: usize, value_type: TypeId, with_own: bool) -> Vec<Run> {
-        let mut runs = Vec::new();
-        for (at, recording) in self.recordings.iter().enumerate().take(level + 1).skip(self.floor(level)) {
-            if recording.value_type.id == value_type {
-                runs.extend(recording.status.caller.iter().flat_map(|caller| caller.iter()));
-                runs.extend(recording.ids.runs().filter(|_| with_own || at < level));
-            }
-        }
-        runs.sort_unstable_by_key(|run: &Run| run.start);
-        runs
-    }
-
-    /// The variables of the recordings around the one at `level`.
-    pub fn enclosing(&self, level: usize) -> Vec<Run> {
-        self.capturable(level, self.recordings[level].value_type.id, false)
-    }
-
-    /// The variables that a recording of `Real<V>` could use if it were started here.
-    pub fn visible<V: Partial>(&self) -> Vec<Run> {
-        self.depth.checked_sub(1).map_or(Vec::new(), |level| self.capturable(level, TypeId::of::<V>(), true))
-    }
-
+    /// Where `id` comes from, as the recording at `level` sees it.
     #[inline]
-    fn origin(&self, level: usize, id: Id) -> Origin {
-        let recording = &self.recordings[level];
-        if id == CONSTANT {
-            return Origin::Known(0);
-        }
-        match recording.ids.slot(id).or_else(|| recording.captured.get(&id).copied()) {
-            Some(slot) => Origin::Known(slot),
-            None => self.outside_origin(level, id),
-        }
+    pub fn origin(&self, level: usize, id: Id) -> Origin {
+        origin::origin(self.open_recordings(), level, id)
     }
 
-    fn outside_origin(&self, level: usize, id: Id) -> Origin {
-        let foreign = |message: String| Origin::Foreign(Error::new(ErrorKind::ForeignValue, message));
-        let Recording { value_type: own, settings, .. } = self.recordings[level];
-        let floor = self.floor(level);
-        let has = |at: &usize| {
-            let recording = &self.recordings[*at];
-            let from_caller = recording.status.caller.as_ref().filter(|_| *at == floor);
-            recording.ids.slot(id).or_else(|| ids::find(from_caller?, id)).is_some()
-        };
-        match (floor..self.depth).find(has) {
-            Some(owner) if owner > level => {
-                foreign("the value belongs to a recording that is nested in this one".into())
-            }
-            Some(owner) if self.recordings[owner].value_type.id == own.id => Origin::Enclosing,
-            Some(owner) => foreign(format!(
-                "a `Real<{}>` of an enclosing recording was used in a recording of `Real<{}>`",
-                (self.recordings[owner].value_type.name)(),
-                (own.name)()
-            )),
-            None if self.is_live_elsewhere(id) => foreign(ANOTHER_THREAD.into()),
-            None if settings.captures_expired && !settings.strict && expired::contains(id, own.id) => Origin::Enclosing,
-            None => Origin::Stale,
-        }
-    }
-
-    /// Whether `id`, which is out of sight, is alive all the same. For most stale values this takes no lock.
-    fn is_live_elsewhere(&self, id: Id) -> bool {
+    fn is_live(&self, id: Id) -> bool {
         match self.recordings.iter().find(|recording| recording.ids.is_from_own_block(id)) {
-            Some(owner) => owner.ids.slot(id).is_some(),
-            None => ids::is_live_anywhere(id),
-        }
-    }
-
-    /// The slot of `id` in the recording at `level`, or 0 if it has none. Enclosing variables get one if `capture`.
-    #[inline]
-    pub fn slot(&mut self, level: usize, id: Id, capture: bool) -> Result<Slot> {
-        match self.origin(level, id) {
-            Origin::Known(slot) => Ok(slot),
-            Origin::Enclosing => Ok(if capture { self.at(level).capture(id) } else { 0 }),
-            Origin::Stale => self.at(level).note_stale(1).map(|()| 0),
-            Origin::Foreign(error) => Err(error),
+            Some(own) => own.ids.slot(id).is_some(),
+            None => match blocks::owner(id) {
+                Owner::Recording { .. } => true,
+                Owner::Rank { .. } | Owner::Unknown => self.depth > 0,
+                Owner::Finished { .. } | Owner::Nobody => false,
+            },
         }
     }
 
@@ -312,26 +301,28 @@ impl Stack {
     #[inline]
     pub fn operand(&mut self, id: Id) -> Slot {
         let Some(level) = self.depth.checked_sub(1) else {
-            assert!(id == CONSTANT || !self.is_live_elsewhere(id), "{ANOTHER_THREAD}");
+            assert!(id == CONSTANT || !self.is_live(id), "{ANOTHER_THREAD}");
             return 0;
         };
         if !self.at(level).is_recording() {
             return 0;
         }
-        self.slot(level, id, true).unwrap_or_else(|error| {
-            self.at(level).poison(error);
-            0
-        })
-    }
-}
-
-const ANOTHER_THREAD: &str =
-    "the value belongs to another thread's tape; to compute on several threads, use `parallel::map`";
-
-impl Drop for Stack {
-    fn drop(&mut self) {
-        self.flush_cursor();
-        self.depth = 0;
-        self.load_cursor();
+        let (origin, recording) = (self.origin(level, id), &mut self.recordings[level]);
+        let slot = match origin {
+            Origin::Known(slot) => slot,
+            Origin::Enclosing => recording.capture(id),
+            Origin::Import { block, rank, lowest } => return recording.import(id, block, rank, lowest),
+            Origin::Stale => {
+                let outcome = recording.note_stale(1);
+                recording.absorb(0, outcome);
+                return 0;
+            }
+            Origin::Refused(error) => {
+                recording.poison(error);
+                return 0;
+            }
+        };
+        cursor::with(|cursor| cursor.remember(id, slot));
+        slot
     }
 }

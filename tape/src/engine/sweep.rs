@@ -6,48 +6,77 @@ use std::ops::Range;
 
 use super::Slot;
 use super::entry::{Entry, Header, block_words};
+use super::feed::Feed;
 use super::memory::{AHEAD, LINE, prefetch};
 use super::partial::{Partial, Private, as_plain, words};
+use super::statement_batch::Batch;
 use super::stream::{Boundary, Stream};
 
+/// How far a sweep has come.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    pub at: Boundary,
+    /// If the entry before is a batch of statements: how much of it has been swept. The slot is then inside it.
+    pub swept_bytes: u32,
+}
+
+impl From<Boundary> for Progress {
+    #[inline]
+    fn from(at: Boundary) -> Self {
+        Self { at, swept_bytes: 0 }
+    }
+}
+
 /// An opaque entry that the sweep has just passed, and that the caller must reverse before it goes on.
-pub struct Interruption {
+pub struct OpaqueEntry {
     pub index: usize,
     pub outputs: Range<usize>,
 }
 
-/// [`sweep`] for one value type.
-pub type SweepFn = unsafe fn(&Stream, Boundary, &mut Boundary, &mut [f64], usize) -> Option<Interruption>;
+/// Why a sweep returns before its end.
+pub enum Interruption {
+    Opaque(OpaqueEntry),
+    /// The feed has stopped it before the entry whose first variable has this slot.
+    Before(Slot),
+}
 
-/// Moves `place` back to `start`, or to before the next opaque entry, propagating `adjoints` on the way.
+/// [`sweep`] for one value type.
+pub type SweepFn =
+    unsafe fn(&Stream, Boundary, &mut Progress, &mut [f64], usize, Option<&mut Feed<'_>>) -> Option<Interruption>;
+
+/// Moves `progress` back to `start`, or to an interruption, propagating `adjoints` on the way.
 ///
 /// # Safety
-/// `stream` must hold entries for `V`, and `start` and `place` must be boundaries in it, in that order.
+/// `stream` must hold entries for `V`, `start` must be a boundary in it, and `progress` a later one or one from here.
 pub unsafe fn sweep<V: Partial>(
     stream: &Stream,
     start: Boundary,
-    place: &mut Boundary,
+    progress: &mut Progress,
     adjoints: &mut [f64],
     directions: usize,
+    mut feed: Option<&mut Feed<'_>>,
 ) -> Option<Interruption> {
-    assert!(adjoints.len() >= place.slot as usize * directions * words::<V>());
-    let adjoints = adjoints.as_mut_ptr().cast::<V>();
-    while place.slot > start.slot {
-        if place.offset == 0 {
-            place.chunk -= 1;
-            place.offset = stream.chunk(place.chunk).len() as u32;
+    assert!(adjoints.len() >= progress.at.slot as usize * directions * words::<V>());
+    let (length, first) = (adjoints.len(), adjoints.as_mut_ptr().cast::<V>());
+    let (narrow, wide) = (Narrow(first), Wide(first, directions));
+    while progress.at.slot > start.slot {
+        let at = &mut progress.at;
+        if at.offset == 0 {
+            at.chunk -= 1;
+            at.offset = stream.chunk(at.chunk).len() as u32;
         }
-        let floor = if place.chunk == start.chunk { start.offset } else { 0 };
-        let entries = &stream.chunk(place.chunk)[floor as usize..place.offset as usize];
+        let floor = if at.chunk == start.chunk { start.offset } else { 0 };
+        let entries = &stream.chunk(at.chunk)[floor as usize..at.offset as usize];
         // SAFETY: these are whole entries, and the adjoints reach up to their last slot.
         let (left, interruption) = unsafe {
-            if directions == 1 {
-                sweep_chunk(entries, &mut place.slot, Narrow(adjoints))
-            } else {
-                sweep_chunk(entries, &mut place.slot, Wide(adjoints, directions))
+            match (directions, &mut feed) {
+                (1, None) => sweep_chunk::<V, false>(entries, progress, narrow, length, &mut Feed::default()),
+                (1, Some(feed)) => sweep_chunk::<V, true>(entries, progress, narrow, length, feed),
+                (_, None) => sweep_chunk::<V, false>(entries, progress, wide, length, &mut Feed::default()),
+                (_, Some(feed)) => sweep_chunk::<V, true>(entries, progress, wide, length, feed),
             }
         };
-        place.offset = floor + left as u32;
+        progress.at.offset = floor + left as u32;
         if interruption.is_some() {
             return interruption;
         }
@@ -152,21 +181,34 @@ impl<V: Partial> Directions<V> for Wide<V> {
 /// Sweeps `entries` from their end, and says how many words are left.
 ///
 /// # Safety
-/// `entries` must be whole entries for `V` that end before `next_slot`, and `adjoints` must hold all slots before it.
-unsafe fn sweep_chunk<V: Partial, D: Directions<V>>(
+/// `entries` must be whole entries for `V` that end at `progress`, and the `length` words of `adjoints` must hold all
+/// slots before that.
+unsafe fn sweep_chunk<V: Partial, const IS_FED: bool>(
     entries: &[u64],
-    next_slot: &mut Slot,
-    adjoints: D,
+    progress: &mut Progress,
+    adjoints: impl Directions<V>,
+    length: usize,
+    callers_feed: &mut Feed<'_>,
 ) -> (usize, Option<Interruption>) {
     let Range { start: floor, end: mut word } = entries.as_ptr_range();
-    let mut slot = *next_slot as usize;
-    let mut interruption = None;
+    let (mut slot, mut feed, mut interruption) = (progress.at.slot as usize, *callers_feed, None);
     // SAFETY: each header is preceded by the data that it announces, and names only slots before its own.
     unsafe {
-        let mut last = *adjoints.at(slot - 1, 0);
+        let all = || std::slice::from_raw_parts_mut(adjoints.at(0, 0).cast::<f64>(), length);
+        let (mut last, mut due) = (*adjoints.at(slot - 1, 0), feed.next_due());
         while word > floor {
+            let entry = word.sub(1).cast::<Header>().read().decode();
+            if IS_FED && slot as Slot - entry.outputs() <= due {
+                let first_output = slot as Slot - entry.outputs();
+                feed.add_down_to(first_output, all(), adjoints.count() * words::<V>());
+                (last, due) = (*adjoints.at(slot - 1, 0), feed.next_due());
+                if first_output <= due {
+                    interruption = Some(Interruption::Before(first_output));
+                    break;
+                }
+            }
             word = word.sub(1);
-            match word.cast::<Header>().read().decode() {
+            match entry {
                 Entry::Sum(a, b) => adjoints.pass(&mut slot, &mut last, [a, b], |adjoint| [adjoint; 2]),
                 Entry::Difference(a, b) => adjoints.pass(&mut slot, &mut last, [a, b], |adjoint| [adjoint, -adjoint]),
                 Entry::Binary(a, b) => {
@@ -196,12 +238,27 @@ unsafe fn sweep_chunk<V: Partial, D: Directions<V>>(
                 Entry::Opaque { outputs } => {
                     word = word.sub(1);
                     slot -= outputs as usize;
-                    interruption = Some(Interruption { index: *word as usize, outputs: slot..slot + outputs as usize });
+                    let outputs = slot..slot + outputs as usize;
+                    interruption = Some(Interruption::Opaque(OpaqueEntry { index: *word as usize, outputs }));
                     break;
+                }
+                Entry::Statements => {
+                    // The copies keep the loop's own variables in registers.
+                    let (mut next_slot, mut fed) = (slot, feed);
+                    let mut batch =
+                        Batch::ending_with(&entries[..word.offset_from_unsigned(floor)], progress.swept_bytes);
+                    let bytes = batch.statements.len() as u32 + progress.swept_bytes;
+                    batch.sweep::<IS_FED>(&mut next_slot, all(), adjoints.count(), &mut fed);
+                    (slot, feed) = (next_slot, fed);
+                    (last, due) = (*adjoints.at(slot - 1, 0), feed.next_due());
+                    (word, progress.swept_bytes) = match batch.statements.len() as u32 {
+                        0 => (word.sub(batch.words), 0),
+                        left => (word.add(1), bytes - left),
+                    };
                 }
             }
         }
-        *next_slot = slot as Slot;
+        (progress.at.slot, *callers_feed) = (slot as Slot, feed);
         (word.offset_from_unsigned(floor), interruption)
     }
 }

@@ -32,6 +32,16 @@ impl Swept {
         is_new
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn overlaps(&self, slots: Range<Slot>) -> bool {
+        self.0
+            .get(self.0.partition_point(|range| range.start >= slots.end))
+            .is_some_and(|range| range.end > slots.start)
+    }
+
     pub fn remove(&mut self, slots: Range<Slot>) {
         let above = self.0.partition_point(|range| range.start >= slots.end);
         let below = self.0.partition_point(|range| range.end > slots.start);

@@ -13,7 +13,12 @@ pub fn capture_expired<V: Value>(tape: &Tape<V>, captures: bool) {
 
 /// Makes the variables of `tape`, which is about to end, expired values.
 pub fn expire<V: Value>(tape: &Tape<V>) {
-    tape.with(|recording| recording.ids.runs().for_each(|run| expired::add(run.start..run.end, TypeId::of::<V>())));
+    tape.with(|recording| {
+        recording
+            .tapes()
+            .flat_map(|tape| tape.ids.runs())
+            .for_each(|run| expired::add(run.start..run.end, TypeId::of::<V>()))
+    });
 }
 
 /// Whether `x` is a variable of a tape that was given to [`expire`].

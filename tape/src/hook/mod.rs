@@ -1,17 +1,25 @@
 //! What the `ampi` crate needs of the tape. It is no part of the stable API.
 
 mod expired;
+pub mod statements;
 
 use std::any::TypeId;
 use std::sync::Arc;
 
 pub use self::expired::{capture_expired, captures, expire, is_expired};
+#[cfg(feature = "mpi")]
+pub use crate::ecosystem::rsmpi;
+pub use crate::engine::TapeId;
+pub use crate::engine::blocks::{begin_job, end_job, job_proposal};
 use crate::engine::cursor::{self, CurrentRun};
+pub use crate::engine::recording::Ranks;
 use crate::engine::recording::Recording;
-pub use crate::engine::recording::TapeId;
+pub use crate::engine::reduction::span_ranks;
 use crate::engine::reverse::BorrowedAdjoints;
-use crate::engine::{Error, ErrorKind, Result, record, stack};
+pub use crate::engine::reverse::sweep_between as sweep_own_tape;
+use crate::engine::{Error, ErrorKind, Result, record, reduction, stack};
 pub use crate::external::function::{call as call_external, call_generic as call_generic_external};
+pub use crate::imports::{Exchange, Lists, Request, Step};
 pub use crate::scalar::data::{Basic, Fold, Reader, Sequence, Signature, Writer};
 pub use crate::scalar::shape::flatten;
 pub use crate::scalar::structure::{Description, Flaw, Skeleton, SkeletonReader, Source, Visitor, VisitorMut, Walked};
@@ -89,10 +97,7 @@ impl Fresh {
 
 #[cold]
 fn refuse_value_type(name: &str) {
-    stack::with_innermost(|recording| {
-        let message = format!("a `Real<{name}>` arrived in a recording of `Real<{}>`", (recording.value_type.name)());
-        recording.poison(Error::new(ErrorKind::ForeignValue, message));
-    });
+    stack::with_innermost(|recording| recording.refuse_value_type(name));
 }
 
 /// Lends the adjoints of all slots, by slot, direction and word of `V`. Meanwhile the tape is paused and cannot be
@@ -153,4 +158,23 @@ pub fn is_taped<T: Scalar>() -> bool {
 #[inline]
 pub fn slot_count<V: Value>(tape: &Tape<V>) -> usize {
     tape.with(|recording| recording.ids.next_slot() as usize)
+}
+
+/// The first slot of the last opaque entry, such as an external function's.
+pub fn last_opaque_slot(name: TapeId) -> Option<u32> {
+    stack::with_open(name, |recording| recording.opaques.last().map(|entry| entry.first_slot))
+}
+
+/// Says whether the recording is being swept together with other ranks.
+#[inline]
+pub fn set_swept_with_ranks(name: TapeId, is_swept: bool) {
+    stack::with_open(name, |recording| recording.status.is_swept_with_ranks = is_swept);
+}
+
+/// Runs a reduction `op` that MPI has called on these `operands`, which may be other ranks'.
+///
+/// It is recorded even while this rank is paused. If the rank has yet to open the operands' recording, that
+/// recording's next sweep fails. During a sweep, it poisons the recording.
+pub fn record_op<V: Value, R>(operands: impl Iterator<Item = Real<V>>, op: impl FnOnce() -> R) -> R {
+    reduction::record_op(operands.map(|x| x.id), op)
 }

@@ -11,8 +11,8 @@ use super::transfer::add;
 use super::variable::{AdjointCell, FieldAdjoints, FieldOperand, FieldValues, FieldVariable};
 use crate::engine::buffer::Buffer;
 use crate::engine::finite_check::NonFinite;
-use crate::engine::ids::Run;
 use crate::engine::opaque::{Handle, Opaque, OpaqueAdjoints};
+use crate::engine::run::Run;
 use crate::engine::{Result, record};
 use crate::scalar::{Value, words};
 

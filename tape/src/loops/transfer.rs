@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::variable::{AdjointCell, FieldOperand, FieldVariable};
-use crate::engine::ids::Run;
 use crate::engine::opaque::{Handle, Opaque, OpaqueAdjoints};
+use crate::engine::run::Run;
 use crate::engine::{Id, Result, Slot, cursor, record};
 use crate::scalar::{Value, words};
 

@@ -11,8 +11,8 @@ use crate::engine::buffer::Buffer;
 use crate::engine::finite_check::NonFinite;
 use crate::engine::memory::{Meter, Metered};
 use crate::engine::opaque::OpaqueAdjoints;
-use crate::engine::recording::{Recording, TapeId};
-use crate::engine::{CONSTANT, Error, ErrorKind, Id, Result, Slot, stack};
+use crate::engine::recording::Recording;
+use crate::engine::{CONSTANT, Error, ErrorKind, Id, Result, Slot, TapeId, stack};
 
 /// The numbers of a field, shared by its clones and by the loops that need them in the sweep.
 pub struct FieldValues {

@@ -1,16 +1,19 @@
 //! Records one chunk of a parallel map, on a tape that nests in the caller's from any thread.
 
+use std::any::TypeId;
 use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::engine::detached::Detached;
-use crate::engine::ids::{Run, find};
+use crate::engine::origin::{capturable, reach};
 use crate::engine::recording::{Recording, Settings};
 use crate::engine::regions::Label;
+use crate::engine::run::{Run, find};
+use crate::engine::stack::{self, Stack};
 use crate::engine::ties::Ties;
-use crate::engine::{Id, Result, Slot, stack};
+use crate::engine::{Id, Result, Slot, TapeId};
 use crate::scalar::{Private, Scalar, Shape, Value};
 use crate::tape::{Region, Tape};
 
@@ -43,6 +46,7 @@ impl Iterator for Items<'_> {
 /// What chunks take over from the thread that starts the map.
 pub struct CallerState {
     variables: Arc<[Run]>,
+    reach: Arc<[TapeId]>,
     settings: Settings,
     is_paused: bool,
     label: Label,
@@ -86,8 +90,13 @@ impl<T: Scalar, S: Shape<Scalar = T, With<T> = S>> ChunkResults<S> {
 
 impl CallerState {
     pub fn current<V: Value>() -> Self {
+        let (value_type, innermost) = (TypeId::of::<V>(), |stack: &Stack| stack.open_recordings().len().checked_sub(1));
         stack::with(|stack| Self {
-            variables: stack.visible::<V>().into(),
+            variables: innermost(stack)
+                .map(|level| capturable(stack.open_recordings(), level, value_type, true))
+                .unwrap_or_default()
+                .into(),
+            reach: reach(stack.open_recordings(), value_type).into(),
             settings: stack.innermost().map_or(Settings::default(), |recording| recording.nested_settings()),
             is_paused: stack.innermost().is_some_and(|recording| !recording.is_recording()),
             label: Label { item: None, ..stack.current_region() },
@@ -102,7 +111,7 @@ impl CallerState {
         work: impl Fn(Items<'_>) -> Vec<S>,
     ) -> (ChunkResults<S>, Result<Chunk>) {
         let region = Region::open(self.label.clone());
-        let tape = Tape::<T::Untaped>::new();
+        let tape = Tape::<T::Untaped>::local();
         let own_stream = tape.with(|recording| {
             self.apply_to(recording);
             Detached::prepare(recording)
@@ -128,6 +137,6 @@ impl CallerState {
             self.settings.memory_limit.map(|limit| limit.saturating_sub(self.bytes.load(Ordering::Relaxed)));
         recording.settings = Settings { memory_limit, ..self.settings };
         recording.status.pauses = usize::from(self.is_paused);
-        recording.status.caller = Some(self.variables.clone());
+        (recording.status.caller, recording.status.reach) = (Some(self.variables.clone()), Some(self.reach.clone()));
     }
 }

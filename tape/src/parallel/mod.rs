@@ -1,6 +1,6 @@
-//! A map and a reduction that record and sweep on rayon's threads.
+//! Recording and sweeping on rayon's threads: any rayon code in a [`scope`], or a [`map`] and a [`reduce`].
 //!
-//! The items are cut into chunks, whose size depends only on their number. Results and adjoints are combined in the
+//! The latter's items are cut into chunks, whose size depends only on their number. Results and adjoints are combined in the
 //! chunks' order. So values and derivatives have the same bits on any number of threads. The closures may use any variable of
 //! the caller, but cannot communicate or call an [external function](crate::external).
 //!
@@ -17,12 +17,14 @@
 
 mod chunk;
 mod entry;
+mod scope;
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
 use self::chunk::{CallerState, ChunkResults, Items};
+pub use self::scope::scope;
 use crate::engine::stack::hidden_from_stolen_jobs;
 use crate::scalar::{Private, Scalar, Shape};
 

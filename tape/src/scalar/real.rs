@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use bytemuck::{Pod, Zeroable};
+
 use super::Value;
 use super::chain::Chain;
 use crate::engine::{CONSTANT, Id, record, stack};
@@ -9,6 +11,10 @@ use crate::engine::{CONSTANT, Id, record, stack};
 /// A number whose operations are recorded on the thread's innermost [`Tape`](crate::Tape).
 ///
 /// Comparisons look at the value alone. `Real<Dual>` gives second derivatives.
+///
+/// In memory it is the value, and then 8 bytes that name the variable in the whole job. A copy of these bytes keeps the
+/// derivative on any rank of the recording, however it got there. Any bytes are safe to compute with, so it is a
+/// [`bytemuck::Pod`].
 ///
 /// ```
 /// use ampi_tape::Tape;
@@ -21,15 +27,35 @@ use crate::engine::{CONSTANT, Id, record, stack};
 /// # Ok::<(), ampi_tape::Error>(())
 /// ```
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub struct Real<V: Value = f64> {
     pub(crate) primal: V,
-    /// Only a tape of `V`s hands out the identifier of a `Real<V>`. The sweep's memory safety rests on that.
     pub(crate) id: Id,
 }
+
+// SAFETY: a `Value` is made of `f64`s and the identifier is a `u64`, so there is no padding. The tape checks every
+// identifier before it uses one, so no bit pattern is invalid.
+#[allow(unsafe_code)]
+unsafe impl<V: Value> Zeroable for Real<V> {}
+// SAFETY: as above.
+#[allow(unsafe_code)]
+unsafe impl<V: Value> Pod for Real<V> {}
 
 impl Real {
     /// The constant 0, such as to fill a buffer with. Unlike `Real::default()`, it needs no type annotation.
     pub const ZERO: Self = Self::passive(0.0);
+
+    /// The value and the name of its variable, as they lie in memory.
+    #[inline]
+    pub fn to_bytes(self) -> [u8; 16] {
+        bytemuck::cast(self)
+    }
+
+    /// The inverse of [`to_bytes`](Self::to_bytes), on any rank. If the bytes name no live variable, it is a constant.
+    #[inline]
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        bytemuck::cast(bytes)
+    }
 }
 
 impl<V: Value> Real<V> {
@@ -40,6 +66,8 @@ impl<V: Value> Real<V> {
     }
 
     /// Whether the number is a variable of an open recording, so that derivatives flow through it.
+    ///
+    /// Only its owner knows that of another rank's value, which counts as active until a sweep finds out.
     pub fn is_active(self) -> bool {
         stack::is_live(self.id)
     }

@@ -1,8 +1,12 @@
 //! The adjoints of a recording's inputs, kept apart from its tape.
 
+use std::any::TypeId;
+
 use rustc_hash::FxHashMap;
 
-use crate::engine::ids::{Run, find};
+use crate::engine::blocks::{self, Owner};
+use crate::engine::origin::capturable;
+use crate::engine::run::{Run, find};
 use crate::engine::stack::Stack;
 use crate::engine::{CONSTANT, Error, ErrorKind, Id, Result, Slot};
 use crate::scalar::{Real, Shape, Value};
@@ -21,7 +25,7 @@ pub struct Gradient<V: Value = f64> {
 
 impl<V: Value> Gradient<V> {
     pub(crate) fn snapshot(stack: &mut Stack, level: usize) -> Self {
-        let enclosing = stack.enclosing(level);
+        let enclosing = capturable(stack.open_recordings(), level, TypeId::of::<V>(), false);
         let recording = stack.at(level);
         let (all, directions) = (bytemuck::cast_slice::<f64, V>(recording.adjoints.used()), recording.directions);
         let rows = recording.inputs.iter().map(|run| run.slots().len()).sum::<usize>() + recording.captures.len();
@@ -64,12 +68,16 @@ impl<V: Value> Gradient<V> {
         let derivatives = S::map_scalars(inputs, &mut |x| {
             let row = find(&self.inputs, x.id).or_else(|| self.captures.get(&x.id).copied());
             if row.is_none() && x.id != CONSTANT && find(&self.enclosing, x.id).is_none() {
-                stranger.get_or_insert((index, x.value()));
+                stranger.get_or_insert((index, x));
             }
             index += 1;
             row.map_or(V::zero(), |row| self.adjoints[row as usize * self.directions + direction])
         });
-        stranger.map_or(Ok(derivatives), |(index, value)| {
+        stranger.map_or(Ok(derivatives), |(index, x)| {
+            if let Owner::Rank { rank, .. } = blocks::owner(x.id) {
+                return Err(read_at_owner(rank));
+            }
+            let value = x.value();
             let message = format!(
                 "scalar {index}, with the value {value}, is no input of this recording; \
                  if its variable was overwritten, keep a copy of what `input` returned"
@@ -77,6 +85,11 @@ impl<V: Value> Gradient<V> {
             Err(Error::new(ErrorKind::NotAnInput, message))
         })
     }
+}
+
+pub(super) fn read_at_owner(rank: u32) -> Error {
+    let message = format!("the value belongs to world rank {rank}, and so does its adjoint: read it there");
+    Error::new(ErrorKind::ForeignValue, message)
 }
 
 pub(crate) fn check_direction(direction: usize, directions: usize) -> Result<()> {

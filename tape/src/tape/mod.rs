@@ -1,6 +1,8 @@
 //! A recording, and everything that is done with it.
 
+mod adjoints;
 mod gradient;
+mod import;
 mod pause;
 mod preaccumulate;
 mod region;
@@ -11,15 +13,17 @@ use std::marker::PhantomData;
 
 pub use gradient::Gradient;
 pub(crate) use gradient::check_direction;
+pub use import::import;
 pub use pause::{Paused, is_paused, pause};
 pub use preaccumulate::preaccumulate;
 pub use region::{Region, region};
 pub use statistics::{RegionStatistics, Statistics, TiePlace};
 pub(crate) use variables::Variables;
 
-use crate::engine::recording::{Recording, TapeId, ValueType};
+use crate::engine::recording::{Recording, ValueType};
 use crate::engine::stack::{self, Stack};
-use crate::engine::{Error, ErrorKind, Id, Position, Result, Slot, buffer, pool, reverse};
+use crate::engine::{Position, Result, TapeId, buffer, pool};
+use crate::imports;
 
 use crate::scalar::shape::{count, flatten, refill};
 use crate::scalar::{Real, Shape, Value};
@@ -59,8 +63,18 @@ impl<V: Value> Tape<V> {
     #[must_use = "the recording ends when the tape is dropped"]
     #[allow(clippy::new_without_default, reason = "a default should not redirect the thread's operations")]
     pub fn new() -> Self {
+        Self::open(false)
+    }
+
+    /// Starts a recording whose results the one around it takes over, and which stays on this thread.
+    pub(crate) fn local() -> Self {
+        Self::open(true)
+    }
+
+    fn open(is_local: bool) -> Self {
         stack::with(|stack| {
             let recording = stack.open(ValueType::of::<V>());
+            recording.status.is_local = is_local;
             Self { name: recording.name, start: recording.position(), this_thread: PhantomData }
         })
     }
@@ -131,24 +145,7 @@ impl<V: Value> Tape<V> {
         S: Shape<Scalar = Real<V>> + ?Sized,
         W: Shape<Scalar = V> + ?Sized,
     {
-        self.seed_row(direction, &flatten(values, |x| x.id), &flatten(seeds, |seed| seed))
-    }
-
-    fn seed_row(&self, direction: usize, ids: &[Id], seeds: &[V]) -> Result<()> {
-        if ids.len() != seeds.len() {
-            let message = format!("{} values were given {} seeds", ids.len(), seeds.len());
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
-        stack::with_level(self.name, |stack, level| {
-            let slots = slots(stack, level, direction, ids, true)?;
-            let recording = stack.at(level);
-            let directions = recording.directions;
-            let adjoints: &mut [V] = bytemuck::cast_slice_mut(recording.all_adjoints()?);
-            for (slot, &seed) in slots.into_iter().zip(seeds) {
-                adjoints[slot as usize * directions + direction] += seed;
-            }
-            Ok(())
-        })
+        adjoints::seed(self.name, direction, &flatten(values, |x| x.id), &flatten(seeds, |seed| seed))
     }
 
     /// The adjoints of `values`, which may be inputs or intermediate values. Those of constants are zero.
@@ -162,18 +159,7 @@ impl<V: Value> Tape<V> {
         direction: usize,
         values: &S,
     ) -> Result<S::With<V>> {
-        Ok(refill(values, self.adjoint_row(direction, &flatten(values, |x| x.id))?))
-    }
-
-    fn adjoint_row(&self, direction: usize, ids: &[Id]) -> Result<Vec<V>> {
-        stack::with_level(self.name, |stack, level| {
-            let slots = slots(stack, level, direction, ids, false)?;
-            let recording = stack.at(level);
-            let adjoints: &[V] = bytemuck::cast_slice(recording.adjoints.used());
-            let read =
-                |slot: Slot| adjoints.get(slot as usize * recording.directions + direction).filter(|_| slot != 0);
-            Ok(slots.into_iter().map(|slot| read(slot).copied().unwrap_or_default()).collect())
-        })
+        Ok(refill(values, adjoints::read(self.name, direction, &flatten(values, |x| x.id))?))
     }
 
     /// A copy of the adjoints of the inputs, and of the enclosing recordings' values, in all directions.
@@ -205,7 +191,7 @@ impl<V: Value> Tape<V> {
     /// Propagates the adjoints through the entries that were recorded from `start` to `end`.
     #[inline]
     pub fn sweep_between(&self, start: Position, end: Position) -> Result<()> {
-        reverse::sweep_between(self.name, start, end)
+        imports::sweep_between(self.name, start, end)
     }
 
     /// Reports what has poisoned the recording, if anything has.
@@ -257,17 +243,6 @@ impl<V: Value> Drop for Tape<V> {
     fn drop(&mut self) {
         drop(stack::try_with(|stack| stack.level(self.name).map(|level| stack.close(level))));
     }
-}
-
-/// The slots of `ids`, for access to their adjoints in `direction`.
-fn slots(stack: &mut Stack, level: usize, direction: usize, ids: &[Id], capture: bool) -> Result<Vec<Slot>> {
-    stack.at(level).check()?;
-    check_direction(direction, stack.at(level).directions)?;
-    let mut slots = Vec::with_capacity(ids.len());
-    for &id in ids {
-        slots.push(stack.slot(level, id, capture)?);
-    }
-    stack.at(level).check_poison().map(|()| slots)
 }
 
 /// Frees the memory that is kept from this thread's finished recordings, and from parallel maps.

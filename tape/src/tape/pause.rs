@@ -2,8 +2,8 @@
 
 use std::marker::PhantomData;
 
-use crate::engine::recording::{Recording, TapeId};
-use crate::engine::stack;
+use crate::engine::recording::Recording;
+use crate::engine::{Error, ErrorKind, TapeId, stack};
 
 /// Keeps a recording paused until it is dropped.
 #[derive(Debug)]
@@ -29,6 +29,11 @@ pub struct Paused {
 /// ```
 pub fn pause() -> Paused {
     let pause = |recording: &mut Recording| {
+        if recording.is_worker() {
+            let message =
+                "a pause covers all threads, and cannot begin inside `parallel::scope`; pause around the scope";
+            recording.poison(Error::new(ErrorKind::Unsupported, message));
+        }
         recording.status.pauses += 1;
         recording.name
     };

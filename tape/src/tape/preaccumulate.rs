@@ -34,7 +34,7 @@ pub fn preaccumulate<T: Scalar, S: Shape<Scalar = T, With<T> = S>>(body: impl Fn
     if !T::mode(Private).is_taped || stack::peek(Recording::is_recording_of::<T::Untaped>) != Some(true) {
         return body();
     }
-    let local = Tape::<T::Untaped>::new();
+    let local = Tape::<T::Untaped>::local();
     let result = body();
     let mut ids = flatten(&result, |y| y.split(Private).1);
     replace_by_jacobian(local, &mut ids);

@@ -4,6 +4,7 @@ use std::fmt;
 
 use indexmap::IndexMap;
 
+use crate::engine::Slot;
 use crate::engine::recording::Recording;
 
 /// The size of a recording, from [`Tape::statistics`](crate::Tape::statistics).
@@ -30,6 +31,12 @@ pub struct Statistics {
     /// Where the ties happened while [they were being located](crate::Tape::set_locate_ties), the earliest first.
     #[cfg_attr(feature = "serde", serde(default))]
     pub tie_places: Vec<TiePlace>,
+    /// How often a value of another rank or thread was imported. Each import is also one of the variables.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub imports: usize,
+    /// How many tapes the recording has: its own, and one for each thread that recorded beside others.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub threads: usize,
 }
 
 /// A comparison that tied exactly on a variable. It displays as one line for a report.
@@ -70,17 +77,23 @@ pub struct RegionStatistics {
     pub entries: usize,
     /// The share of [`Statistics::bytes`].
     pub bytes: usize,
+    /// The share of [`Statistics::imports`].
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub imports: usize,
 }
 
 impl Statistics {
     pub(crate) fn of(recording: &Recording) -> Self {
-        let allocated_words = recording.stream.capacity() + recording.adjoints.capacity();
-        let extent = recording.extent();
+        let sum = |figure: fn(&Recording) -> usize| recording.tapes().map(figure).sum();
         Self {
-            entries: extent.entries,
-            variables: extent.variables,
+            entries: sum(|tape| tape.extent().entries),
+            variables: sum(Recording::variables),
             bytes: recording.bytes(),
-            allocated_bytes: allocated_words * size_of::<u64>() + recording.outside_bytes(),
+            allocated_bytes: sum(|tape| {
+                (tape.stream.capacity() + tape.adjoints.capacity()) * size_of::<u64>() + tape.outside_bytes()
+            }),
+            imports: sum(|tape| tape.imports.count(0..Slot::MAX)),
+            threads: recording.tapes().count(),
             stale_uses: recording.status.stale_uses,
             regions: regions(recording),
             ties: recording.status.ties.count,
@@ -101,13 +114,15 @@ fn tie_places(recording: &Recording) -> Vec<TiePlace> {
 
 fn regions(recording: &Recording) -> Vec<RegionStatistics> {
     let mut regions = IndexMap::<&str, RegionStatistics>::new();
-    for (mark, end) in recording.marks.stretches(recording.extent()) {
-        if let Some(name) = mark.label.region.as_deref().filter(|_| mark.at != end) {
+    for tape in recording.tapes() {
+        for (mark, end) in tape.marks.stretches(tape.extent()) {
+            let Some(name) = mark.label.region.as_deref().filter(|_| mark.at != end) else { continue };
             let region =
-                regions.entry(name).or_insert_with(|| RegionStatistics { name: name.into(), entries: 0, bytes: 0 });
-            let adjoint_bytes = (end.variables - mark.at.variables) * recording.stride() * size_of::<f64>();
+                regions.entry(name).or_insert_with(|| RegionStatistics { name: name.into(), ..Default::default() });
+            let adjoint_bytes = (end.variables - mark.at.variables) * tape.stride() * size_of::<f64>();
             region.entries += end.entries - mark.at.entries;
             region.bytes += end.held.saturating_sub(mark.at.held) + adjoint_bytes;
+            region.imports += tape.imports.count(mark.at.variables as Slot + 1..end.variables as Slot + 1);
         }
     }
     regions.into_values().collect()

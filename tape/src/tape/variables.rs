@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::engine::ids::Run;
+use crate::engine::run::Run;
 use crate::engine::{CONSTANT, Id};
 use crate::scalar::{Private, Real, Scalar, Value};
 

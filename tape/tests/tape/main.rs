@@ -1,6 +1,7 @@
 //! The tape, through its public API.
 
 mod accuracy;
+mod bytes;
 mod complex;
 mod derived;
 mod ecosystem;
@@ -17,6 +18,8 @@ mod preaccumulation;
 mod random;
 mod regions;
 mod scalars;
+mod scopes;
+mod statements;
 mod sweeps;
 mod table;
 mod ties;

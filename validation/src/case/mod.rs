@@ -94,6 +94,16 @@ impl Case {
         self.steps.iter().flatten().map(numbers).fold(0, usize::saturating_add)
     }
 
+    /// Makes every message travel as bytes. So does each collective without an op, unless the case pauses.
+    pub fn send_as_bytes(&mut self) {
+        let pauses = self.pauses();
+        for step in self.steps.iter_mut().flatten() {
+            if let Step::Transfer(transfer) = step {
+                transfer.bytes |= transfer.call.is_message() || !(pauses || transfer.call.is_reduction());
+            }
+        }
+    }
+
     pub(crate) fn pauses(&self) -> bool {
         self.steps.iter().flatten().any(|step| matches!(step, Step::Local(Local::Pause)))
     }

@@ -46,6 +46,9 @@ pub(crate) struct Transfer {
     pub persistent: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub copies: Option<NonZeroUsize>,
+    /// Whether the scalars travel as the plain words that they are in memory.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bytes: bool,
 }
 
 impl Transfer {

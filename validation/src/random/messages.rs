@@ -6,6 +6,7 @@ use crate::case::{Buffers, Call, Carrier, Control, Local, Mode, Peer, Step, Tran
 
 /// Only member m sends with this tag plus m, so a receive from any source still has one possible match.
 const SENDER_TAGS: usize = 100;
+const RELAY_TAG: usize = 4;
 /// No message has this tag.
 const UNUSED_TAG: usize = 32_767;
 
@@ -59,8 +60,10 @@ impl Generator {
         let send_timing = self.pick(&[0, 0, 1, 1, 2]);
         let probe = may_block && receive_timing < 2 && self.one_in(4);
         let carrier = if probe { Carrier::Flat } else { self.carrier(sent.len() == room.len()) };
-        let mut send = Transfer { mode, carrier, ..comm.send(sent, Some(to), tag) };
-        let receive = self.timed(Transfer { probe, carrier, ..comm.receive(room, source, wanted) }, receive_timing);
+        let bytes = self.one_in(3);
+        let mut send = Transfer { mode, carrier, bytes, ..comm.send(sent, Some(to), tag) };
+        let receive =
+            self.timed(Transfer { probe, carrier, bytes, ..comm.receive(room, source, wanted) }, receive_timing);
         if mode == Mode::Ready {
             return self.ready_message(comm, (from, to, wanted), send, receive);
         }
@@ -108,11 +111,12 @@ impl Generator {
     /// Several messages that belong together. They are written at once, after all that is planned has started.
     pub(super) fn message_pattern(&mut self, comm: &Comm) -> Option<()> {
         self.start_all_on(&comm.name);
-        match self.random.usize(..7) {
+        match self.random.usize(..9) {
             0 => self.race(comm),
             1 => self.fully_wild_receive(comm),
             2 => self.cancelled_receive(comm),
             3 => self.partitioned_message(comm),
+            4 | 5 => self.relay(comm),
             _ => self.shift(comm),
         }
     }
@@ -121,8 +125,10 @@ impl Generator {
         self.steps[comm.group.world_ranks[member]].push(Step::Transfer(transfer));
     }
 
-    /// Writes transfers that match each other, each for its member. They may be made large.
-    fn push_matching(&mut self, comm: &Comm, transfers: Vec<(usize, Transfer)>) {
+    /// Writes transfers that match each other, each for its member. They may be made large, or sent as bytes.
+    fn push_matching(&mut self, comm: &Comm, mut transfers: Vec<(usize, Transfer)>) {
+        let bytes = self.one_in(3);
+        transfers.iter_mut().for_each(|(_, transfer)| transfer.bytes = bytes);
         let (members, mut steps): (Vec<_>, Vec<_>) =
             transfers.into_iter().map(|(member, transfer)| (member, Step::Transfer(transfer))).unzip();
         self.enlarge(&mut steps);
@@ -153,6 +159,21 @@ impl Generator {
             transfers.push((member, Transfer { call, receive, from, receive_tag, in_place, ..send }));
         }
         self.push_matching(comm, transfers);
+        Some(())
+    }
+
+    /// Numbers go from member to member as bytes, untouched on the way. They may come home.
+    fn relay(&mut self, comm: &Comm) -> Option<()> {
+        let (mut from, count) = (self.random.usize(..comm.group.size()), self.random.usize(1..4));
+        let mut buffer = self.room(comm.group.world_ranks[from]).readable(count, true)?;
+        for _ in 0..self.random.usize(2..6) {
+            let to = self.random.choice(comm.group.peers(from).filter(|&to| to != from).collect::<Vec<_>>())?;
+            let room = self.room(comm.group.world_ranks[to]).writable(count, true)?;
+            let receive = comm.receive(room.clone(), comm.peer(Some(from)), Peer::Number(RELAY_TAG));
+            self.push(comm, from, Transfer { bytes: true, ..comm.send(buffer, Some(to), RELAY_TAG) });
+            self.push(comm, to, Transfer { bytes: true, ..receive });
+            (from, buffer) = (to, room);
+        }
         Some(())
     }
 

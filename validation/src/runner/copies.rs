@@ -141,7 +141,7 @@ impl<T: Scalar> BoundRequest<T> for Widened<T> {
     }
 }
 
-impl<T: Scalar> Machine<T> {
+impl<T: Scalar + bytemuck::Pod> Machine<T> {
     pub fn perform_on_copies(&mut self, step: &Step, count: NonZeroUsize) -> Result<()> {
         let copies = Copies::new(step, count.get());
         let memory = copies.spread(&self.memory, copies.first.keys());

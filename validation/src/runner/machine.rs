@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use ampi::{Communicator, Dimension, Laid, Layout, Paused, Scalar};
 
+use bytemuck::Pod;
+
 use super::Result;
 use super::requests::AnyRequest;
 use crate::case::{AccessKind, Boundary, Carrier, CommName, Constructor, Create, Epoch, Local, Step};
@@ -27,7 +29,7 @@ pub(super) fn copy_back<T: Copy>(memory: &mut [T], copy: &[T], positions: &[usiz
     positions.iter().for_each(|&position| memory[position] = copy[position]);
 }
 
-impl<T: Scalar> Machine<T> {
+impl<T: Scalar + Pod> Machine<T> {
     pub fn new(world: &Communicator, memory: Vec<T>) -> Self {
         Self { memory, comms: [(CommName::default(), world.clone())].into(), requests: HashMap::new(), paused: None }
     }
@@ -58,6 +60,7 @@ impl<T: Scalar> Machine<T> {
                 self.compute(*local);
                 Ok(())
             }
+            Step::Transfer(transfer) if transfer.bytes => self.transfer_as_bytes(transfer),
             Step::Transfer(transfer) if transfer.carrier != Carrier::Flat => self.carried_message(transfer),
             Step::Transfer(transfer) if transfer.call.is_message() => self.message(transfer),
             Step::Transfer(transfer) => self.collective(transfer),
@@ -66,10 +69,6 @@ impl<T: Scalar> Machine<T> {
             Step::Create(create) => self.create(create),
             Step::Boundary(_) => unreachable!("`run` passes the boundaries"),
         }
-    }
-
-    pub fn comm(&self, name: &CommName) -> Result<Communicator> {
-        Ok(self.comms.get(name).ok_or("there is no such communicator")?.clone())
     }
 
     fn compute(&mut self, local: Local) {
@@ -120,5 +119,11 @@ impl<T: Scalar> Machine<T> {
         };
         self.comms.extend(made.map(|made| (step.name.clone(), made)));
         Ok(())
+    }
+}
+
+impl<T> Machine<T> {
+    pub fn comm(&self, name: &CommName) -> Result<Communicator> {
+        Ok(self.comms.get(name).ok_or("there is no such communicator")?.clone())
     }
 }

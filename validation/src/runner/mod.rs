@@ -1,5 +1,6 @@
 //! Runs a case through ampi's public API with every scalar, and compares the results.
 
+mod bytes;
 mod carriers;
 mod collectives;
 mod copies;
@@ -11,6 +12,7 @@ mod requests;
 use std::error::Error;
 
 use ampi::{Communicator, Dual, Position, Real, Recording, Sum, Value};
+use bytemuck::Pod;
 use machine::{AtBoundary, Machine};
 
 use crate::batch::{Skipped, Verdict};
@@ -62,7 +64,7 @@ impl Check<'_> {
         self.verdict = self.verdict.clone().and(Ok(Some(skipped)));
     }
 
-    fn run_with<T: ampi::Scalar>(&self, memory: Vec<T>, at_boundary: &mut AtBoundary) -> Result<Vec<T>> {
+    fn run_with<T: ampi::Scalar + Pod>(&self, memory: Vec<T>, at_boundary: &mut AtBoundary) -> Result<Vec<T>> {
         let outputs = Machine::new(self.world, memory).run(&self.case.steps[self.rank], at_boundary)?;
         // A wildcard must not match a message of the next run.
         self.world.barrier()?;
@@ -70,7 +72,7 @@ impl Check<'_> {
     }
 
     /// Runs the case with no recording.
-    fn run<T: ampi::Scalar>(&self, memory: Vec<T>) -> Result<Vec<T>> {
+    fn run<T: ampi::Scalar + Pod>(&self, memory: Vec<T>) -> Result<Vec<T>> {
         self.run_with(memory, &mut |_| Ok(()))
     }
 
@@ -79,7 +81,7 @@ impl Check<'_> {
         self.expect(&what, &ampi::values(outputs), &values[self.rank], TOLERANCE * scale(values));
     }
 
-    fn run_and_compare<T: ampi::Scalar>(&mut self, scalar: &str, memory: Vec<T>) -> Result<Vec<T>> {
+    fn run_and_compare<T: ampi::Scalar + Pod>(&mut self, scalar: &str, memory: Vec<T>) -> Result<Vec<T>> {
         self.run(memory).inspect(|outputs| self.expect_values(scalar, outputs))
     }
 

@@ -1,0 +1,84 @@
+//! The slow path of a statement that C or C++ records.
+
+#![allow(unsafe_code)]
+
+use super::cursor::{self, CurrentRun, Cursor, UNKNOWN};
+use super::statement_batch::{StatementCursor, TRAILING_WORDS};
+use super::statement_kinds::{FRESH, KindId};
+use super::{CONSTANT, Id, Slot, record, stack, team};
+
+/// Finds the `offsets` of a statement's `operands`, and gives `statements` room for its `bytes`, the kind included.
+///
+/// False if nothing is to be recorded, so that the result is a constant.
+///
+/// # Safety
+/// `statements` must be this thread's only statement cursor, start as `CLOSED`, and live as long as the thread. The
+/// caller may append whole statements to it that name only offsets from here, or below its `count`.
+#[inline]
+pub unsafe fn prepare(statements: *mut StatementCursor, operands: &[Id], offsets: &mut [i32], bytes: usize) -> bool {
+    let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut offsets[..operands.len()]);
+    slots.fill(UNKNOWN);
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let is_ready = cursor::with(|cursor| {
+            cursor.is_lent_to(statements) && find_all(cursor, &mut *statements, operands, slots, bytes)
+        });
+        if !is_ready && !prepare_on_stack(statements, operands, slots, bytes) {
+            return false;
+        }
+        let is_active = slots.iter().any(|&slot| slot != 0);
+        slots.iter_mut().for_each(|slot| *slot = slot.wrapping_add_signed((*statements).constant_offset));
+        is_active
+    }
+}
+
+/// False if there is no room, or some slots are still unknown.
+#[inline(always)]
+fn find_all(
+    cursor: &Cursor,
+    statements: &mut StatementCursor,
+    operands: &[Id],
+    slots: &mut [Slot],
+    bytes: usize,
+) -> bool {
+    if statements.end.addr() - statements.free.addr() < bytes + operands.len() * size_of::<KindId>() {
+        return false;
+    }
+    slots.iter_mut().zip(operands).all(|(slot, &id)| {
+        let run = CurrentRun { count: statements.count, ..cursor.current_run() };
+        *slot = cursor.find_in(run, id, || {
+            // SAFETY: there is room for one such statement for each operand.
+            unsafe { statements.free.cast::<KindId>().write_unaligned(FRESH) };
+            statements.free = statements.free.wrapping_add(size_of::<KindId>());
+            statements.count += 1;
+        });
+        *slot != UNKNOWN
+    })
+}
+
+/// # Safety
+/// As [`prepare`].
+#[cold]
+#[inline(never)]
+unsafe fn prepare_on_stack(
+    statements: *mut StatementCursor,
+    operands: &[Id],
+    slots: &mut [Slot],
+    bytes: usize,
+) -> bool {
+    if operands.iter().all(|&id| id == CONSTANT) || !team::join_standing_invitation() {
+        return false;
+    }
+    let (words, variables) = (bytes.div_ceil(size_of::<u64>()) + TRAILING_WORDS, bytes / size_of::<KindId>());
+    let is_ready = stack::try_with(|stack| {
+        record::find_on_stack(stack, operands, slots);
+        stack.innermost().is_some_and(|recording| recording.make_room_for::<f64>(words, variables))
+    });
+    cursor::with(|cursor| {
+        if is_ready == Some(true) || cursor.is_paused() {
+            // SAFETY: the stack has just loaded the cursor, and the rest is the caller's promise.
+            unsafe { cursor.lend(statements, bytes) };
+        }
+    });
+    is_ready == Some(true)
+}

@@ -1,0 +1,81 @@
+//! The variables that no operation makes: inputs, captures, imports, and the outputs of opaque entries.
+
+use super::entry::Entry;
+use super::opaque::{Handle, Stored};
+use super::recording::Recording;
+use super::run::Run;
+use super::{Error, ErrorKind, Id, Slot};
+
+impl Recording {
+    /// Appends reserved `words`, an entry that makes `count` variables.
+    #[inline]
+    fn append(&mut self, words: &[u64], count: usize) -> Run {
+        words.iter().for_each(|&word| self.stream.push(word));
+        let (start, first_slot) = (self.ids.current.end, self.ids.next_slot());
+        self.ids.current.end += count as Id;
+        self.status.extra_outputs += count.saturating_sub(1) as u32;
+        Run { start, end: self.ids.current.end, first_slot }
+    }
+
+    /// Makes `count` variables that depend on nothing.
+    #[inline]
+    pub fn fresh(&mut self, count: usize) -> Option<Run> {
+        if count == 0 {
+            return Some(self.append(&[], 0));
+        }
+        self.reserve(1, count).then(|| self.append(&[Entry::Fresh { outputs: count as u32 }.encode().to_word()], count))
+    }
+
+    /// Makes `count` variables whose adjoints a gradient keeps.
+    pub fn input(&mut self, count: usize) -> Option<Run> {
+        let run = self.fresh(count)?;
+        match self.inputs.last_mut() {
+            Some(last) if last.end == run.start => last.end = run.end,
+            _ if count > 0 => self.inputs.push(run),
+            _ => {}
+        }
+        Some(run)
+    }
+
+    /// Gives a variable of an enclosing recording a slot in this one.
+    #[inline]
+    pub fn capture(&mut self, id: Id) -> Slot {
+        let Some(run) = self.fresh(1) else { return 0 };
+        self.captures.push((id, run.first_slot));
+        self.captured.insert(id, run.first_slot);
+        run.first_slot
+    }
+
+    /// Gives a variable of another rank or thread a slot in this tape. The arguments are those of its origin.
+    pub fn import(&mut self, id: Id, block: Id, rank: Option<u32>, lowest: Id) -> Slot {
+        let admitted = self.imports.admit(block, rank, lowest);
+        self.absorb(0, admitted);
+        if !self.reserve(1, 1) {
+            return 0;
+        }
+        let next = self.ids.next_slot();
+        let slot = self.imports.slot(id, next).expect("it has been admitted");
+        if slot == next {
+            self.fresh(1);
+        }
+        slot
+    }
+
+    /// Appends an opaque entry that holds `bytes`. It gets a slot even without outputs, as every entry has one.
+    pub fn opaque(&mut self, handle: &Handle, outputs: usize, bytes: usize) -> Option<Run> {
+        if matches!(handle, Handle::Local(_)) && self.is_worker() {
+            let message = "an external function can be called only on the thread that opened the recording";
+            self.poison(Error::new(ErrorKind::Unsupported, message));
+            return None;
+        }
+        self.status.charged += bytes;
+        let outputs = outputs.max(1);
+        if !self.reserve(2, outputs) {
+            return None;
+        }
+        let header = Entry::Opaque { outputs: outputs as u32 }.encode().to_word();
+        let run = self.append(&[self.opaques.len() as u64, header], outputs);
+        self.opaques.push(Stored { handle: handle.clone(), first_slot: run.first_slot, bytes });
+        Some(run)
+    }
+}
