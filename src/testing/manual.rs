@@ -24,6 +24,7 @@ pages![
     directions,
     errors,
     hints,
+    imports,
     levels,
     mpi,
     performance,

@@ -25,7 +25,7 @@ struct Details {
 pub enum ErrorKind {
     /// The tape has no more variables, has reached its memory limit, or got no more memory.
     Full,
-    /// A value belongs to another thread's tape, to a nested one, or to one of another value type.
+    /// A value belongs to a thread or a rank outside the recording, to a nested tape, or to one of another value type.
     ForeignValue,
     /// In strict mode: a value from a finished recording, or from behind a rewind, was used.
     StaleValue,
@@ -43,7 +43,7 @@ pub enum ErrorKind {
     Unsupported,
     /// An external function failed. Its own error is the [`source`](std::error::Error::source).
     External,
-    /// A NaN or an infinity entered the adjoints while the tape was watching for one.
+    /// A NaN or an infinity entered the adjoints while the finite check was on.
     NotFinite,
     /// A layer above the tape, such as communication, found the recording unusable.
     Poisoned,
