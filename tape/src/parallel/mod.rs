@@ -45,7 +45,7 @@ where
     if !T::mode(Private).is_taped {
         return hidden_from_stolen_jobs(|| (0..count).into_par_iter().map(&item).collect());
     }
-    in_chunks(count, |items| items.map(&item).collect())
+    in_chunks(count, &|items| items.map(&item).collect())
 }
 
 /// Combines `item(0)` to `item(count - 1)` in parallel, or gives `None` if there are none.
@@ -56,7 +56,7 @@ where
     T: Scalar,
     S: Shape<Scalar = T, With<T> = S> + Send,
 {
-    in_chunks(count, |items| items.map(&item).reduce(&combine).into_iter().collect()).into_iter().reduce(&combine)
+    in_chunks(count, &|items| items.map(&item).reduce(&combine).into_iter().collect()).into_iter().reduce(&combine)
 }
 
 fn chunks(count: usize) -> impl IndexedParallelIterator<Item = Range<usize>> {
@@ -65,7 +65,8 @@ fn chunks(count: usize) -> impl IndexedParallelIterator<Item = Range<usize>> {
 }
 
 /// The results of `work` on all chunks, in order.
-fn in_chunks<T, S>(count: usize, work: impl Fn(Items<'_>) -> Vec<S> + Sync) -> Vec<S>
+/// It is a `dyn`, so that rayon's machinery is not compiled again for each closure.
+fn in_chunks<T, S>(count: usize, work: &(dyn Fn(Items<'_>) -> Vec<S> + Sync)) -> Vec<S>
 where
     T: Scalar,
     S: Shape<Scalar = T, With<T> = S> + Send,
@@ -77,7 +78,7 @@ where
     }
     let caller = CallerState::current::<T::Untaped>();
     let (results, recordings): (Vec<_>, Vec<_>) =
-        hidden_from_stolen_jobs(|| chunks(count).map(|range| caller.record(range, &work)).unzip());
+        hidden_from_stolen_jobs(|| chunks(count).map(|range| caller.record(range, work)).unzip());
     let mut variables = entry::append::<T::Untaped>(recordings);
     let mut all = Vec::with_capacity(results.iter().map(ChunkResults::len).sum());
     for results in results {
