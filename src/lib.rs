@@ -47,6 +47,8 @@ mod structure;
 
 // What is built on the public calls.
 mod drivers;
+#[doc(hidden)]
+pub mod hook;
 mod reports;
 pub mod testing;
 

@@ -11,7 +11,7 @@ use std::fmt;
 use std::rc::Rc;
 
 pub use group::Group;
-pub use run::{attach, run};
+pub use run::{Attached, attach, run};
 pub use topology::{Cartesian, Dimension};
 
 use crate::context::{Caller, Context};

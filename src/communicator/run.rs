@@ -74,6 +74,30 @@ fn attached<T>(
     }
 }
 
+/// As [`attach`], from one call to another, for a program that cannot be a closure.
+pub struct Attached {
+    world: Communicator,
+    _attachment: Attachment,
+}
+
+impl Attached {
+    /// Starts ampi within `world`. It is collective.
+    pub fn new(world: impl mpi::traits::Communicator + 'static) -> Result<Self> {
+        let attachment = Attachment::new()?;
+        Ok(Self { world: start(Comm::from_rsmpi(world)?, attachment.tag_bound()?)?, _attachment: attachment })
+    }
+
+    /// The communicator that ampi works within.
+    pub fn world(&self) -> &Communicator {
+        &self.world
+    }
+
+    /// Stops ampi. It is collective.
+    pub fn stop(self) -> Result<()> {
+        stop(&self.world)
+    }
+}
+
 fn start(world: Comm, tag_bound: i32) -> Result<Communicator> {
     crate::error::ensure!(world.remote_size()?.is_none(), InvalidArgument, "ampi cannot start on an intercommunicator");
     let rank = world.rank()?;

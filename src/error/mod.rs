@@ -189,6 +189,10 @@ impl Error {
         Some((sharers.first == self.0.rank, self.report(&sharers.listed)))
     }
 
+    pub(crate) fn who(&self) -> String {
+        if self.0.rank == UNKNOWN_RANK { "this process".into() } else { format!("rank {}", self.0.rank) }
+    }
+
     fn report(&self, ranks: &str) -> String {
         match self.0.site {
             Some(site) => format!("{ranks}: {site}: {}", self.0.cause),
@@ -199,8 +203,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let who = if self.0.rank == UNKNOWN_RANK { "this process".into() } else { format!("rank {}", self.0.rank) };
-        formatter.write_str(&self.report(&who))
+        formatter.write_str(&self.report(&self.who()))
     }
 }
 

@@ -1,0 +1,60 @@
+//! C's pointers as Rust's references. A null pointer is an error that names the argument.
+
+use std::ffi::{CStr, c_char, c_int};
+
+use crate::error::{Result, ensure, error};
+
+/// `AMPI_ABI_VERSION` of `ampi.h`.
+const ABI_VERSION: c_int = 1;
+
+pub fn check_version(version: c_int) -> Result<()> {
+    ensure!(
+        version == ABI_VERSION,
+        InvalidArgument,
+        "the program was compiled with version {version} of ampi's binary interface, but this library has version \
+         {ABI_VERSION}: compile it again with this library's headers"
+    );
+    Ok(())
+}
+
+#[inline]
+pub fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
+    argument.ok_or_else(|| error!(InvalidArgument, "`{name}` is null"))
+}
+
+#[inline]
+fn check_array<T>(start: *const T, count: usize, name: &str) -> Result<()> {
+    ensure!(!start.is_null(), InvalidArgument, "`{name}` is null");
+    ensure!(count <= isize::MAX as usize / size_of::<T>(), InvalidArgument, "`{name}` cannot have {count} items");
+    Ok(())
+}
+
+/// # Safety
+/// `start` is null, or points to `count` items that nothing changes during `'a`.
+#[inline]
+pub unsafe fn array<'a, T>(start: *const T, count: usize, name: &str) -> Result<&'a [T]> {
+    if count == 0 {
+        return Ok(&[]);
+    }
+    // SAFETY: passed on to the caller.
+    check_array(start, count, name).map(|()| unsafe { std::slice::from_raw_parts(start, count) })
+}
+
+/// # Safety
+/// `start` is null, or points to `count` items that nothing else uses during `'a`.
+#[inline]
+pub unsafe fn array_mut<'a, T>(start: *mut T, count: usize, name: &str) -> Result<&'a mut [T]> {
+    if count == 0 {
+        return Ok(&mut []);
+    }
+    // SAFETY: passed on to the caller.
+    check_array(start, count, name).map(|()| unsafe { std::slice::from_raw_parts_mut(start, count) })
+}
+
+/// # Safety
+/// `start` is null, or points to a C string that nothing changes during `'a`.
+pub unsafe fn text<'a>(start: *const c_char, name: &str) -> Result<&'a str> {
+    check_array(start, 1, name)?;
+    // SAFETY: passed on to the caller.
+    unsafe { CStr::from_ptr(start) }.to_str().map_err(|_| error!(InvalidArgument, "`{name}` is not UTF-8"))
+}

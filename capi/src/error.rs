@@ -1,0 +1,80 @@
+//! Errors and panics as C sees them: a code, and a text that the thread keeps.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_int};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use ampi::{Error, ErrorKind, Result};
+
+/// Builds an [`Error`] of a kind, with a formatted cause.
+macro_rules! error {
+    ($kind:ident, $($cause:tt)*) => {
+        ::ampi::hook::error(::ampi::ErrorKind::$kind, format!($($cause)*))
+    };
+}
+
+/// Returns an [`Error`] unless a condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)*) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error::error!($($error)*));
+        }
+    };
+}
+
+pub(crate) use {ensure, error};
+
+/// The kinds, in the order of their codes in `ampi.h`, from 1 on.
+const KINDS: [ErrorKind; 14] = {
+    use ErrorKind::*;
+    [
+        InvalidArgument,
+        InvalidState,
+        Truncated,
+        TypeMismatch,
+        Mismatch,
+        SweepSkipped,
+        TimedOut,
+        TooLarge,
+        Tape,
+        Storage,
+        NotConverged,
+        Other,
+        Mpi,
+        Stopped,
+    ]
+};
+
+thread_local! {
+    static LAST_ERROR: RefCell<CString> = RefCell::default();
+}
+
+fn code_of(kind: ErrorKind) -> c_int {
+    KINDS.iter().position(|&known| known == kind).map_or_else(|| code_of(ErrorKind::Other), |index| index as c_int + 1)
+}
+
+/// Runs `action`, and turns a panic into an error.
+#[inline]
+pub fn catching<T>(action: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(action)).unwrap_or_else(|panic| Err(ampi::hook::error_of_panic(&*panic)))
+}
+
+/// The body of the C function that messages name as `call`. It gives 0 or the error's code.
+#[inline]
+pub fn guard(call: &str, action: impl FnOnce() -> Result<()>) -> c_int {
+    catching(action).map_or_else(|error| report(call, &error), |()| 0)
+}
+
+#[cold]
+fn report(call: &str, error: &Error) -> c_int {
+    let text = CString::new(ampi::hook::describe(error, call).replace('\0', " ")).unwrap_or_default();
+    // A thread that is ending has dropped its text, and gets only the code.
+    _ = LAST_ERROR.try_with(|last| last.replace(text));
+    code_of(error.kind())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ampi_last_error() -> *const c_char {
+    LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"ampi failed while its thread was ending".as_ptr())
+}

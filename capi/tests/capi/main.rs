@@ -1,0 +1,5 @@
+//! Compiles C and C++ programs against the library, and runs them on real ranks.
+
+mod harness;
+
+mod c;
