@@ -1,0 +1,8 @@
+// ampi::Real for reverse mode and ampi::Dual for forward mode, with all that a program does to a double.
+#pragma once
+
+#include "scalar/math.hpp"
+#include "scalar/numbers.hpp"
+#include "scalar/openmp.hpp"
+#include "scalar/operators.hpp"
+#include "scalar/standard.hpp"
