@@ -115,8 +115,6 @@ int ampi_get_statistics(ampi_recording* recording, ampi_statistics* statistics);
 }
 #endif
 
-#if __has_include("ampi_mpi.h")
 #include "ampi_mpi.h"
-#endif
 
 #endif

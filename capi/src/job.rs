@@ -96,7 +96,6 @@ pub fn start() -> Result<()> {
 }
 
 /// Closes the open recordings and stops ampi, before MPI is finalized. It is collective over the world.
-#[allow(dead_code, reason = "`MPI_Finalize` will call it")]
 pub fn stop() -> Result<()> {
     *phase() = Phase::Stopped;
     let Some(Job { mut open, communicators, attached, .. }) = JOB.with(|job| job.take()) else { return Ok(()) };

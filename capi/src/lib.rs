@@ -14,6 +14,9 @@ mod job;
 mod statements;
 mod threads;
 
+// The functions of MPI.
+mod mpi;
+
 // Recordings.
 mod adjoints;
 mod recording;

@@ -116,6 +116,19 @@ pub fn poison<V: Value>(tape: &Tape<V>, message: String) {
     tape.with(|recording| recording.poison(Error::new(ErrorKind::Poisoned, message)));
 }
 
+/// As [`poison`], for the innermost tape, if there is one.
+pub fn poison_innermost(message: String) {
+    stack::with_innermost(|recording| recording.poison(Error::new(ErrorKind::Poisoned, message)));
+}
+
+/// Whether any of the `words` is the identifier of a live variable that this thread has made.
+pub fn has_own_variable(mut words: impl Iterator<Item = u64>) -> bool {
+    stack::with(|stack| {
+        let open = stack.open_recordings();
+        !open.is_empty() && words.any(|word| open.iter().any(|recording| recording.ids.slot(word).is_some()))
+    })
+}
+
 /// Counts stale values on the innermost tape. In strict mode that is an error.
 pub fn note_stale(count: usize) -> Result<()> {
     stack::with_innermost(|recording| recording.note_stale(count)).unwrap_or(Ok(()))

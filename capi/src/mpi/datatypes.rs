@@ -1,0 +1,224 @@
+//! ampi's own datatypes, and what is known of the program's.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem::take;
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex, Weak};
+
+use ampi::mpi::ffi::{self, MPI_Datatype};
+
+use super::constants::{self, key};
+use super::decode::{self, Tree};
+use super::element::{Element, Form};
+use super::intercept::ampi_mpi_expect_active_data;
+use super::layout::Layout;
+use super::refusal::{Failure, Outcome, SUCCESS, checked, end_the_job, error_code, lock, output, refuse_unless};
+
+/// What a datatype is made of.
+#[derive(Clone)]
+enum Makeup {
+    Active(Arc<Layout>),
+    Bytes,
+    Plain,
+}
+
+struct Datatypes {
+    /// The attribute whose deletion says that a handle is free for another datatype. None unless MPI runs.
+    attribute: Option<c_int>,
+    own: Vec<(Element, MPI_Datatype)>,
+    known: BTreeMap<usize, Makeup>,
+    /// Datatypes that the program has freed while a reduction still uses them.
+    freed: BTreeMap<usize, Weak<Layout>>,
+}
+
+// SAFETY: any thread may use a handle.
+unsafe impl Send for Datatypes {}
+
+/// It is never held during a call of MPI, which may be waiting for it in a callback on another thread.
+static DATATYPES: Mutex<Datatypes> =
+    Mutex::new(Datatypes { attribute: None, own: Vec::new(), known: BTreeMap::new(), freed: BTreeMap::new() });
+
+/// # Safety
+/// MPI runs.
+pub unsafe fn start() -> Outcome {
+    type Any = *mut c_void;
+
+    unsafe extern "C" fn copy_nothing(
+        _: MPI_Datatype,
+        _: c_int,
+        _: Any,
+        _: Any,
+        _: Any,
+        is_copied: *mut c_int,
+    ) -> c_int {
+        // SAFETY: MPI passes room for the answer.
+        unsafe { *is_copied = 0 };
+        SUCCESS
+    }
+
+    extern "C" fn forget(datatype: MPI_Datatype, _: c_int, _: Any, _: Any) -> c_int {
+        let Datatypes { known, freed, .. } = &mut *lock(&DATATYPES);
+        if let Some(Makeup::Active(layout)) = known.remove(&key!(datatype)) {
+            freed.insert(key!(datatype), Arc::downgrade(&layout));
+        }
+        freed.retain(|_, layout| layout.strong_count() > 0);
+        SUCCESS
+    }
+
+    // SAFETY: the callbacks have the signatures that MPI asks for.
+    let attribute =
+        unsafe { output(|key| ffi::PMPI_Type_create_keyval(Some(copy_nothing), Some(forget), key, null_mut())) };
+    lock(&DATATYPES).attribute = Some(attribute?);
+    Ok(())
+}
+
+/// # Safety
+/// MPI still runs.
+pub unsafe fn stop() {
+    let (own, attribute) = {
+        let datatypes = &mut *lock(&DATATYPES);
+        (datatypes.known, datatypes.freed) = Default::default();
+        (take(&mut datatypes.own), datatypes.attribute.take())
+    };
+    // SAFETY: the handles are ours.
+    unsafe {
+        own.into_iter().for_each(|(_, mut datatype)| _ = ffi::PMPI_Type_free(&mut datatype));
+        attribute.map(|mut key| ffi::PMPI_Type_free_keyval(&mut key));
+    }
+}
+
+/// The name of an element's datatype in `ampi_mpi.h`.
+pub fn name(Element { tangents, form }: Element) -> String {
+    let names = [["REAL", "REAL_INT", "COMPLEX"], ["DUAL", "DUAL_INT", "DUAL_COMPLEX"]];
+    match names.get(tangents) {
+        Some(names) => format!("AMPI_{}", names[form as usize]),
+        None => format!("ampi_mpi_datatype({tangents}, {})", form as usize),
+    }
+}
+
+/// The datatype of an element. It is made at its first use.
+pub fn of(element: Element) -> Outcome<MPI_Datatype> {
+    static MAKING: Mutex<()> = Mutex::new(());
+    let find = || lock(&DATATYPES).own.iter().find(|(known, _)| *known == element).map(|&(_, datatype)| datatype);
+    if let Some(datatype) = find() {
+        return Ok(datatype);
+    }
+    let _one_thread_at_a_time = lock(&MAKING);
+    if let Some(datatype) = find() {
+        return Ok(datatype);
+    }
+    if lock(&DATATYPES).attribute.is_none() {
+        let name = name(element);
+        end_the_job(&format!("{name} exists only from `MPI_Init` to `MPI_Finalize`, with libampi linked before MPI"));
+    }
+    ampi_mpi_expect_active_data();
+    let fields = decode::fields(element);
+    let lengths: Vec<_> = fields.iter().map(|field| field.0 as c_int).collect();
+    let (offsets, types): (Vec<_>, Vec<_>) = fields.iter().map(|field| (field.1, field.2)).unzip();
+    // SAFETY: MPI runs, and the three arrays are equally long.
+    unsafe {
+        let (count, name) = (fields.len() as c_int, CString::new(name(element)).unwrap_or_default());
+        let mut datatype =
+            output(|new| ffi::PMPI_Type_create_struct(count, lengths.as_ptr(), offsets.as_ptr(), types.as_ptr(), new))?;
+        checked(ffi::PMPI_Type_commit(&mut datatype))?;
+        checked(ffi::PMPI_Type_set_name(datatype, name.as_ptr()))?;
+        lock(&DATATYPES).own.push((element, datatype));
+        Ok(datatype)
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ampi_mpi_datatype(tangents: c_int, form: c_int) -> MPI_Datatype {
+    let element = usize::try_from(tangents).ok().zip(Form::ALL.get(form as usize));
+    let datatype = element.and_then(|(tangents, &form)| of(Element { tangents, form }).ok());
+    // SAFETY: it is a constant.
+    datatype.unwrap_or(unsafe { ffi::RSMPI_DATATYPE_NULL })
+}
+
+unsafe fn makeup(datatype: MPI_Datatype) -> Outcome<Makeup> {
+    // SAFETY: the datatype is valid or null.
+    unsafe {
+        // MPI refuses a null one itself, through the right handler.
+        if [ffi::RSMPI_DOUBLE, constants::INT, ffi::RSMPI_DATATYPE_NULL].contains(&datatype) || key!(datatype) == 0 {
+            return Ok(Makeup::Plain);
+        }
+        let attribute = match &*lock(&DATATYPES) {
+            Datatypes { known, .. } if let Some(makeup) = known.get(&key!(datatype)) => return Ok(makeup.clone()),
+            Datatypes { attribute: Some(attribute), .. } => *attribute,
+            _ => return Ok(Makeup::Plain),
+        };
+        let makeup = match Tree::of(datatype)? {
+            tree if tree.is_active() => Makeup::Active(Arc::new(tree.layout()?)),
+            tree if tree.is_untyped() => Makeup::Bytes,
+            _ => Makeup::Plain,
+        };
+        if decode::is_derived(datatype)? {
+            checked(ffi::PMPI_Type_set_attr(datatype, attribute, null_mut()))?;
+        }
+        lock(&DATATYPES).known.insert(key!(datatype), makeup.clone());
+        Ok(makeup)
+    }
+}
+
+/// The layout of a datatype that holds any of ampi's.
+pub unsafe fn layout(datatype: MPI_Datatype) -> Outcome<Option<Arc<Layout>>> {
+    // SAFETY: passed on to the caller.
+    Ok(if let Makeup::Active(layout) = unsafe { makeup(datatype)? } { Some(layout) } else { None })
+}
+
+/// As [`layout`], inside an op, where MPI cannot be asked. The reduction must be holding the layout.
+pub fn layout_in_use(datatype: MPI_Datatype) -> Option<Arc<Layout>> {
+    let Datatypes { known, freed, .. } = &*lock(&DATATYPES);
+    match known.get(&key!(datatype)) {
+        Some(Makeup::Active(layout)) => Some(layout.clone()),
+        _ => freed.get(&key!(datatype))?.upgrade(),
+    }
+}
+
+unsafe fn check_fit(datatype: MPI_Datatype, tangents: usize) -> Outcome {
+    // SAFETY: the datatype is valid or null.
+    unsafe {
+        let fits = match makeup(datatype)? {
+            Makeup::Active(layout) => layout.kinds().flatten().any(|element| element.tangents == tangents),
+            Makeup::Bytes => true,
+            Makeup::Plain => datatype == ffi::RSMPI_DATATYPE_NULL,
+        };
+        if fits {
+            return Ok(());
+        }
+        let scalar = if tangents == 0 { "Real" } else { "Dual" };
+        let right = name(Element { tangents, form: Form::Scalar });
+        refuse_unless!(
+            datatype != ffi::RSMPI_DOUBLE,
+            MPI_ERR_TYPE,
+            "the buffer holds ampi::{scalar}, but the datatype is MPI_DOUBLE: pass {right}, or define AMPI_CONVERT_MPI_DOUBLE"
+        );
+        let cause =
+            format!("the buffer holds ampi::{scalar}, but the datatype does not: pass {right}, or one made of it");
+        Err(Failure::Refused(ffi::MPI_ERR_TYPE as c_int, cause))
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ampi_mpi_check_fit(
+    datatype: MPI_Datatype,
+    tangents: c_int,
+    call: *const c_char,
+    file: *const c_char,
+    line: c_int,
+) -> c_int {
+    // SAFETY: `ampi/mpi.hpp` passes the program's datatype and two literals.
+    unsafe {
+        match check_fit(datatype, tangents as usize) {
+            Ok(()) => SUCCESS,
+            Err(Failure::Raised(code)) => code,
+            Err(Failure::Refused(class, cause)) => {
+                let [call, file] = [call, file].map(|text| CStr::from_ptr(text).to_string_lossy());
+                // A long path would push the cure out of an error's text, which is short.
+                let file = &file[file.rmatch_indices('/').nth(1).map_or(0, |(slash, _)| slash + 1)..];
+                error_code(class, format!("`{call}` at {file}:{line}: {cause}"))
+            }
+        }
+    }
+}
