@@ -2,8 +2,12 @@
 
 use std::any::Any;
 
+use ampi_tape::Tape;
+
 pub use crate::communicator::Attached;
-use crate::error::{Error, ErrorKind};
+use crate::communicator::Communicator;
+use crate::error::{Error, ErrorKind, Result};
+use crate::recording::Recording;
 
 /// An error of this rank.
 pub fn error(kind: ErrorKind, cause: String) -> Error {
@@ -18,4 +22,20 @@ pub fn error_of_panic(panic: &(dyn Any + Send)) -> Error {
 /// The text of `error`, which names `call` in place of a line of Rust.
 pub fn describe(error: &Error, call: &str) -> String {
     format!("{}: `{call}`: {}", error.who(), error.reason())
+}
+
+/// A recording's own tape.
+#[inline]
+pub fn tape(recording: &Recording) -> &Tape {
+    &recording.tape
+}
+
+/// Takes part in a sweep that this rank cannot make, so that all ranks get its `fault`.
+pub fn fail_sweep(recording: &Recording, fault: Error) -> Result<()> {
+    recording.sweep_seeded(Some(fault))
+}
+
+/// Waits for all ranks, and gives `result` unless one of them has failed.
+pub fn agree<T>(communicator: &Communicator, result: Result<T>) -> Result<T> {
+    communicator.private()?.agree(result)
 }

@@ -1,8 +1,10 @@
 //! C's pointers as Rust's references. A null pointer is an error that names the argument.
 
+use std::any::Any;
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, c_string, ensure, error};
 
 /// `AMPI_ABI_VERSION` of `ampi.h`.
 const ABI_VERSION: c_int = 1;
@@ -57,4 +59,29 @@ pub unsafe fn text<'a>(start: *const c_char, name: &str) -> Result<&'a str> {
     check_array(start, 1, name)?;
     // SAFETY: passed on to the caller.
     unsafe { CStr::from_ptr(start) }.to_str().map_err(|_| error!(InvalidArgument, "`{name}` is not UTF-8"))
+}
+
+/// The memory behind the pointers that a call hands to C.
+#[derive(Default)]
+pub struct Loan(Vec<Box<dyn Any>>);
+
+impl Loan {
+    pub fn array<T: 'static>(&mut self, items: Vec<T>) -> *const T {
+        let start = items.as_ptr();
+        self.0.push(Box::new(items));
+        start
+    }
+
+    pub fn text(&mut self, text: &str) -> *const c_char {
+        self.array(c_string(text).into_bytes_with_nul()).cast()
+    }
+
+    /// Keeps the memory until this thread's next loan.
+    pub fn keep(self) {
+        thread_local! {
+            /// It has no destructor, since a global's destructor may still ask for statistics.
+            static LAST: std::mem::ManuallyDrop<Cell<Loan>> = Default::default();
+        }
+        LAST.with(|last| last.set(self));
+    }
 }

@@ -54,6 +54,11 @@ fn code_of(kind: ErrorKind) -> c_int {
     KINDS.iter().position(|&known| known == kind).map_or_else(|| code_of(ErrorKind::Other), |index| index as c_int + 1)
 }
 
+/// The kind of a code, which is `Other` if it is none of ampi's.
+pub fn kind_of(code: c_int) -> ErrorKind {
+    KINDS.into_iter().find(|&kind| code_of(kind) == code).unwrap_or(ErrorKind::Other)
+}
+
 /// Runs `action`, and turns a panic into an error.
 #[inline]
 pub fn catching<T>(action: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -66,9 +71,14 @@ pub fn guard(call: &str, action: impl FnOnce() -> Result<()>) -> c_int {
     catching(action).map_or_else(|error| report(call, &error), |()| 0)
 }
 
+/// `text` for C, which would take a zero byte for its end.
+pub fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', " ")).unwrap_or_default()
+}
+
 #[cold]
 fn report(call: &str, error: &Error) -> c_int {
-    let text = CString::new(ampi::hook::describe(error, call).replace('\0', " ")).unwrap_or_default();
+    let text = c_string(&ampi::hook::describe(error, call));
     // A thread that is ending has dropped its text, and gets only the code.
     _ = LAST_ERROR.try_with(|last| last.replace(text));
     code_of(error.kind())

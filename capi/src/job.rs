@@ -2,8 +2,7 @@
 //!
 //! All of it belongs to the thread that started MPI.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
@@ -14,22 +13,27 @@ use ampi::mpi::environment::{is_finalized, is_initialized};
 use ampi::mpi::ffi::{self, MPI_Comm};
 use ampi::mpi::topology::SimpleCommunicator;
 use ampi::mpi::traits::FromRaw;
-use ampi::{Communicator, Paused, Position, Recording};
+use ampi::{Communicator, Position, Recording};
 
 use crate::error::{Error, Result, ensure, error};
-use crate::threads;
+use crate::{preaccumulation, stopping, threads};
 
-/// C's `ampi_recording*`. It is a number that is never used again, so a closed recording's handle is told apart.
+/// C's `ampi_recording*`. It holds the tape's number, which is never used again, so a closed recording is told apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Handle(pub usize);
+pub struct Handle(pub u64);
+
+const _: () = assert!(size_of::<Handle>() == size_of::<*const ()>(), "libampi needs 64-bit pointers");
 
 /// A recording that the program has opened.
 pub struct Open {
     pub handle: Handle,
-    pub stopped: RefCell<Option<Paused>>,
-    /// The positions that the program knows by their numbers.
-    pub positions: RefCell<BTreeMap<u64, Position>>,
+    /// The positions that the program knows by their numbers, in ascending order.
+    pub positions: RefCell<Vec<(u64, Position)>>,
+    /// Whether a call on it is running, which may call the program back.
+    pub is_busy: Cell<bool>,
+    /// How many preaccumulations were open at its start.
+    preaccumulations: usize,
     pub recording: Recording,
     /// It counts as open until the recording has ended.
     _counted: threads::Counted,
@@ -38,7 +42,7 @@ pub struct Open {
 struct Job {
     /// The innermost is last.
     open: Vec<Rc<Open>>,
-    opened: usize,
+
     /// ampi's own communicator for each group of ranks that the program has named. The world is first.
     communicators: Vec<Communicator>,
     attached: Attached,
@@ -90,7 +94,7 @@ pub fn start() -> Result<()> {
         attached?
     };
     let communicators = vec![attached.world().clone()];
-    JOB.with(|job| job.replace(Some(Job { open: Vec::new(), opened: 0, communicators, attached })));
+    JOB.with(|job| job.replace(Some(Job { open: Vec::new(), communicators, attached })));
     *phase() = Phase::Running;
     Ok(())
 }
@@ -98,8 +102,10 @@ pub fn start() -> Result<()> {
 /// Closes the open recordings and stops ampi, before MPI is finalized. It is collective over the world.
 pub fn stop() -> Result<()> {
     *phase() = Phase::Stopped;
-    let Some(Job { mut open, communicators, attached, .. }) = JOB.with(|job| job.take()) else { return Ok(()) };
-    threads::alone(|| while open.pop().is_some() {});
+    let Some(Job { mut open, communicators, attached }) = JOB.with(|job| job.take()) else { return Ok(()) };
+    while let Some(innermost) = open.pop() {
+        end(innermost)?;
+    }
     drop(communicators);
     attached.stop()
 }
@@ -127,9 +133,7 @@ fn with_job<T>(action: impl FnOnce(&mut Job) -> T) -> Result<T> {
 #[cold]
 fn why_there_is_no_job() -> Error {
     match *phase() {
-        Phase::Running if !is_finalized() => {
-            error!(InvalidState, "this call is for the thread that called `MPI_Init`, while no other thread computes")
-        }
+        Phase::Running if !is_finalized() => error!(InvalidState, "{}", threads::WRONG_THREAD),
         Phase::Unstarted if !is_initialized() => error!(InvalidState, "MPI is not running: call `MPI_Init` first"),
         Phase::Unstarted if !is_finalized() => error!(
             InvalidState,
@@ -144,7 +148,9 @@ fn why_there_is_no_job() -> Error {
 /// # Safety
 /// `comm` is a live communicator or the null one.
 pub unsafe fn communicator(comm: MPI_Comm) -> Result<Communicator> {
-    ensure!(is_initialized() && !is_finalized(), InvalidState, "{}", why_there_is_no_job().reason());
+    if !is_initialized() || is_finalized() {
+        return Err(why_there_is_no_job());
+    }
     // SAFETY: MPI runs, and the rest is the caller's promise.
     unsafe {
         ensure!(comm != ffi::RSMPI_COMM_NULL, InvalidArgument, "the communicator is `MPI_COMM_NULL`");
@@ -170,23 +176,35 @@ pub unsafe fn communicator(comm: MPI_Comm) -> Result<Communicator> {
 
 /// Takes over a recording that has just started.
 pub fn add(recording: Recording) -> Result<Handle> {
-    with_job(|job| {
-        job.opened += 1;
-        let (handle, _counted) = (Handle(job.opened), threads::Counted::new());
-        let (stopped, positions) = Default::default();
-        job.open.push(Rc::new(Open { handle, stopped, positions, recording, _counted }));
-        handle
-    })
+    let handle = Handle(ampi_tape::hook::id(ampi::hook::tape(&recording)).number());
+    let (positions, is_busy) = Default::default();
+    let (preaccumulations, _counted) = (preaccumulation::depth(), threads::Counted::new());
+    let open = Rc::new(Open { handle, positions, is_busy, preaccumulations, recording, _counted });
+    with_job(|job| job.open.push(open)).map(|()| handle)
 }
 
+/// The recording of `handle`, which must be open and idle.
 #[inline]
 pub fn find(handle: Handle) -> Result<Rc<Open>> {
     ensure!(handle.0 != 0, InvalidArgument, "the recording is null");
-    with_job(|job| job.open.iter().rfind(|open| open.handle == handle).cloned())?
-        .ok_or_else(|| error!(InvalidState, "the recording has been closed"))
+    let open = with_job(|job| job.open.iter().rfind(|open| open.handle == handle).cloned())?;
+    let open = open.ok_or_else(|| error!(InvalidState, "the recording has been closed"))?;
+    ensure!(!open.is_busy.get(), InvalidState, "a recording cannot be used from inside its own sweep");
+    Ok(open)
 }
 
-/// Ends a recording.
-pub fn remove(open: Rc<Open>) -> Result<()> {
-    with_job(|job| job.open.retain(|other| other.handle != open.handle))
+/// Ends the recording of `handle`.
+pub fn close(handle: Handle) -> Result<()> {
+    let open = find(handle)?;
+    with_job(|job| job.open.retain(|other| other.handle != handle))?;
+    end(open)
+}
+
+fn end(open: Rc<Open>) -> Result<()> {
+    preaccumulation::abandon_after(open.preaccumulations);
+    threads::alone(|| {
+        stopping::lift(ampi_tape::hook::id(ampi::hook::tape(&open.recording)));
+        drop(open);
+        Ok(())
+    })
 }

@@ -1,18 +1,28 @@
-//! Opening and closing a recording, and its inputs.
+//! Opening and closing a recording, its inputs and its hints.
 
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int};
 
 use ampi::Real;
 use ampi::mpi::ffi::MPI_Comm;
 
-use crate::arguments::{array_mut, check_version, required};
-use crate::error::{Result, guard};
+use crate::arguments::{Loan, array_mut, check_version, required, text};
+use crate::error::{Result, catching, guard};
 use crate::job::{self, Handle, Open};
-use crate::threads;
+use crate::mpi::check_no_open_reduction;
+use crate::{statements, threads};
 
-/// The body of a C function that concerns the whole recording.
+/// Runs a call that concerns the whole recording.
+pub fn with_whole(handle: Handle, action: impl FnOnce(&Open) -> Result<()>) -> Result<()> {
+    let open = job::find(handle)?;
+    open.is_busy.set(true);
+    let result = catching(|| threads::alone(|| action(&open)));
+    open.is_busy.set(false);
+    result
+}
+
+/// The body of a C function that does only that.
 pub fn on_whole(call: &str, handle: Handle, action: impl FnOnce(&Open) -> Result<()>) -> c_int {
-    guard(call, || job::find(handle).and_then(|open| threads::alone(|| action(&open))))
+    guard(call, || with_whole(handle, action))
 }
 
 #[unsafe(no_mangle)]
@@ -20,11 +30,12 @@ unsafe extern "C" fn ampi_open_with_version(version: c_int, comm: MPI_Comm, hand
     guard("open", || {
         check_version(version)?;
         // SAFETY: as `ampi.h` says.
-        let (handle, communicator) = (required(handle, "recording")?, unsafe { job::communicator(comm) }?);
+        let communicator = unsafe { job::communicator(comm) }?;
         threads::alone(|| {
+            let may_nest = if ampi_tape::hook::innermost().is_some() { check_no_open_reduction() } else { Ok(()) };
             let recording = communicator.record()?;
-            // MPI may run a reduction's op on a rank as soon as another has begun the call.
-            communicator.barrier()?;
+            // This also waits for all ranks. Otherwise an accumulate could combine values for one that records nothing.
+            let handle = ampi::hook::agree(&communicator, may_nest.and(required(handle, "recording")))?;
             job::add(recording).map(|added| *handle = added)
         })
     })
@@ -32,15 +43,71 @@ unsafe extern "C" fn ampi_open_with_version(version: c_int, comm: MPI_Comm, hand
 
 #[unsafe(no_mangle)]
 extern "C" fn ampi_close(handle: Handle) -> c_int {
-    guard("close", || job::find(handle).and_then(|open| threads::alone(|| job::remove(open))))
+    guard("close", || {
+        job::close(handle)?;
+        ampi_tape::hook::innermost().map_or(Ok(()), |_| check_no_open_reduction())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ampi_check(handle: Handle) -> c_int {
+    on_whole("check", handle, |open| open.recording.check())
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ampi_input(handle: Handle, values: *mut Real, count: usize) -> c_int {
     guard("input", || {
         // SAFETY: as `ampi.h` says.
-        let (open, values) = (job::find(handle)?, unsafe { array_mut(values, count, "values") }?);
-        values.iter_mut().for_each(|x| *x = open.recording.input(&x.value()));
+        let values = unsafe { array_mut(values, count, "values") }?;
+        if threads::is_invited(handle.0) && threads::own_tape().is_some_and(|tape| !tape.is_local) {
+            values.iter_mut().for_each(statements::make_variable);
+        } else {
+            let inputs = job::find(handle)?.recording.input(&ampi::values(&*values));
+            values.copy_from_slice(&inputs);
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ampi_replicated_input(handle: Handle, values: *mut Real, count: usize) -> c_int {
+    on_whole("replicated_input", handle, |open| {
+        // SAFETY: as `ampi.h` says.
+        let values = unsafe { array_mut(values, count, "values") }?;
+        let inputs = open.recording.replicated_input(&ampi::values(&*values));
+        values.copy_from_slice(&inputs);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ampi_set_hint(handle: Handle, key: *const c_char, value: *const c_char) -> c_int {
+    on_whole("set_hint", handle, |open| {
+        // SAFETY: as `ampi.h` says.
+        let (key, value) = unsafe { (text(key, "key")?, text(value, "value")?) };
+        open.recording.set_hint(key, value);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ampi_set_comm_hint(comm: MPI_Comm, key: *const c_char, value: *const c_char) -> c_int {
+    guard("set_hint", || {
+        // SAFETY: as `ampi.h` says.
+        let (communicator, key, value) =
+            unsafe { (job::communicator(comm)?, text(key, "key")?, text(value, "value")?) };
+        threads::alone(|| communicator.set_hint(key, value))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ampi_get_hint(handle: Handle, key: *const c_char, value: Option<&mut *const c_char>) -> c_int {
+    guard("hint", || {
+        // SAFETY: as `ampi.h` says.
+        let (key, mut loan) = (unsafe { text(key, "key") }?, Loan::default());
+        let hints = job::find(handle)?.recording.hints();
+        *required(value, "value")? = hints.get(key).map_or(std::ptr::null(), |value| loan.text(value));
+        loan.keep();
         Ok(())
     })
 }

@@ -1,12 +1,14 @@
-//! The calls behind statements that are recorded inline.
+//! Statements, which any thread records on the innermost recording.
 
 use std::ffi::{c_int, c_void};
 use std::slice;
 
+use ampi::Real;
 use ampi_tape::hook::statements::{self, KindId, Operand, Reverse, StatementCursor};
 
-use crate::arguments::{array, check_version, required};
+use crate::arguments::{array, array_mut, check_version, required};
 use crate::error::{catching, guard};
+use crate::threads;
 
 unsafe extern "C" {
     safe fn ampi_own_cursor() -> *mut StatementCursor;
@@ -43,4 +45,42 @@ unsafe extern "C" fn ampi_prepare_statement(ids: *const u64, offsets: *mut i32, 
         Ok(statements::prepare(ampi_own_cursor(), ids, offsets, bytes))
     };
     catching(prepare).unwrap_or(false)
+}
+
+/// Makes `x` a variable without operands on this thread's innermost tape.
+#[inline]
+pub fn make_variable(x: &mut Real) {
+    // SAFETY: the cursor is this thread's only one, and starts as zeros.
+    let id = unsafe { statements::variable(ampi_own_cursor()) };
+    *x = bytemuck::cast([x.value().to_bits(), id]);
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ampi_record(
+    value: f64,
+    operands: *const Real,
+    partials: *const f64,
+    count: usize,
+    result: *mut Real,
+) -> c_int {
+    guard("record", || {
+        // SAFETY: as `ampi.h` says. The result may be one of the operands, so it is borrowed after them.
+        unsafe {
+            let (operands, partials) = (array(operands, count, "operands")?, array(partials, count, "partials")?);
+            let is_recorded = threads::own_tape().is_some() && !result.is_null();
+            let made = if is_recorded { statements::record(value, operands, partials) } else { Real::passive(value) };
+            *required(result.as_mut(), "result")? = made;
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ampi_import(values: *mut Real, count: usize) -> c_int {
+    guard("import", || {
+        // SAFETY: as `ampi.h` says.
+        let values = unsafe { array_mut(values, count, "values") }?;
+        threads::own_tape().inspect(|_| ampi::import(values));
+        Ok(())
+    })
 }

@@ -2,9 +2,13 @@
 #include <mpi.h>
 #include <signal.h>
 
-_Static_assert(sizeof(struct { double value; int rank; }) == 16, "ampi packs MPI_DOUBLE_INT as two words");
+_Static_assert(sizeof(struct {
+                   double value;
+                   int rank;
+               }) == 16,
+               "ampi packs MPI_DOUBLE_INT as two words");
 
-void *ampi_in_place(void) { return MPI_IN_PLACE; }
+void* ampi_in_place(void) { return MPI_IN_PLACE; }
 MPI_Datatype ampi_byte(void) { return MPI_BYTE; }
 MPI_Datatype ampi_double_int(void) { return MPI_DOUBLE_INT; }
 MPI_Op ampi_minloc(void) { return MPI_MINLOC; }
@@ -25,12 +29,12 @@ void ampi_reset_crash_signals(void) {
 
 static void (*handle_error)(int code);
 
-static void forward_error(MPI_Comm *comm, int *code, ...) {
+static void forward_error(MPI_Comm* comm, int* code, ...) {
     (void)comm;
     handle_error(*code);
 }
 
-int ampi_create_error_handler(void (*handle)(int code), MPI_Errhandler *handler) {
+int ampi_create_error_handler(void (*handle)(int code), MPI_Errhandler* handler) {
     handle_error = handle;
     return MPI_Comm_create_errhandler(forward_error, handler);
 }

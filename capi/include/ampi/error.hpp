@@ -8,12 +8,12 @@
 
 namespace ampi {
 
-/// Why a call failed. Its text names the rank, the call, the source line and the cause.
+// Why a call failed. Its text names the rank, the call, the source line and the cause.
 class Error : public std::runtime_error {
 public:
     Error(int code, const std::string& text) : std::runtime_error(text), code_(code) {}
 
-    /// One of the AMPI_ERROR_ codes of ampi.h.
+    // One of the AMPI_ERROR_ codes of ampi.h.
     [[nodiscard]] int code() const noexcept { return code_; }
 
 private:
@@ -22,7 +22,7 @@ private:
 
 namespace detail {
 
-/// As a defaulted argument, the line of the call.
+// As a defaulted argument, the line of the call.
 struct Place {
     explicit Place(const char* in_file = __builtin_FILE(), int at_line = __builtin_LINE()) noexcept
         : file(in_file), line(at_line) {}
@@ -40,7 +40,7 @@ struct Place {
     throw Error(code, text);
 }
 
-/// Throws the error of a function of ampi.h that returned `code`, if it failed.
+// Throws the error of a function of ampi.h that returned `code`, if it failed.
 inline void check(int code, Place place = Place(nullptr, 0)) {
     if (code != AMPI_OK) throw_last_error(code, place);
 }

@@ -3,6 +3,7 @@
 use crate::harness::Program;
 
 #[test]
-fn a_c_program_records_sweeps_and_reads_adjoints() {
-    Program::compile("record.c", &[]).on(3).succeeds();
+fn a_c_program_records_sweeps_and_is_told_of_misuse() {
+    let plugin = Program::compile("plugin.c", &["-shared", "-fPIC"]);
+    Program::compile("record.c", &["-pthread", "-ldl"]).on(3).args([plugin.path()]).succeeds();
 }

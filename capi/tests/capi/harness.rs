@@ -51,7 +51,7 @@ pub fn compiler(source: impl AsRef<Path>) -> Command {
     // Open MPI's own C++ bindings are not clean under these warnings.
     command.args(["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", "-I"]).arg(&programs).arg(programs.join(source));
     if let Ok(sanitizer) = env::var("AMPI_TEST_SANITIZER") {
-        command.args([&format!("-fsanitize={sanitizer}"), "-fno-sanitize-recover=all", "-g1"]);
+        command.args([&format!("-fsanitize={sanitizer}"), "-fno-sanitize-recover=all", "-g1", "-DSANITIZED"]);
     }
     if env::var_os("AMPI_TEST_CLANG").is_some() {
         command.envs([("OMPI_CC", "clang"), ("MPICH_CC", "clang"), ("OMPI_CXX", "clang++"), ("MPICH_CXX", "clang++")]);

@@ -3,3 +3,5 @@
 mod harness;
 
 mod c;
+mod manual;
+mod recordings;

@@ -57,6 +57,14 @@ pub type Slot = u32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TapeId(Id);
 
+impl TapeId {
+    /// The name as a number, which is never 0.
+    #[inline]
+    pub fn number(self) -> u64 {
+        self.0
+    }
+}
+
 /// The identifier of every constant.
 pub const CONSTANT: Id = 0;
 

@@ -32,6 +32,28 @@ pub unsafe fn prepare(statements: *mut StatementCursor, operands: &[Id], offsets
     }
 }
 
+/// Makes a variable without operands on the innermost tape, even if that is paused. It is a constant if the tape is full.
+///
+/// # Safety
+/// As [`prepare`].
+#[inline]
+pub unsafe fn variable(statements: *mut StatementCursor) -> Id {
+    // SAFETY: passed on to the caller. A cursor with room is lent by the innermost tape.
+    unsafe {
+        let open = &mut *statements;
+        if open.end.addr() - open.free.addr() >= size_of::<KindId>() {
+            open.free.cast::<KindId>().write_unaligned(FRESH);
+            open.free = open.free.add(size_of::<KindId>());
+            open.count += 1;
+            return open.first_id + open.count - 1;
+        }
+        let id = stack::with_innermost(|recording| recording.fresh(1)).flatten().map_or(CONSTANT, |run| run.start);
+        // This opens the cursor for the next one.
+        prepare(statements, &[id], &mut [0], size_of::<KindId>());
+        id
+    }
+}
+
 /// False if there is no room, or some slots are still unknown.
 #[inline(always)]
 fn find_all(

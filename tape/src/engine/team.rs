@@ -126,6 +126,11 @@ impl Team {
         });
     }
 
+    /// Names the region that the workers record in. By default it is the one that the inviting thread was in.
+    pub fn set_region(&mut self, region: Option<Arc<str>>) {
+        self.label = Label { region, item: None };
+    }
+
     /// Lets any thread join from now on, until the recall.
     pub fn make_standing(self: &Arc<Self>) {
         *lock(&STANDING) = Some(self.clone());

@@ -1,6 +1,52 @@
 //! What the C interface needs of the tape: statements that are written inline, and threads that join by themselves.
 
+use smallvec::SmallVec;
+
 pub use crate::engine::statement_batch::StatementCursor;
 pub use crate::engine::statement_kinds::{KindId, Operand, Reverse, register};
-pub use crate::engine::statements::prepare;
+pub use crate::engine::statements::{prepare, variable};
 pub use crate::engine::team::{Team, invite, join_standing_invitation};
+use crate::engine::{CONSTANT, Id, TapeId, record, stack};
+use crate::scalar::Real;
+pub use crate::tape::Preaccumulation;
+use crate::tape::Tape;
+
+/// The state of the tape that a thread's operations go to.
+#[derive(Clone, Copy)]
+pub struct Innermost {
+    /// Its name.
+    pub name: TapeId,
+    /// Whether it is neither paused nor full.
+    pub is_recording: bool,
+    /// Whether it is a preaccumulation's.
+    pub is_local: bool,
+    /// Whether its sweep is running, and has called an external adjoint.
+    pub is_swept: bool,
+}
+
+/// A cheap look at this thread's innermost tape.
+#[inline]
+pub fn innermost() -> Option<Innermost> {
+    stack::peek(|recording| Innermost {
+        name: recording.name,
+        is_recording: recording.is_recording(),
+        is_local: recording.status.is_local,
+        is_swept: recording.status.adjoints_are_borrowed,
+    })
+}
+
+/// Records a result with these `partials` by its `operands`.
+pub fn record(value: f64, operands: &[Real], partials: &[f64]) -> Real {
+    let ids: SmallVec<[Id; 8]> = operands.iter().map(|x| x.id).collect();
+    Real { primal: value, id: record::block(&ids, 1, partials).unwrap_or(CONSTANT) }
+}
+
+/// A quick way to the adjoint of `x`. It gives up unless `tape` is innermost and sound, and `x` is its own variable.
+#[inline]
+pub fn own_adjoint(tape: &Tape, direction: usize, x: &Real) -> Option<f64> {
+    stack::peek(|recording| {
+        let is_readable = recording.name == tape.name && direction < recording.directions && recording.check().is_ok();
+        let slot = recording.ids.slot(x.id).filter(|_| is_readable)?;
+        recording.adjoints.used().get(slot as usize * recording.directions + direction).copied()
+    })?
+}

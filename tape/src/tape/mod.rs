@@ -15,7 +15,7 @@ pub use gradient::Gradient;
 pub(crate) use gradient::check_direction;
 pub use import::import;
 pub use pause::{Paused, is_paused, pause};
-pub use preaccumulate::preaccumulate;
+pub use preaccumulate::{Preaccumulation, preaccumulate};
 pub use region::{Region, region};
 pub use statistics::{RegionStatistics, Statistics, TiePlace};
 pub(crate) use variables::Variables;

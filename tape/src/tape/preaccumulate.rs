@@ -4,9 +4,9 @@ use std::mem::take;
 
 use super::Tape;
 use crate::engine::recording::Recording;
-use crate::engine::{CONSTANT, Id, Result, Slot, record, stack};
+use crate::engine::{CONSTANT, Id, Result, Slot, TapeId, record, stack};
 use crate::scalar::shape::flatten;
-use crate::scalar::{Private, Scalar, Shape, Value};
+use crate::scalar::{Private, Real, Scalar, Shape, Value};
 
 /// So many outputs share one local sweep, and one block on the tape.
 const OUTPUTS_AT_ONCE: usize = 16;
@@ -40,6 +40,28 @@ pub fn preaccumulate<T: Scalar, S: Shape<Scalar = T, With<T> = S>>(body: impl Fn
     replace_by_jacobian(local, &mut ids);
     let mut ids = ids.into_iter();
     S::map_scalars(&result, &mut |y| T::join(y.split(Private).0, ids.next().unwrap_or(CONSTANT), Private))
+}
+
+/// As [`preaccumulate`], from one call to another.
+pub struct Preaccumulation(Tape);
+
+impl Preaccumulation {
+    /// None if this thread is recording nothing.
+    pub fn begin() -> Option<Self> {
+        stack::peek(Recording::is_recording_of::<f64>)?.then(|| Self(Tape::local()))
+    }
+
+    /// The name of its own tape.
+    pub fn name(&self) -> TapeId {
+        self.0.name
+    }
+
+    /// Makes the `outputs` variables of the tape around it.
+    pub fn finish(self, outputs: &mut [Real]) {
+        let mut ids = flatten(outputs, |y| y.id);
+        replace_by_jacobian(self.0, &mut ids);
+        outputs.iter_mut().zip(ids).for_each(|(y, id)| y.id = id);
+    }
 }
 
 /// Ends `local`, and turns those of `ids` that it made into outputs of blocks on the tape around it.

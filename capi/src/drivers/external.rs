@@ -1,0 +1,122 @@
+//! External functions and linear solves.
+
+use std::ffi::c_int;
+
+use ampi::Real;
+use ampi::external::{External, Failure};
+use ampi::linear::{self, Solver};
+
+use super::callback::{Arguments, Callback, Mode, Span};
+use super::frame::Ranks;
+use crate::arguments::{Loan, check_version, required};
+use crate::error::{Result, guard};
+use crate::threads;
+
+/// A function and its adjoint, or the solvers of a matrix and of its transpose.
+struct Function {
+    /// It is released after its one call.
+    forward: Option<(Callback, Mode)>,
+    reverse: Callback,
+    bytes: usize,
+}
+
+impl Function {
+    fn forward(&mut self, inputs: &[f64]) -> Result<Vec<f64>, Failure> {
+        let (forward, mode) = self.forward.take().ok_or("it has been called already")?;
+        forward.map(mode, inputs).map_err(failure)
+    }
+}
+
+/// The cause alone, since the driver's own error names the rank.
+fn failure(error: ampi::Error) -> Failure {
+    error.reason().into()
+}
+
+impl External for Function {
+    fn value(&mut self, inputs: &[f64]) -> Result<Vec<f64>, Failure> {
+        self.forward(inputs)
+    }
+
+    fn adjoint(&mut self, of_outputs: &[f64], of_inputs: &mut [f64]) -> Result<(), Failure> {
+        let adjoints = self.solve_transposed(of_outputs)?;
+        if adjoints.len() != of_inputs.len() {
+            return Err(format!("its adjoint gave {} values for {} inputs", adjoints.len(), of_inputs.len()).into());
+        }
+        of_inputs.copy_from_slice(&adjoints);
+        Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>().saturating_add(self.bytes)
+    }
+}
+
+impl Solver for Function {
+    fn solve(&mut self, b: &[f64]) -> Result<Vec<f64>, Failure> {
+        self.forward(b)
+    }
+
+    fn solve_transposed(&mut self, b: &[f64]) -> Result<Vec<f64>, Failure> {
+        self.reverse.map(Mode::Direct, b).map_err(failure)
+    }
+}
+
+fn lend(outputs: Vec<Real>, target: Option<&mut Span>) -> Result<()> {
+    let (count, mut loan) = (outputs.len(), Loan::default());
+    *required(target, "outputs")? = Span { start: loan.array(outputs), count };
+    loan.keep();
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ampi_detail_external(
+    version: c_int,
+    inputs: Span,
+    value: Callback,
+    adjoint: Callback,
+    bytes: usize,
+    outputs: Option<&mut Span>,
+) -> c_int {
+    guard("external", || {
+        check_version(version)?;
+        // Another thread must join, so that the tape can refuse the call, or take it inside a preaccumulation.
+        threads::own_tape();
+        let function = Function { forward: Some((value, Mode::Direct)), reverse: adjoint, bytes };
+        // SAFETY: as the header says.
+        lend(function.call(&unsafe { inputs.to_vec() }?)?, outputs)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ampi_detail_collective_external(
+    ranks: Ranks,
+    inputs: Span,
+    value: Callback,
+    adjoint: Callback,
+    bytes: usize,
+    outputs: Option<&mut Span>,
+) -> c_int {
+    let function = Function { forward: Some((value, Mode::Unrecorded)), reverse: adjoint, bytes };
+    // SAFETY: as the header says.
+    unsafe { ranks.run("external", |world| lend(world.call_external(function, &inputs.to_vec()?)?, outputs)) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ampi_detail_linear_solve(
+    ranks: Ranks,
+    b: Span,
+    solve: Callback,
+    solve_transposed: Callback,
+    multiply: Callback,
+    x: Option<&mut Span>,
+) -> c_int {
+    let solver = Function { forward: Some((solve, Mode::Unrecorded)), reverse: solve_transposed, bytes: 0 };
+    let product =
+        |state: &[Real]| Ok(multiply.call(Mode::Recorded, Arguments { state, ..Arguments::default() })?.local);
+    let solution = |world: &ampi::Communicator, b: &[Real]| match multiply.is_given() {
+        true => linear::solve_with_matrix(world, solver, b, product),
+        false => linear::solve(world, solver, b),
+    };
+    // SAFETY: as the header says.
+    unsafe { ranks.run("linear_solve", |world| lend(solution(world, &b.to_vec()?)?, x)) }
+}

@@ -1,0 +1,8 @@
+//! The Rust drivers, for the C++ headers. `include/ampi/detail/drivers.h` declares these functions.
+
+mod callback;
+mod check;
+mod checkpoint;
+mod external;
+mod fixed_point;
+mod frame;
