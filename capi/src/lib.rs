@@ -10,6 +10,7 @@ mod arguments;
 mod error;
 
 // What any thread does on the innermost recording.
+mod elementary;
 mod preaccumulation;
 mod regions;
 mod statements;
