@@ -12,7 +12,7 @@ use super::entry::Entry;
 use super::feed::Feed;
 use super::memory::prefetch;
 use super::partial::{Partial, Private};
-use super::statement_kinds::{Kind, KindId};
+use super::statement_kinds::{FRESH, Kind, KindId, Reverse};
 use super::{Id, Slot};
 
 /// Where a thread writes statements. C's `ampi_cursor` has the same layout.
@@ -98,6 +98,8 @@ impl<'a> Batch<'a> {
     ) {
         let (start, mut at) = (self.statements.as_ptr(), self.statements.as_ptr_range().end);
         let (mut slot, mut due) = (*next_slot, feed.next_due() as usize);
+        // SAFETY: passed on to the caller.
+        let mut next = unsafe { NextKind::FRESH.before(at, start) };
         while at > start {
             if IS_FED && slot - 1 <= due {
                 feed.add_down_to(slot as Slot - 1, adjoints, directions);
@@ -109,15 +111,15 @@ impl<'a> Batch<'a> {
             slot -= 1;
             // SAFETY: passed on to the caller.
             unsafe {
-                let (end, all) = (at, adjoints.as_mut_ptr());
-                let kind = Kind::of(at.cast::<KindId>().sub(1).read_unaligned());
-                at = at.sub(size_of::<KindId>() + kind.bytes());
+                let (end, all, kind) = (at, adjoints.as_mut_ptr(), next);
+                at = at.sub(kind.bytes);
+                next = kind.before(at, start);
                 prefetch(at.wrapping_sub(4096));
                 prefetch(all.wrapping_add(slot).wrapping_sub(256));
                 let adjoint = *all.add(slot);
                 if directions == 1
                     && is_finite_and_not_zero(adjoint)
-                    && let Some(reverse) = kind.reverse()
+                    && let Some(reverse) = kind.reverse
                 {
                     reverse(at, adjoint, all.add(self.first_slot as usize));
                 } else if directions > 1 || adjoint != 0.0 {
@@ -139,6 +141,39 @@ impl<'a> Batch<'a> {
                 *sum += partial.chain_product(adjoint, Private);
             }
         }
+    }
+}
+
+/// The kind of the statement that the sweep takes next.
+///
+/// It is read a step ahead, and looked up only when it changes. The processor can guess that branch, and so need not
+/// wait for the table to learn where a statement begins.
+#[derive(Clone, Copy)]
+struct NextKind {
+    id: KindId,
+    /// With the kind itself.
+    bytes: usize,
+    reverse: Option<Reverse>,
+}
+
+impl NextKind {
+    const FRESH: Self = Self { id: FRESH, bytes: size_of::<KindId>(), reverse: None };
+
+    /// That of the statement which ends at `at`, or this one if none is left.
+    ///
+    /// # Safety
+    /// Whole statements must lie from `start` to `at`.
+    #[inline(always)]
+    unsafe fn before(self, at: *const u8, start: *const u8) -> Self {
+        if at <= start {
+            return self;
+        }
+        // SAFETY: a statement ends with its kind.
+        let id = unsafe { at.cast::<KindId>().sub(1).read_unaligned() };
+        if id == self.id {
+            return self;
+        }
+        Self { id, bytes: size_of::<KindId>() + Kind::of(id).bytes(), reverse: Kind::of(id).reverse() }
     }
 }
 
