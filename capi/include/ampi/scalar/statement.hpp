@@ -37,12 +37,14 @@ template <class T> AMPI_DETAIL_INLINE T load(const unsigned char* at) {
     return value;
 }
 
-// Where an operand goes.
+AMPI_DETAIL_INLINE std::uintptr_t address(const unsigned char* at) { return reinterpret_cast<std::uintptr_t>(at); }
+
+// Where an operand goes, if no other is a constant.
 struct Destination {
     bool is_in_tail;
-    // Whether the head's partial is this operand's. It is the first of its group.
+    // Whether the stored partial is this operand's, as the first of its group.
     bool gives_partial;
-    ampi_operand in_head;
+    ampi_operand operand;
 };
 
 template <std::size_t OPERANDS> struct Layout {
@@ -50,6 +52,10 @@ template <std::size_t OPERANDS> struct Layout {
     ampi_operand head[OPERANDS];
     std::size_t head_operands, head_bytes;
 };
+
+constexpr ampi_operand pair_at(std::size_t byte) {
+    return {static_cast<std::uint16_t>(byte), static_cast<std::uint16_t>(byte + sizeof(Offset)), false};
+}
 
 template <class Tree> constexpr Layout<Tree::OPERANDS> lay_out() {
     constexpr std::size_t count = Tree::OPERANDS;
@@ -66,17 +72,20 @@ template <class Tree> constexpr Layout<Tree::OPERANDS> lay_out() {
         to.is_in_tail = roles[i].group != 0 && members == 1;
         if (to.is_in_tail) continue;
 
-        to.in_head = {static_cast<std::uint16_t>(layout.head_bytes), AMPI_UNIT_PARTIAL, roles[i].is_negated};
+        to.operand = {static_cast<std::uint16_t>(layout.head_bytes), AMPI_UNIT_PARTIAL, roles[i].is_negated};
         layout.head_bytes += sizeof(Offset);
         if (roles[i].group != 0) {
             to.gives_partial = i == first;
-            to.in_head.is_negated = roles[i].is_negated != roles[first].is_negated;
-            to.in_head.partial_at = to.gives_partial ? static_cast<std::uint16_t>(layout.head_bytes)
-                                                     : layout.destinations[first].in_head.partial_at;
+            to.operand.is_negated = roles[i].is_negated != roles[first].is_negated;
+            to.operand.partial_at = to.gives_partial ? static_cast<std::uint16_t>(layout.head_bytes)
+                                                     : layout.destinations[first].operand.partial_at;
             if (to.gives_partial) layout.head_bytes += sizeof(double);
         }
-        layout.head[layout.head_operands++] = to.in_head;
+        layout.head[layout.head_operands++] = to.operand;
     }
+    std::size_t bytes = layout.head_bytes;
+    for (Destination& to : layout.destinations)
+        if (to.is_in_tail) to = {true, true, pair_at(bytes)}, bytes += PAIR_BYTES;
     return layout;
 }
 
@@ -125,10 +134,8 @@ struct Form {
     ampi_operand operands[MOST_OPERANDS]{};
     std::size_t count = 0, bytes = form.head_bytes;
     for (std::size_t i = 0; i < form.operands; i++)
-        if (!form.destinations[i].is_in_tail) operands[count++] = form.destinations[i].in_head;
-    for (std::size_t i = 0; i < pairs; i++, bytes += PAIR_BYTES)
-        operands[count++] = {static_cast<std::uint16_t>(bytes), static_cast<std::uint16_t>(bytes + sizeof(Offset)),
-                             false};
+        if (!form.destinations[i].is_in_tail) operands[count++] = form.destinations[i].operand;
+    for (std::size_t i = 0; i < pairs; i++, bytes += PAIR_BYTES) operands[count++] = pair_at(bytes);
     Kind kind = 0;
     check(ampi_register_kind(AMPI_ABI_VERSION, bytes, operands, count, form.reverses[pairs], &kind));
     // Two threads may both get here. Either's kind will do.
@@ -162,8 +169,8 @@ AMPI_DETAIL_INLINE std::uint64_t finish(unsigned char* at, Kind kind, std::uint6
     for (i = 0; i < form.operands; i++) {
         const Destination& to = form.destinations[i];
         if (!to.is_in_tail) {
-            store(head + to.in_head.offset_at, offsets[i]);
-            if (to.gives_partial) store(head + to.in_head.partial_at, terms[i].partial);
+            store(head + to.operand.offset_at, offsets[i]);
+            if (to.gives_partial) store(head + to.operand.partial_at, terms[i].partial);
         } else if (ids[i] != 0) {
             store(tail, offsets[i]);
             store(tail + sizeof(Offset), terms[i].partial);
@@ -178,7 +185,7 @@ template <class Tree, class = std::make_index_sequence<Tree::OPERANDS>> class St
 template <class Tree, std::size_t... I> class Statement<Tree, std::index_sequence<I...>> {
     static constexpr Layout<Tree::OPERANDS> LAYOUT = lay_out<Tree>();
     static constexpr std::size_t MOST_PAIRS = Tree::OPERANDS - LAYOUT.head_operands;
-    static constexpr std::ptrdiff_t MOST_BYTES = LAYOUT.head_bytes + MOST_PAIRS * PAIR_BYTES + sizeof(Kind);
+    static constexpr std::ptrdiff_t MOST_BYTES = LAYOUT.head_bytes + MOST_PAIRS * PAIR_BYTES;
 
     template <std::size_t... K>
     static Head<LAYOUT.head_bytes, encode(LAYOUT.head[K])...> head_of(std::index_sequence<K...>);
@@ -187,30 +194,33 @@ template <class Tree, std::size_t... I> class Statement<Tree, std::index_sequenc
     static constexpr auto REVERSES = OwnHead::reverses(std::make_index_sequence<MOST_PAIRS + 1>());
     static constexpr Form FORM{LAYOUT.destinations, Tree::OPERANDS, LAYOUT.head_bytes, OwnHead::kinds, REVERSES.data()};
 
+    // Starts by assuming a full tail, so that only a constant has to move anything.
     struct Writer {
-        unsigned char *head, *tail;
+        unsigned char *head, *end;
         const Kind* kind;
         std::uint64_t first_id, count;
+
+        template <bool IS_IN_TAIL> AMPI_DETAIL_INLINE unsigned char* at(std::ptrdiff_t byte) const {
+            return IS_IN_TAIL ? end - (MOST_BYTES - byte) : head + byte;
+        }
 
         // False if only the library can find the operand.
         template <std::size_t K> AMPI_DETAIL_INLINE bool put(Term term) {
             constexpr Destination to = LAYOUT.destinations[K];
-            const std::uint64_t offset = term.id - first_id;
-            const bool is_known = !(__builtin_constant_p(term.id) && term.id == 0) && offset < count;
-            if constexpr (to.is_in_tail) {
-                if (AMPI_DETAIL_UNLIKELY(!is_known)) return AMPI_DETAIL_LIKELY(term.id == 0);
-                store(tail, static_cast<Offset>(offset));
-                store(tail + sizeof(Offset), term.partial);
-                tail += PAIR_BYTES, kind++;
-            } else {
-                if (AMPI_DETAIL_LIKELY(is_known))
-                    store(head + to.in_head.offset_at, static_cast<Offset>(offset));
-                else if (AMPI_DETAIL_LIKELY(term.id == 0))
-                    store(head + to.in_head.offset_at, ampi_thread_cursor.constant_offset);
-                else
-                    return false;
-                if constexpr (to.gives_partial) store(head + to.in_head.partial_at, term.partial);
+            std::uint64_t offset = term.id - first_id;
+            if (AMPI_DETAIL_UNLIKELY(offset >= count)) {
+                if (AMPI_DETAIL_UNLIKELY(term.id != 0)) return false;
+                if constexpr (to.is_in_tail) {
+                    end -= PAIR_BYTES, kind--;
+                    // Without this, GCC prepares each possible address on the path that has no constants.
+                    __asm__("" : "+r"(end), "+r"(kind));
+                    return true;
+                }
+                offset = static_cast<std::uint64_t>(ampi_thread_cursor.constant_offset);
             }
+
+            store(at<to.is_in_tail>(to.operand.offset_at), static_cast<Offset>(offset));
+            if constexpr (to.gives_partial) store(at<to.is_in_tail>(to.operand.partial_at), term.partial);
             return true;
         }
     };
@@ -218,18 +228,19 @@ template <class Tree, std::size_t... I> class Statement<Tree, std::index_sequenc
 public:
     static AMPI_DETAIL_INLINE std::uint64_t record(const Tree& tree) {
         const ampi_cursor& cursor = ampi_thread_cursor;
-        const bool has_room = cursor.end - cursor.free >= MOST_BYTES;
-        if (AMPI_DETAIL_UNLIKELY(!has_room) &&
-            AMPI_DETAIL_LIKELY(cursor.is_paused || __atomic_load_n(&ampi_open_recordings, __ATOMIC_RELAXED) == 0))
-            return 0;
+        const bool has_room = address(cursor.free) + MOST_BYTES + sizeof(Kind) <= address(cursor.end);
+        if (AMPI_DETAIL_UNLIKELY(!has_room)) {
+            if (cursor.is_paused || __atomic_load_n(&ampi_open_recordings, __ATOMIC_RELAXED) == 0) return 0;
+        }
 
         Term terms[Tree::OPERANDS];
         tree.flatten(terms, 1);
         if (AMPI_DETAIL_LIKELY(has_room)) {
-            Writer writer{cursor.free, cursor.free + LAYOUT.head_bytes, OwnHead::kinds, cursor.first_id, cursor.count};
-            if (AMPI_DETAIL_LIKELY((writer.template put<I>(terms[I]) && ...))) {
+            Writer writer{cursor.free, cursor.free + MOST_BYTES, &OwnHead::kinds[MOST_PAIRS], cursor.first_id,
+                          cursor.count};
+            if ((writer.template put<I>(terms[I]) && ...)) {
                 const Kind kind = __atomic_load_n(writer.kind, __ATOMIC_ACQUIRE);
-                if (AMPI_DETAIL_LIKELY(kind != 0)) return finish(writer.tail, kind, writer.first_id, writer.count);
+                if (AMPI_DETAIL_LIKELY(kind != 0)) return finish(writer.end, kind, writer.first_id, writer.count);
             }
         }
         // If `terms` itself were passed, it would have to lie in memory on the fast path too.
