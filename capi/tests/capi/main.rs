@@ -5,3 +5,4 @@ mod harness;
 mod c;
 mod manual;
 mod recordings;
+mod scalar;

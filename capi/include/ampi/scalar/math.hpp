@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <initializer_list>
 
 #include "operators.hpp"
 
@@ -175,6 +176,13 @@ template <class A, class B, class C, detail::IfMixed<A, B, C> = 0> auto hypot(co
     return detail::result(std::hypot(detail::plain(a), detail::plain(b), detail::plain(c)), detail::derivative(nested));
 }
 
+#ifdef __cpp_lib_interpolate
+template <class A, class B, class C, detail::IfMixed<A, B, C> = 0> auto lerp(const A& a, const B& b, const C& t) {
+    return detail::result(std::lerp(detail::plain(a), detail::plain(b), detail::plain(t)),
+                          detail::derivative(a + t * (b - a)));
+}
+#endif
+
 // ---- Parts of a number ----
 
 template <class X> auto ldexp(const detail::Number<X>& x, int exponent) {
@@ -263,6 +271,12 @@ AMPI_DETAIL_INLINE constexpr Stored<A, B, C> clamp(const A& x, const B& low, con
     return x < low ? Result(low) : high < x ? Result(high) : Result(x);
 }
 
+// For a list of several types, such as {x, y * z, 0.0}.
+constexpr Real min(std::initializer_list<Real> all) { return std::min<Real>(all); }
+constexpr Real max(std::initializer_list<Real> all) { return std::max<Real>(all); }
+constexpr Dual min(std::initializer_list<Dual> all) { return std::min<Dual>(all); }
+constexpr Dual max(std::initializer_list<Dual> all) { return std::max<Dual>(all); }
+
 }  // namespace detail::mixed
 }  // namespace ampi
 
@@ -275,15 +289,18 @@ AMPI_DETAIL_INLINE constexpr Stored<A, B, C> clamp(const A& x, const B& low, con
         ampi::hypot, ampi::ilogb, ampi::ldexp, ampi::lgamma, ampi::llrint, ampi::llround, ampi::log, ampi::log10, \
         ampi::log1p, ampi::log2, ampi::logb, ampi::lrint, ampi::lround, ampi::modf, ampi::nearbyint, ampi::nextafter, \
         ampi::nexttoward, ampi::pow, ampi::remainder, ampi::remquo, ampi::rint, ampi::round, ampi::scalbln, \
-        ampi::scalbn, ampi::sin, ampi::sinh, ampi::sqrt, ampi::tan, ampi::tanh, ampi::tgamma, ampi::trunc
+        ampi::scalbn, ampi::sin, ampi::sinh, ampi::sqrt, ampi::tan, ampi::tanh, ampi::tgamma, ampi::trunc; \
+    using ampi::fpclassify, ampi::isfinite, ampi::isgreater, ampi::isgreaterequal, ampi::isinf, ampi::isless, \
+        ampi::islessequal, ampi::islessgreater, ampi::isnan, ampi::isnormal, ampi::isunordered, ampi::signbit
 // clang-format on
 
 AMPI_DETAIL_USING_CMATH;
 
 namespace std {
 AMPI_DETAIL_USING_CMATH;
-using ampi::fpclassify, ampi::isfinite, ampi::isinf, ampi::isnan, ampi::isnormal, ampi::signbit;
-using ampi::isgreater, ampi::isgreaterequal, ampi::isless, ampi::islessequal, ampi::islessgreater, ampi::isunordered;
+#ifdef __cpp_lib_interpolate
+using ampi::lerp;
+#endif
 using ampi::detail::mixed::clamp, ampi::detail::mixed::max, ampi::detail::mixed::min;
 }  // namespace std
 

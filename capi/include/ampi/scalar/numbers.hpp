@@ -98,15 +98,16 @@ static_assert(sizeof(Real) == sizeof(ampi_real) && std::is_trivially_copyable_v<
 //
 // It owns all it needs, and can be assigned any number. So it may be kept by `auto`, or returned.
 template <class Tree> class Expression : public detail::Number<Expression<Tree>> {
-    // Of two types of expression exactly one converts to the other, which gives `c ? a * b : a + b` a type.
-    template <class Other> static constexpr bool IS_LARGER_THAN =
-        Tree::OPERANDS != Other::OPERANDS ? Tree::OPERANDS > Other::OPERANDS : Tree::HASH > Other::HASH;
+    // Of two types of expression exactly one converts to the other, which gives `c ? a * b : a + b` a type. It is the
+    // larger, so that `template <class T> T square(T x) { return x * x; }` takes an expression too.
+    template <class Other> static constexpr bool IS_SMALLER_THAN =
+        Tree::NODES != Other::NODES ? Tree::NODES < Other::NODES : Tree::HASH < Other::HASH;
 
 public:
     constexpr Expression() : Expression(0.0) {}
     template <class T, detail::IfArithmetic<T> = 0> AMPI_DETAIL_INLINE constexpr Expression(T value)
         : value_(static_cast<double>(value)), derivative_(Tree::of(0)) {}
-    template <class Other, std::enable_if_t<IS_LARGER_THAN<Other>, int> = 0>
+    template <class Other, std::enable_if_t<IS_SMALLER_THAN<Other>, int> = 0>
     AMPI_DETAIL_INLINE constexpr Expression(const Expression<Other>& x) : Expression(Real(x)) {}
     AMPI_DETAIL_INLINE constexpr explicit Expression(const Real& x)
         : value_(detail::Parts::value(x)), derivative_(tree_of(x)) {}

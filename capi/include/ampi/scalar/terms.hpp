@@ -48,14 +48,14 @@ struct Role {
 };
 
 // Each tree has:
-// - `OPERANDS`, the number of its variables, and `HASH`, which tells its type from others;
+// - `OPERANDS`, the number of its variables, `NODES`, and `HASH`, which tells its type from others;
 // - `ids()`, which is 0 if all variables are constants;
 // - `flatten`, which lists the operands of `weight` times the tree, and `describe`, which lists their roles;
 // - `of(id)`, a tree with the derivative of one variable, times `SIGN`.
 struct Variable {
     std::uint64_t id;
 
-    static constexpr std::size_t OPERANDS = 1;
+    static constexpr std::size_t OPERANDS = 1, NODES = 1;
     static constexpr std::uint64_t HASH = 1;
     static constexpr int SIGN = 1;
 
@@ -69,7 +69,7 @@ template <class A> struct Scaled {
     A a;
     double factor;
 
-    static constexpr std::size_t OPERANDS = A::OPERANDS;
+    static constexpr std::size_t OPERANDS = A::OPERANDS, NODES = A::NODES + 1;
     static constexpr std::uint64_t HASH = A::HASH * 0x9e3779b97f4a7c15 + 2;
     static constexpr int SIGN = 1;
 
@@ -86,7 +86,7 @@ template <class A> struct Scaled {
 template <class A> struct Negated {
     A a;
 
-    static constexpr std::size_t OPERANDS = A::OPERANDS;
+    static constexpr std::size_t OPERANDS = A::OPERANDS, NODES = A::NODES + 1;
     static constexpr std::uint64_t HASH = A::HASH * 0xbf58476d1ce4e5b9 + 3;
     static constexpr int SIGN = -A::SIGN;
 
@@ -102,7 +102,7 @@ template <class A, class B> struct Sum {
     A a;
     B b;
 
-    static constexpr std::size_t OPERANDS = A::OPERANDS + B::OPERANDS;
+    static constexpr std::size_t OPERANDS = A::OPERANDS + B::OPERANDS, NODES = A::NODES + B::NODES + 1;
     static constexpr std::uint64_t HASH = (A::HASH ^ (A::HASH >> 29)) * 0x94d049bb133111eb + B::HASH;
     static constexpr int SIGN = A::SIGN;
 
