@@ -96,7 +96,7 @@ unsafe extern "C" fn ampi_set_comm_hint(comm: MPI_Comm, key: *const c_char, valu
         // SAFETY: as `ampi.h` says.
         let (communicator, key, value) =
             unsafe { (job::communicator(comm)?, text(key, "key")?, text(value, "value")?) };
-        threads::alone(|| communicator.set_hint(key, value))
+        threads::alone(|| communicator.set_hint(key, value)).and_then(|()| crate::mpi::follow_hints())
     })
 }
 

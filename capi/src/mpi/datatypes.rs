@@ -1,7 +1,7 @@
 //! ampi's own datatypes, and what is known of the program's.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CString, c_int, c_void};
 use std::mem::take;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, Weak};
@@ -11,13 +11,13 @@ use ampi::mpi::ffi::{self, MPI_Datatype};
 use super::constants::{self, key};
 use super::decode::{self, Tree};
 use super::element::{Element, Form};
-use super::intercept::ampi_mpi_expect_active_data;
+use super::intercept::{ampi_detail_expect_active_data, expects_active_data};
 use super::layout::Layout;
-use super::refusal::{Failure, Outcome, SUCCESS, checked, end_the_job, error_code, lock, output, refuse_unless};
+use super::refusal::{Outcome, SUCCESS, checked, end_the_job, lock, output};
 
 /// What a datatype is made of.
 #[derive(Clone)]
-enum Makeup {
+pub enum Makeup {
     Active(Arc<Layout>),
     Bytes,
     Plain,
@@ -58,7 +58,9 @@ pub unsafe fn start() -> Outcome {
     }
 
     extern "C" fn forget(datatype: MPI_Datatype, _: c_int, _: Any, _: Any) -> c_int {
-        let Datatypes { known, freed, .. } = &mut *lock(&DATATYPES);
+        let Datatypes { own, known, freed, .. } = &mut *lock(&DATATYPES);
+        // A program may free whatever is not predefined. Ours is then made again.
+        own.retain(|&(_, ours)| ours != datatype);
         if let Some(Makeup::Active(layout)) = known.remove(&key!(datatype)) {
             freed.insert(key!(datatype), Arc::downgrade(&layout));
         }
@@ -70,7 +72,9 @@ pub unsafe fn start() -> Outcome {
     let attribute =
         unsafe { output(|key| ffi::PMPI_Type_create_keyval(Some(copy_nothing), Some(forget), key, null_mut())) };
     lock(&DATATYPES).attribute = Some(attribute?);
-    Ok(())
+    // A thread that may not call MPI may still name these.
+    let named = [0, 1].into_iter().flat_map(|tangents| Form::ALL.map(|form| Element { tangents, form }));
+    named.filter(|_| expects_active_data()).try_for_each(|element| of(element).map(drop))
 }
 
 /// # Safety
@@ -97,7 +101,23 @@ pub fn name(Element { tangents, form }: Element) -> String {
     }
 }
 
-/// The datatype of an element. It is made at its first use.
+/// The form and the name of a predefined datatype that one of ours stands in for.
+pub fn of_doubles(datatype: MPI_Datatype) -> Option<(Form, &'static str)> {
+    let all = [
+        // SAFETY: it is a constant.
+        (unsafe { ffi::RSMPI_DOUBLE }, Form::Scalar, "MPI_DOUBLE"),
+        (constants::DOUBLE_INT, Form::Located, "MPI_DOUBLE_INT"),
+        (constants::C_DOUBLE_COMPLEX, Form::Complex, "MPI_C_DOUBLE_COMPLEX"),
+        (constants::CXX_DOUBLE_COMPLEX, Form::Complex, "MPI_CXX_DOUBLE_COMPLEX"),
+        (constants::DOUBLE_COMPLEX, Form::Complex, "MPI_DOUBLE_COMPLEX"),
+    ];
+    // A library without Fortran or C++ has null for their datatypes.
+    // SAFETY: it is a constant.
+    let exists = datatype != unsafe { ffi::RSMPI_DATATYPE_NULL };
+    all.into_iter().find(|row| exists && row.0 == datatype).map(|(_, form, name)| (form, name))
+}
+
+/// The datatype of an element.
 pub fn of(element: Element) -> Outcome<MPI_Datatype> {
     static MAKING: Mutex<()> = Mutex::new(());
     let find = || lock(&DATATYPES).own.iter().find(|(known, _)| *known == element).map(|&(_, datatype)| datatype);
@@ -110,9 +130,11 @@ pub fn of(element: Element) -> Outcome<MPI_Datatype> {
     }
     if lock(&DATATYPES).attribute.is_none() {
         let name = name(element);
-        end_the_job(&format!("{name} exists only from `MPI_Init` to `MPI_Finalize`, with libampi linked before MPI"));
+        end_the_job(&format!(
+            "{name} exists only from `MPI_Init` to `MPI_Finalize`, even in a session, and with libampi linked before MPI"
+        ));
     }
-    ampi_mpi_expect_active_data();
+    ampi_detail_expect_active_data();
     let fields = decode::fields(element);
     let lengths: Vec<_> = fields.iter().map(|field| field.0 as c_int).collect();
     let (offsets, types): (Vec<_>, Vec<_>) = fields.iter().map(|field| (field.1, field.2)).unzip();
@@ -123,6 +145,7 @@ pub fn of(element: Element) -> Outcome<MPI_Datatype> {
             output(|new| ffi::PMPI_Type_create_struct(count, lengths.as_ptr(), offsets.as_ptr(), types.as_ptr(), new))?;
         checked(ffi::PMPI_Type_commit(&mut datatype))?;
         checked(ffi::PMPI_Type_set_name(datatype, name.as_ptr()))?;
+        makeup(datatype)?;
         lock(&DATATYPES).own.push((element, datatype));
         Ok(datatype)
     }
@@ -136,7 +159,7 @@ extern "C" fn ampi_mpi_datatype(tangents: c_int, form: c_int) -> MPI_Datatype {
     datatype.unwrap_or(unsafe { ffi::RSMPI_DATATYPE_NULL })
 }
 
-unsafe fn makeup(datatype: MPI_Datatype) -> Outcome<Makeup> {
+pub unsafe fn makeup(datatype: MPI_Datatype) -> Outcome<Makeup> {
     // SAFETY: the datatype is valid or null.
     unsafe {
         // MPI refuses a null one itself, through the right handler.
@@ -173,52 +196,5 @@ pub fn layout_in_use(datatype: MPI_Datatype) -> Option<Arc<Layout>> {
     match known.get(&key!(datatype)) {
         Some(Makeup::Active(layout)) => Some(layout.clone()),
         _ => freed.get(&key!(datatype))?.upgrade(),
-    }
-}
-
-unsafe fn check_fit(datatype: MPI_Datatype, tangents: usize) -> Outcome {
-    // SAFETY: the datatype is valid or null.
-    unsafe {
-        let fits = match makeup(datatype)? {
-            Makeup::Active(layout) => layout.kinds().flatten().any(|element| element.tangents == tangents),
-            Makeup::Bytes => true,
-            Makeup::Plain => datatype == ffi::RSMPI_DATATYPE_NULL,
-        };
-        if fits {
-            return Ok(());
-        }
-        let scalar = if tangents == 0 { "Real" } else { "Dual" };
-        let right = name(Element { tangents, form: Form::Scalar });
-        refuse_unless!(
-            datatype != ffi::RSMPI_DOUBLE,
-            MPI_ERR_TYPE,
-            "the buffer holds ampi::{scalar}, but the datatype is MPI_DOUBLE: pass {right}, or define AMPI_CONVERT_MPI_DOUBLE"
-        );
-        let cause =
-            format!("the buffer holds ampi::{scalar}, but the datatype does not: pass {right}, or one made of it");
-        Err(Failure::Refused(ffi::MPI_ERR_TYPE as c_int, cause))
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn ampi_mpi_check_fit(
-    datatype: MPI_Datatype,
-    tangents: c_int,
-    call: *const c_char,
-    file: *const c_char,
-    line: c_int,
-) -> c_int {
-    // SAFETY: `ampi/mpi.hpp` passes the program's datatype and two literals.
-    unsafe {
-        match check_fit(datatype, tangents as usize) {
-            Ok(()) => SUCCESS,
-            Err(Failure::Raised(code)) => code,
-            Err(Failure::Refused(class, cause)) => {
-                let [call, file] = [call, file].map(|text| CStr::from_ptr(text).to_string_lossy());
-                // A long path would push the cure out of an error's text, which is short.
-                let file = &file[file.rmatch_indices('/').nth(1).map_or(0, |(slash, _)| slash + 1)..];
-                error_code(class, format!("`{call}` at {file}:{line}: {cause}"))
-            }
-        }
     }
 }

@@ -55,6 +55,11 @@ impl Element {
         WORD * (1 + self.tangents.max(1))
     }
 
+    /// The doubles and identifiers of its scalars.
+    pub fn words(self) -> usize {
+        self.scalar_offsets().count() * self.scalar_bytes() / WORD
+    }
+
     /// Where its scalars lie.
     pub fn scalar_offsets(self) -> impl Iterator<Item = usize> {
         (0..1 + usize::from(self.form == Form::Complex)).map(move |part| part * self.scalar_bytes())

@@ -21,7 +21,7 @@ pub fn expects_active_data() -> bool {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn ampi_mpi_expect_active_data() {
+pub extern "C" fn ampi_detail_expect_active_data() {
     EXPECTS_ACTIVE_DATA.store(true, Relaxed);
 }
 

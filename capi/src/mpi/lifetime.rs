@@ -1,18 +1,27 @@
-//! Starts ampi with MPI, and stops it first.
+//! Starts ampi with MPI and stops it first, and notices when the job meets another.
 
 use std::ffi::{c_char, c_int};
 
 use ampi::mpi::environment::{is_finalized, is_initialized};
-use ampi::mpi::ffi;
+use ampi::mpi::ffi::{self, MPI_Comm, MPI_Info};
 
 use super::intercept::{expects_active_data, intercept};
-use super::refusal::{Failure, Handler, Outcome, checked};
-use super::{datatypes, ops, requests, search};
+use super::refusal::{Failure, Handler, Outcome, checked, output};
+use super::search::Reason;
+use super::{datatypes, ops, requests};
 use crate::error::{Result, catching};
 use crate::job;
 
 fn as_refusal<T>(action: impl FnOnce() -> Result<T>) -> Outcome<T> {
     catching(action).map_err(|error| Failure::Refused(ffi::MPI_ERR_OTHER as c_int, error.to_string()))
+}
+
+/// Turns the search of buffers on or off, as the world's hint says.
+pub fn follow_hints() -> Result<()> {
+    // SAFETY: the world is a communicator for as long as there is a job.
+    let hints = unsafe { job::communicator(ffi::RSMPI_COMM_WORLD)? }.hints();
+    Reason::Checks.set(expects_active_data() && hints.get("ampi_checks") == Some("enabled"));
+    Ok(())
 }
 
 unsafe fn start(name: &str, call: impl FnOnce() -> c_int) -> c_int {
@@ -22,13 +31,9 @@ unsafe fn start(name: &str, call: impl FnOnce() -> c_int) -> c_int {
             checked(call())?;
             datatypes::start()?;
             ops::start()?;
-            let has_checks = as_refusal(|| {
-                job::start()?;
-                let hints = job::communicator(ffi::RSMPI_COMM_WORLD)?.hints();
-                Ok(hints.get("ampi_checks") == Some("enabled"))
-            })?;
-            search::turn(has_checks && expects_active_data());
-            Ok(())
+            let parent: MPI_Comm = output(|parent| ffi::PMPI_Comm_get_parent(parent))?;
+            Reason::OtherJobs.set(expects_active_data() && parent != ffi::RSMPI_COMM_NULL);
+            as_refusal(|| job::start().and_then(|()| follow_hints()))
         })
     }
 }
@@ -40,7 +45,7 @@ unsafe fn stop(call: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: MPI runs.
     unsafe {
         let code = Handler::General.guard("MPI_Finalize", || as_refusal(job::stop));
-        search::turn(false);
+        [Reason::Checks, Reason::OtherJobs].into_iter().for_each(|reason| reason.set(false));
         requests::stop();
         ops::stop();
         datatypes::stop();
@@ -61,3 +66,27 @@ intercept! {
 }
 
 intercept!("MPI_Finalize", (), if true, |next| stop(|| next()));
+
+type Text = *const c_char;
+
+macro_rules! meetings {
+    ($($name:literal($($argument:ident: $type:ty),*);)*) => {$(
+        intercept! {
+            $name, ($($argument: $type),*), if expects_active_data(),
+            |next| {
+                Reason::OtherJobs.set(true);
+                next($($argument),*)
+            }
+        }
+    )*};
+}
+
+meetings! {
+    "MPI_Comm_spawn"(command: Text, arguments: *mut *mut c_char, ranks: c_int, info: MPI_Info, root: c_int, comm: MPI_Comm,
+        new: *mut MPI_Comm, codes: *mut c_int);
+    "MPI_Comm_spawn_multiple"(count: c_int, commands: *mut *mut c_char, arguments: Arguments, ranks: *const c_int,
+        infos: *const MPI_Info, root: c_int, comm: MPI_Comm, new: *mut MPI_Comm, codes: *mut c_int);
+    "MPI_Comm_accept"(port: Text, info: MPI_Info, root: c_int, comm: MPI_Comm, new: *mut MPI_Comm);
+    "MPI_Comm_connect"(port: Text, info: MPI_Info, root: c_int, comm: MPI_Comm, new: *mut MPI_Comm);
+    "MPI_Comm_join"(socket: c_int, new: *mut MPI_Comm);
+}

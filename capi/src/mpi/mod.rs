@@ -11,6 +11,7 @@
 // Standing between the program and MPI.
 mod constants;
 mod intercept;
+mod peers;
 mod refusal;
 
 // What a buffer holds.
@@ -25,7 +26,12 @@ mod requests;
 mod search;
 
 // The calls.
+mod counts;
+mod fit;
 mod lifetime;
 mod reductions;
+mod sends;
+mod windows;
 
+pub use lifetime::follow_hints;
 pub use requests::check_no_open_reduction;

@@ -2,12 +2,13 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::fmt::Display;
 use std::mem::take;
 use std::sync::{Mutex, OnceLock};
 
 use ampi::mpi::ffi::{self, MPI_Datatype, MPI_Op};
-use ampi_tape::hook::statements::join_standing_invitation;
-use ampi_tape::hook::{record_op, unpaused};
+use ampi_tape::hook::statements::{innermost, join_standing_invitation};
+use ampi_tape::hook::{poison_innermost, record_op, unpaused};
 
 use super::constants::{MAXLOC, MINLOC, NO_OP, REPLACE};
 use super::datatypes;
@@ -22,6 +23,13 @@ type Function = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_int, *mut 
 /// Whether the recording that this thread computes for is stopped.
 pub fn is_paused() -> bool {
     join_standing_invitation() && ampi::is_paused()
+}
+
+/// A preaccumulation's variables end with it, so another rank would get only their values.
+pub fn forbid_in_preaccumulation<Name: Display>(call: impl FnOnce() -> Name) {
+    if innermost().is_some_and(|tape| tape.is_local && tape.is_recording) {
+        poison_innermost(format!("{} ran on active data inside a preaccumulation, which must not call MPI", call()));
+    }
 }
 
 fn arithmetic(handle: MPI_Op) -> Option<Op> {
@@ -93,7 +101,10 @@ unsafe extern "C" fn reduce<const OP: usize>(
         if IS_LOCAL.get() || !layout.is_taped() {
             return combine();
         }
-        record_op(pairs().flat_map(|(element, left, right)| element.reals(left).chain(element.reals(right))), combine);
+        record_op(pairs().flat_map(|(element, left, right)| element.reals(left).chain(element.reals(right))), || {
+            forbid_in_preaccumulation(|| "a reduction");
+            combine();
+        });
     }
 }
 
@@ -102,10 +113,14 @@ unsafe extern "C" fn reduce<const OP: usize>(
 pub unsafe fn start() -> Outcome {
     let functions: [Function; REDUCING] =
         [reduce::<0>, reduce::<1>, reduce::<2>, reduce::<3>, reduce::<4>, reduce::<5>];
-    // They are declared not to commute. MPI then keeps the ranks' order, which decides ties.
-    // SAFETY: the functions have the signature that MPI asks for.
-    let ops = functions.map(|function| unsafe { output(|op| ffi::PMPI_Op_create(Some(function), 0, op)) });
-    lock(&OURS).0 = ops.into_iter().collect::<Outcome<_>>()?;
+    let create = |(function, op)| {
+        // A minimum or a maximum is declared not to commute. MPI then keeps the ranks' order, which decides ties.
+        let commutes = matches!(op, Op::Sum | Op::Prod);
+        // SAFETY: the function has the signature that MPI asks for.
+        unsafe { output(|handle| ffi::PMPI_Op_create(Some(function), commutes.into(), handle)) }
+    };
+    let ops = functions.into_iter().zip(Op::ALL).map(create).collect::<Outcome<_>>()?;
+    lock(&OURS).0 = ops;
     Ok(())
 }
 
@@ -153,6 +168,11 @@ unsafe fn run_programs(
     count: *mut c_int,
     datatype: *mut MPI_Datatype,
 ) {
+    // SAFETY: MPI passes the reduction's datatype.
+    let is_taped = || datatypes::layout_in_use(unsafe { *datatype }).is_some_and(|layout| layout.is_taped());
+    if !IS_LOCAL.get() && innermost().is_some_and(|tape| tape.is_local) && is_taped() {
+        forbid_in_preaccumulation(|| "a reduction");
+    }
     let mut function = PROGRAMS[slot].get();
     // SAFETY: MPI's arguments are passed on.
     let mut run_once = || _ = function.take().map(|function| unsafe { function(left, right, count, datatype) });

@@ -14,7 +14,8 @@ use super::layout::Layout;
 use super::ops::{self, is_paused};
 use super::refusal::{Handler, Outcome, checked, output};
 use super::requests::{self, Work};
-use super::{datatypes, search};
+use super::search::{Block, Search, is_on, search};
+use super::{datatypes, peers};
 
 /// Who gets what, with the call's counts.
 #[derive(Clone, Copy)]
@@ -32,11 +33,11 @@ impl<Count: Copy + TryInto<usize>> Kind<Count> {
     unsafe fn items(self, comm: MPI_Comm) -> Outcome<(usize, usize)> {
         // SAFETY: the communicator is the program's, and the counts have an entry for each of its ranks.
         unsafe {
-            let rank = length(output(|rank| ffi::PMPI_Comm_rank(comm, rank))?);
+            let rank = length(peers::rank(comm)?);
             let size = length(output(|size| ffi::PMPI_Comm_size(comm, size))?);
             let only_if = |condition, count| if condition { length(count) } else { 0 };
             Ok(match self {
-                Self::Reduce(count, root) => (only_if(root >= 0, count), only_if(search::is_root(root, comm)?, count)),
+                Self::Reduce(count, root) => (only_if(root >= 0, count), only_if(peers::is_root(root, comm)?, count)),
                 Self::ForAll(count) => (length(count), length(count)),
                 Self::Exscan(count) => (length(count), only_if(rank > 0, count)),
                 Self::ScatterBlock(count) => (size * length(count), length(count)),
@@ -68,18 +69,28 @@ struct Buffers {
     received: usize,
     /// The program's send buffer must not change, so MPI may be reading a copy.
     copy: Option<(Vec<u128>, *mut c_void)>,
+    search: Search,
 }
 
 impl Work for Buffers {
-    unsafe fn start(&mut self) {
+    unsafe fn start(&mut self) -> Outcome {
+        if self.layout.is_taped() {
+            ops::forbid_in_preaccumulation(|| "a reduction");
+        }
         // SAFETY: the buffers have so many items.
         unsafe {
+            self.search.start()?;
             let copy = self.copy.as_ref().map(|&(_, copy)| copy);
             copy.inspect(|&copy| self.layout.copy(self.send, copy, self.contributed));
             if let Some(ours) = copy.or((self.send == IN_PLACE).then_some(self.receive)).filter(|_| is_paused()) {
                 self.layout.make_constant(ours, self.contributed);
             }
         }
+        Ok(())
+    }
+
+    fn has_op(&self) -> bool {
+        true
     }
 
     unsafe fn finish(&mut self) {
@@ -108,12 +119,14 @@ impl<Count: Copy + TryInto<usize>> Reduction<Count> {
         // SAFETY: the arguments are the program's.
         unsafe {
             let layout = datatypes::layout(datatype)?;
-            if layout.is_none() && search::is_on() && !is_persistent {
-                search::search(if send == IN_PLACE { receive } else { send }, 0, kind.items(comm)?.0, datatype)?;
-            }
+            let source = if send == IN_PLACE { receive } else { send };
+            let block =
+                is_on().then(|| kind.items(comm)).transpose()?.map(|(items, _)| Block::new(source, items, datatype));
+            let search = Search::of(block, Handler::Comm(comm))?;
             // A user op may compute on `Real`s whatever the datatype says, so its request is followed too.
             if layout.is_none() && (ops::is_predefined(op) || matches!(timing, Timing::Blocking)) {
-                return checked(call(send, op));
+                let persistent = if let Timing::Persistent(request) = timing { Some(request) } else { None };
+                return search.around(persistent, || call(send, op));
             }
             let op = layout.as_ref().map_or(Ok(op), |layout| ops::substitute(op, layout))?;
             let layout = layout.unwrap_or_default();
@@ -122,9 +135,9 @@ impl<Count: Copy + TryInto<usize>> Reduction<Count> {
             let needs_copy = contributed > 0 && send != IN_PLACE && (is_persistent || is_paused());
             let copy = needs_copy.then(|| layout.allocate(contributed));
             let read = copy.as_ref().map_or(send, |&(_, copy)| copy);
-            let mut buffers = Buffers { layout, send, receive, contributed, received, copy };
+            let mut buffers = Buffers { layout, send, receive, contributed, received, copy, search };
             if !is_persistent {
-                buffers.start();
+                buffers.start()?;
             }
             checked(call(read, op))?;
             match timing {
@@ -147,7 +160,9 @@ unsafe fn reduce_local(
 ) -> Outcome {
     // SAFETY: both buffers have so many items.
     unsafe {
-        [operand, result].into_iter().try_for_each(|buffer| search::search(buffer, 0, items, datatype))?;
+        [operand, result]
+            .into_iter()
+            .try_for_each(|buffer| search(Block::new(buffer, items, datatype), Handler::General))?;
         let layout = datatypes::layout(datatype)?;
         let op = layout.as_ref().map_or(Ok(op), |layout| ops::substitute(op, layout))?;
         checked(ops::locally(|| call(op)))?;

@@ -10,7 +10,7 @@ use ampi::mpi::ffi::{self, MPI_Request, MPI_Status};
 
 use super::constants::key;
 use super::intercept::{intercept, length};
-use super::refusal::{Handler, checked, lock, refuse_unless};
+use super::refusal::{Handler, Outcome, checked, lock, refuse_unless};
 use crate::error::{Result, ensure};
 
 static OPEN: AtomicUsize = AtomicUsize::new(0);
@@ -50,11 +50,16 @@ pub fn check_no_open_reduction() -> Result<()> {
 pub trait Work {
     /// # Safety
     /// The request's buffers are valid.
-    unsafe fn start(&mut self);
+    unsafe fn start(&mut self) -> Outcome;
 
     /// # Safety
     /// As above.
-    unsafe fn finish(&mut self);
+    unsafe fn finish(&mut self) {}
+
+    /// Whether MPI may run an op for the request. Only then is its completion followed.
+    fn has_op(&self) -> bool {
+        false
+    }
 }
 
 struct Tracked {
@@ -134,16 +139,18 @@ unsafe fn complete(
 unsafe fn start(requests: *const MPI_Request, count: c_int, call: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the program passes so many requests, whose buffers are valid when they start.
     unsafe {
-        let mut taken = take(requests, count);
-        taken.iter_mut().filter(|(.., tracked)| tracked.open.is_none()).for_each(|(.., tracked)| tracked.work.start());
-        let code = call();
-        for (index, _, mut tracked) in taken {
-            if code == 0 {
-                tracked.open = Some(Open::new());
+        Handler::General.guard("MPI_Start", || {
+            let mut taken = take(requests, count);
+            let mut idle = taken.iter_mut().filter(|(.., tracked)| tracked.open.is_none());
+            let outcome = idle.try_for_each(|(.., tracked)| tracked.work.start()).and_then(|()| checked(call()));
+            for (index, _, mut tracked) in taken {
+                if outcome.is_ok() && tracked.work.has_op() {
+                    tracked.open = Some(Open::new());
+                }
+                put(*requests.add(index), tracked);
             }
-            put(*requests.add(index), tracked);
-        }
-        code
+            outcome
+        })
     }
 }
 

@@ -1,155 +1,155 @@
-//! With checks on, refuses to send `Real`s as `MPI_DOUBLE`s, which would lose their derivatives.
+//! Looks into what a call is about to send, for variables that would lose their derivatives.
+//!
+//! There are two ways to lose one: as an `MPI_DOUBLE`, which is looked for with checks on, and to another job, which is
+//! looked for once the program has met one. Any other program is not searched at all.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Arc, Once};
 
-use ampi::mpi::ffi::{self, MPI_Aint, MPI_Comm, MPI_Datatype, MPI_Request, MPI_Status, MPI_Win};
+use ampi::Real;
+use ampi::mpi::ffi::{MPI_Datatype, MPI_Request};
 use ampi_tape::hook::has_own_variable;
 
-use super::constants::{C_DOUBLE_COMPLEX, CXX_DOUBLE_COMPLEX, DOUBLE_INT, IN_PLACE};
-use super::intercept::{for_each_count, intercept, length};
-use super::refusal::{Handler, Outcome, checked, output, refuse_unless};
+use super::constants::IN_PLACE;
+use super::element::Form;
+use super::layout::{Layout, address};
+use super::refusal::{Handler, Outcome, checked, print, refuse_unless};
+use super::requests::{self, Work};
+use super::{datatypes, peers};
+use crate::threads::own_tape;
 
-static IS_ON: AtomicBool = AtomicBool::new(false);
+#[derive(Clone, Copy)]
+pub enum Reason {
+    Checks = 1,
+    OtherJobs = 2,
+}
+
+static REASONS: AtomicU8 = AtomicU8::new(0);
 
 #[inline]
 pub fn is_on() -> bool {
-    IS_ON.load(Relaxed)
+    REASONS.load(Relaxed) != 0
 }
 
-pub fn turn(on: bool) {
-    IS_ON.store(on, Relaxed);
+impl Reason {
+    pub fn set(self, holds: bool) {
+        _ = if holds { REASONS.fetch_or(self as u8, Relaxed) } else { REASONS.fetch_and(!(self as u8), Relaxed) };
+    }
+
+    fn holds(self) -> bool {
+        REASONS.load(Relaxed) & self as u8 != 0
+    }
 }
 
-/// Searches the `items` from the `first` on, which MPI is about to read.
-pub unsafe fn search(buffer: *const c_void, first: isize, items: usize, datatype: MPI_Datatype) -> Outcome {
-    // SAFETY: the buffer has these items.
-    unsafe {
-        let is_pair = [DOUBLE_INT, C_DOUBLE_COMPLEX, CXX_DOUBLE_COMPLEX].contains(&datatype);
-        if !is_on() || buffer.is_null() || buffer == IN_PLACE || !(is_pair || datatype == ffi::RSMPI_DOUBLE) {
-            return Ok(());
+/// The `items` of a buffer from the `first` on.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub buffer: *const c_void,
+    pub first: isize,
+    pub items: usize,
+    pub datatype: MPI_Datatype,
+}
+
+impl Block {
+    pub fn new(buffer: *const c_void, items: usize, datatype: MPI_Datatype) -> Self {
+        Self { buffer, first: 0, items, datatype }
+    }
+}
+
+/// The parts of a call's buffers that must hold no variable when it starts.
+#[derive(Default)]
+pub struct Search {
+    /// Each is an address and a number of words.
+    doubles: Vec<(*const u64, usize)>,
+    leaving: Vec<(*const c_void, usize, Arc<Layout>)>,
+}
+
+impl Search {
+    /// For `blocks` that are sent on a communicator or a window.
+    pub unsafe fn of(blocks: impl IntoIterator<Item = Block>, object: Handler) -> Outcome<Self> {
+        let mut search = Self::default();
+        for Block { buffer, first, items, datatype } in blocks {
+            if !is_on() || items == 0 || buffer == IN_PLACE {
+                continue;
+            }
+            if let Some((form, _)) = datatypes::of_doubles(datatype) {
+                let words = if form == Form::Scalar { 1 } else { 2 };
+                let start = buffer.cast::<u64>().wrapping_offset(first * words as isize);
+                search.doubles.extend((Reason::Checks.holds() && !buffer.is_null()).then_some((start, items * words)));
+            } else if Reason::OtherJobs.holds() {
+                // SAFETY: the datatype and the object are the program's.
+                unsafe {
+                    if let Some(layout) = datatypes::layout(datatype)?
+                        && peers::leaves_the_job(object)?
+                    {
+                        search.leaving.push((address(buffer, first * layout.extent).cast(), items, layout));
+                    }
+                }
+            }
         }
-        let width = 1 + usize::from(is_pair);
-        let words = buffer.cast::<u64>().offset(first * width as isize);
-        refuse_unless!(
-            !has_own_variable((0..items * width).map(|index| words.add(index).read_unaligned())),
-            MPI_ERR_TYPE,
-            "the datatype says doubles, but the buffer holds a variable of the recording: use AMPI_REAL in place of MPI_DOUBLE"
-        );
+        Ok(search)
+    }
+
+    /// Searches and makes the call. If that makes a `persistent` request, the search comes whenever it starts.
+    pub unsafe fn around(mut self, persistent: Option<*mut MPI_Request>, call: impl FnOnce() -> c_int) -> Outcome {
+        // SAFETY: the blocks are the program's, and a call that succeeds has made its request.
+        unsafe {
+            let Some(request) = persistent else { return self.start().and_then(|()| checked(call())) };
+            checked(call())?;
+            if !self.doubles.is_empty() || !self.leaving.is_empty() {
+                requests::track(*request, Box::new(self), true);
+            }
+            Ok(())
+        }
+    }
+}
+
+impl Work for Search {
+    unsafe fn start(&mut self) -> Outcome {
+        for &(start, words) in &self.doubles {
+            // SAFETY: MPI is about to read these words.
+            let all = (0..words).map(|index| unsafe { start.add(index).read_unaligned() });
+            refuse_unless!(
+                !has_own_variable(all),
+                MPI_ERR_TYPE,
+                "the datatype says doubles, but the buffer holds a variable of the recording: use AMPI_REAL in place of MPI_DOUBLE"
+            );
+            if words == 1 {
+                warn_if_followed_by_variable(start);
+            }
+        }
+        for (buffer, items, layout) in self.leaving.iter().filter(|_| own_tape().is_some_and(|tape| tape.is_recording))
+        {
+            // SAFETY: MPI is about to read these items.
+            let mut reals = layout.elements(*items).flat_map(|(at, kind)| unsafe { kind.reals(address(*buffer, at)) });
+            refuse_unless!(
+                !reals.any(Real::is_active),
+                MPI_ERR_COMM,
+                "derivatives do not reach a process that was spawned or connected: send it the values as doubles"
+            );
+        }
         Ok(())
     }
 }
 
-/// Whether this rank is the `root` of a collective.
-pub unsafe fn is_root(root: c_int, comm: MPI_Comm) -> Outcome<bool> {
-    // SAFETY: the communicator is the program's.
-    unsafe {
-        let is_inter = output::<c_int>(|answer| ffi::PMPI_Comm_test_inter(comm, answer))? != 0;
-        Ok(root == if is_inter { ffi::MPI_ROOT as c_int } else { output(|rank| ffi::PMPI_Comm_rank(comm, rank))? })
+/// A lone double is only the first half of a `Real`. What follows it may also be left over, so this proves nothing.
+fn warn_if_followed_by_variable(double: *const u64) {
+    static WARNING: Once = Once::new();
+    let mut word = 0_u64;
+    let [ours, theirs] = [&raw mut word, double.wrapping_add(1).cast_mut()]
+        .map(|at| libc::iovec { iov_base: at.cast(), iov_len: size_of::<u64>() });
+    // SAFETY: the system writes only to `word`, and fails if there is no memory at the other address.
+    unsafe { libc::process_vm_readv(libc::getpid(), &ours, 1, &theirs, 1, 0) };
+    if has_own_variable([word].into_iter()) {
+        WARNING.call_once(|| {
+            print("a single MPI_DOUBLE seems to be the value of a variable: if it is an ampi::Real, use AMPI_REAL");
+        });
     }
 }
 
-/// How many ranks get a block of a scatter or an all-to-all.
-unsafe fn peers(comm: MPI_Comm) -> Outcome<usize> {
-    // SAFETY: the communicator is the program's.
-    unsafe {
-        let is_inter = output::<c_int>(|answer| ffi::PMPI_Comm_test_inter(comm, answer))? != 0;
-        let size = if is_inter { ffi::PMPI_Comm_remote_size } else { ffi::PMPI_Comm_size };
-        output(|answer| size(comm, answer)).map(length)
-    }
+/// Searches one block that is sent at once.
+pub unsafe fn search(block: Block, object: Handler) -> Outcome {
+    // SAFETY: passed on to the caller.
+    unsafe { Search::of([block], object)?.start() }
 }
-
-unsafe fn search_blocks<Count: Copy + TryInto<usize>, Displacement: Copy + TryInto<isize>>(
-    buffer: *const c_void,
-    (counts, starts): (*const Count, *const Displacement),
-    datatype: MPI_Datatype,
-    comm: MPI_Comm,
-) -> Outcome {
-    // SAFETY: unless the call is in place, the arrays have an entry for each peer.
-    unsafe {
-        let block =
-            |peer| search(buffer, (*starts.add(peer)).try_into().unwrap_or(0), length(*counts.add(peer)), datatype);
-        if buffer == IN_PLACE { Ok(()) } else { (0..peers(comm)?).try_for_each(block) }
-    }
-}
-
-/// Each row names calls that start with the same arguments, gives each one's further arguments, and then the search.
-macro_rules! searched {
-    ($suffix:literal: $($arguments:tt $($name:literal $further:tt),* => $handler:expr, $search:expr;)*) => {
-        $($(searched!(@one $suffix $name $arguments $further $handler, $search);)*)*
-    };
-    (@one $suffix:literal $name:literal ($($a:ident: $at:ty),*) ($($b:ident: $bt:ty),*) $handler:expr, $search:expr) => {
-        intercept! {
-            concat!($name, $suffix), ($($a: $at,)* $($b: $bt),*), if is_on(),
-            |next| $handler.guard($name, || $search.and_then(|()| checked(next($($a,)* $($b),*))))
-        }
-    };
-}
-
-type Send = *const c_void;
-type Receive = *mut c_void;
-type Request = *mut MPI_Request;
-type Type = MPI_Datatype;
-
-macro_rules! sends {
-    ($suffix:literal, $count:ty, $start:ty) => {
-        searched! { $suffix:
-            (send: Send, count: $count, datatype: Type, to: c_int, tag: c_int, comm: MPI_Comm)
-                "MPI_Send"(), "MPI_Bsend"(), "MPI_Ssend"(), "MPI_Rsend"(), "MPI_Isend"(request: Request),
-                "MPI_Ibsend"(request: Request), "MPI_Issend"(request: Request), "MPI_Irsend"(request: Request)
-                => Handler::Comm(comm), search(send, 0, if to < 0 { 0 } else { length(count) }, datatype);
-            (send: Send, count: $count, datatype: Type, to: c_int, tag: c_int, receive: Receive, room: $count,
-                receive_type: Type, from: c_int, receive_tag: c_int, comm: MPI_Comm)
-                "MPI_Sendrecv"(status: *mut MPI_Status)
-                => Handler::Comm(comm), search(send, 0, if to < 0 { 0 } else { length(count) }, datatype);
-            (buffer: Receive, count: $count, datatype: Type, to: c_int, tag: c_int, from: c_int, receive_tag: c_int,
-                comm: MPI_Comm)
-                "MPI_Sendrecv_replace"(status: *mut MPI_Status)
-                => Handler::Comm(comm), search(buffer, 0, if to < 0 { 0 } else { length(count) }, datatype);
-            (buffer: Receive, count: $count, datatype: Type, root: c_int, comm: MPI_Comm)
-                "MPI_Bcast"(), "MPI_Ibcast"(request: Request)
-                => Handler::Comm(comm),
-                is_root(root, comm).and_then(|is| search(buffer, 0, if is { length(count) } else { 0 }, datatype));
-            (send: Send, count: $count, datatype: Type, receive: Receive, room: $count, receive_type: Type, root: c_int,
-                comm: MPI_Comm)
-                "MPI_Gather"(), "MPI_Igather"(request: Request)
-                => Handler::Comm(comm), search(send, 0, if root < 0 { 0 } else { length(count) }, datatype);
-            (send: Send, count: $count, datatype: Type, receive: Receive, rooms: *const $count, starts: *const $start,
-                receive_type: Type, root: c_int, comm: MPI_Comm)
-                "MPI_Gatherv"(), "MPI_Igatherv"(request: Request)
-                => Handler::Comm(comm), search(send, 0, if root < 0 { 0 } else { length(count) }, datatype);
-            (send: Send, count: $count, datatype: Type, receive: Receive, room: $count, receive_type: Type, comm: MPI_Comm)
-                "MPI_Allgather"(), "MPI_Iallgather"(request: Request)
-                => Handler::Comm(comm), search(send, 0, length(count), datatype);
-            (send: Send, count: $count, datatype: Type, receive: Receive, rooms: *const $count, starts: *const $start,
-                receive_type: Type, comm: MPI_Comm)
-                "MPI_Allgatherv"(), "MPI_Iallgatherv"(request: Request)
-                => Handler::Comm(comm), search(send, 0, length(count), datatype);
-            (send: Send, count: $count, datatype: Type, receive: Receive, room: $count, receive_type: Type, root: c_int,
-                comm: MPI_Comm)
-                "MPI_Scatter"(), "MPI_Iscatter"(request: Request)
-                => Handler::Comm(comm),
-                is_root(root, comm).and_then(|is| search(send, 0, if is { peers(comm)? * length(count) } else { 0 }, datatype));
-            (send: Send, counts: *const $count, starts: *const $start, datatype: Type, receive: Receive, room: $count,
-                receive_type: Type, root: c_int, comm: MPI_Comm)
-                "MPI_Scatterv"(), "MPI_Iscatterv"(request: Request)
-                => Handler::Comm(comm),
-                is_root(root, comm).and_then(|is| if is { search_blocks(send, (counts, starts), datatype, comm) } else { Ok(()) });
-            (send: Send, count: $count, datatype: Type, receive: Receive, room: $count, receive_type: Type, comm: MPI_Comm)
-                "MPI_Alltoall"(), "MPI_Ialltoall"(request: Request)
-                => Handler::Comm(comm), peers(comm).and_then(|peers| search(send, 0, peers * length(count), datatype));
-            (send: Send, counts: *const $count, starts: *const $start, datatype: Type, receive: Receive,
-                rooms: *const $count, room_starts: *const $start, receive_type: Type, comm: MPI_Comm)
-                "MPI_Alltoallv"(), "MPI_Ialltoallv"(request: Request)
-                => Handler::Comm(comm), search_blocks(send, (counts, starts), datatype, comm);
-            (send: Send, count: $count, datatype: Type, packed: Receive, room: $count, at: *mut $count, comm: MPI_Comm)
-                "MPI_Pack"() => Handler::Comm(comm), search(send, 0, length(count), datatype);
-            (send: Send, count: $count, datatype: Type, to: c_int, at: MPI_Aint, room: $count, target_type: Type,
-                window: MPI_Win)
-                "MPI_Put"(), "MPI_Rput"(request: Request)
-                => Handler::Window(window), search(send, 0, if to < 0 { 0 } else { length(count) }, datatype);
-        }
-    };
-}
-
-for_each_count!(sends);
