@@ -6,11 +6,9 @@
 #include "ampi/error.hpp"
 #include "ampi/external.hpp"
 #include "ampi/fixed_point.hpp"
+#include "ampi/mpi.hpp"
 #include "ampi/preaccumulate.hpp"
 #include "ampi/real.hpp"
 #include "ampi/recording.hpp"
 #include "ampi/region.hpp"
 #include "ampi/stopping.hpp"
-#if __has_include("ampi/mpi.hpp")
-#include "ampi/mpi.hpp"
-#endif
