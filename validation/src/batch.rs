@@ -1,15 +1,15 @@
 //! Runs many cases in one launch, and goes on after a case that crashes or hangs.
 //!
-//! The ranks are this program again. Each appends its verdict on a case to a shared file and then waits for the
-//! others, so the first case that lacks a verdict is the one that ended the job.
+//! The ranks are a runner: this program again, or `mpi_calls`. Each appends its verdict on a case to a shared file and
+//! then waits for the others, so the first case that lacks a verdict is the one that ended the job.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::Child;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use ampi::testing::{Launcher, terminate};
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,7 @@ pub enum Skipped {
 
 /// Runs the cases, and calls `report` with the index and the verdict of each until that breaks off.
 pub fn run_all(
+    runner: &Path,
     cases: &[Case],
     time_limit: Duration,
     mut report: impl FnMut(usize, Verdict) -> ControlFlow<()>,
@@ -45,7 +46,7 @@ pub fn run_all(
     order.sort_by_key(|&index| cases[index].ranks());
     for mut left in order.chunk_by(|&one, &other| cases[one].ranks() == cases[other].ranks()) {
         while !left.is_empty() {
-            let mut launch = Launch::new(left.iter().map(|&index| &cases[index]).collect(), time_limit)?;
+            let mut launch = Launch::new(runner, left.iter().map(|&index| &cases[index]).collect(), time_limit)?;
             while let Some(verdict) = launch.next_verdict()? {
                 if report(left[0], verdict).is_break() {
                     return Ok(());
@@ -83,13 +84,13 @@ struct Launch {
 }
 
 impl Launch {
-    fn new(cases: Vec<&Case>, time_limit: Duration) -> io::Result<Self> {
+    fn new(runner: &Path, cases: Vec<&Case>, time_limit: Duration) -> io::Result<Self> {
         let directory = tempfile::tempdir()?;
         fs::write(directory.path().join(CASES), cases.iter().map(|case| case.to_line() + "\n").collect::<String>())?;
         File::create(directory.path().join(VERDICTS))?;
         let output = File::create(directory.path().join(OUTPUT))?;
         let ranks = cases[0].ranks();
-        let mut command = Launcher::new(ranks).share_cores().command(env::current_exe()?);
+        let mut command = Launcher::new(ranks).share_cores().command(runner);
         command.env("OMPI_MCA_orte_tmpdir_base", directory.path());
         let job = command.arg("--serve").arg(directory.path()).stdout(output.try_clone()?).stderr(output).spawn()?;
         // Large buffers take long in a debug build, which must not be taken for a hang.

@@ -42,6 +42,9 @@ struct Options {
     /// Send every message of the files' cases as bytes
     #[arg(long, conflicts_with = "random")]
     bytes: bool,
+    /// Let this program run the cases. `./run validate --mpi-calls` names the one that makes plain MPI calls from C++
+    #[arg(long, value_name = "PROGRAM")]
+    runner: Option<PathBuf>,
     /// Be one rank of a launch
     #[arg(long, hide = true, group = "cases")]
     serve: Option<PathBuf>,
@@ -99,12 +102,17 @@ impl Validation {
         Ok(())
     }
 
+    fn runner(&self) -> io::Result<PathBuf> {
+        self.options.runner.clone().map_or_else(std::env::current_exe, Ok)
+    }
+
     fn time_limit(&self) -> Duration {
         Duration::from_secs(self.options.time_limit.into())
     }
 
     /// Counts the verdicts, and returns the cases that failed.
     fn check<'a>(&mut self, cases: &'a [Case]) -> io::Result<Vec<&'a Case>> {
+        let runner = self.runner()?;
         let (time_limit, is_serial, mut failed) = (self.time_limit(), self.options.reference, Vec::new());
         let mut report = |index: usize, verdict: Verdict| {
             self.count(&cases[index].name, &verdict);
@@ -118,7 +126,7 @@ impl Validation {
         if is_serial {
             cases.iter().enumerate().for_each(|(index, case)| report(index, reference::confirm(case).and(Ok(None))));
         } else {
-            batch::run_all(cases, time_limit, |index, verdict| {
+            batch::run_all(&runner, cases, time_limit, |index, verdict| {
                 report(index, verdict);
                 ControlFlow::Continue(())
             })?;
@@ -158,16 +166,20 @@ impl Validation {
         if self.shrink_time_left.is_zero() {
             return Ok(());
         }
-        let (start, mut outcome) = (Instant::now(), Ok(()));
+        let (runner, start, mut outcome) = (self.runner()?, Instant::now(), Ok(()));
         let small = shrink::shrink(case.clone(), |candidates| {
             let mut failure = None;
             if outcome.is_ok() && start.elapsed() < self.shrink_time_left {
                 // A short time limit: if the fault is a hang, many of the candidates hang too.
-                outcome =
-                    batch::run_all(candidates, self.time_limit().min(Duration::from_secs(5)), |index, verdict| {
+                outcome = batch::run_all(
+                    &runner,
+                    candidates,
+                    self.time_limit().min(Duration::from_secs(5)),
+                    |index, verdict| {
                         failure = verdict.is_err().then_some(index);
                         if verdict.is_err() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-                    });
+                    },
+                );
             }
             failure
         });

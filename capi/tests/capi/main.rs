@@ -4,5 +4,6 @@ mod harness;
 
 mod c;
 mod manual;
+mod mpi_calls;
 mod recordings;
 mod scalar;
