@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
 
 use ampi_tape::Element;
 use ampi_tape::hook::{Basic, Signature};
@@ -220,11 +221,14 @@ impl Drop for UserOp {
     }
 }
 
-thread_local!(static USER_OPS: RefCell<FxHashMap<TypeId, UserOp>> = RefCell::default());
+thread_local! {
+    /// It has no destructor, since a program in C++ may still record in a global's.
+    static USER_OPS: RefCell<ManuallyDrop<FxHashMap<TypeId, UserOp>>> = RefCell::default();
+}
 
 /// Frees the ops that ampi has made. MPICH would report their datatypes as leaked when it is finalized.
 pub(super) fn release_ops() {
-    USER_OPS.take();
+    drop(ManuallyDrop::into_inner(USER_OPS.take()));
 }
 
 unsafe extern "C" fn call_back<C: Combine>(

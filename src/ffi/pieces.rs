@@ -25,7 +25,7 @@ thread_local! {
 
 /// Frees the datatypes that are kept.
 pub(super) fn release_types() {
-    KEPT.take();
+    _ = KEPT.try_with(RefCell::take);
 }
 
 /// The pieces, each borrowed as a `P`.

@@ -57,7 +57,7 @@ pub(crate) fn abandon<S: ?Sized + 'static>(mut call: PendingCall<S>, role: Role)
 /// Frees the buffers and communicators of those that have completed.
 pub(crate) fn release_abandoned() -> Result<()> {
     // The list is taken out meanwhile, since freeing a buffer may drop further requests.
-    let mut all = ABANDONED.take();
+    let Ok(mut all) = ABANDONED.try_with(RefCell::take) else { return Ok(()) };
     let released = all.release_all();
     let mut newer = ABANDONED.replace(all);
     ABANDONED.with_borrow_mut(|all| std::iter::from_fn(|| newer.pop()).for_each(|call| all.push(call)));
@@ -67,6 +67,6 @@ pub(crate) fn release_abandoned() -> Result<()> {
 /// Ends them all, before ampi stops.
 pub(crate) fn finish_abandoned() -> Result<()> {
     release_abandoned()?;
-    let mut all = ABANDONED.take();
+    let mut all = ABANDONED.try_with(RefCell::take).unwrap_or_default();
     std::iter::from_fn(|| all.pop()).try_for_each(|mut call| call.finish())
 }

@@ -52,7 +52,7 @@ pub(crate) fn register_once(work: Weak<dyn Background>) {
 /// Whether there is no such work, so that a call may block inside MPI.
 #[inline]
 pub(crate) fn is_idle() -> bool {
-    WORK.with_borrow(Vec::is_empty)
+    WORK.try_with(|all| all.borrow().is_empty()).unwrap_or(true)
 }
 
 pub(crate) fn advance() {

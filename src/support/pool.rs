@@ -18,6 +18,7 @@ struct SpareBuffers {
 
 type SpareBoxes = Vec<(TypeId, Vec<Box<dyn Any>>)>;
 
+// A program in C++ may sweep, and finalize MPI, in a global's destructor. These are gone by then, and it does without.
 thread_local! {
     static BUFFERS: RefCell<SpareBuffers> = RefCell::default();
     static BOXES: RefCell<SpareBoxes> = const { RefCell::new(Vec::new()) };
@@ -58,12 +59,13 @@ impl Bytes {
 
     pub fn new(len: usize) -> Self {
         let words = (len + Self::SLACK).div_ceil(8).next_power_of_two();
-        let spare = BUFFERS.with_borrow_mut(|spare| {
+        let spare = BUFFERS.try_with(|spare| {
+            let spare = &mut *spare.borrow_mut();
             let storage = spare.classes.get_mut(words.ilog2() as usize)?.pop()?;
             spare.bytes -= 8 * words;
             Some(storage)
         });
-        Self { storage: spare.unwrap_or_else(|| vec![0.0; words]), len }
+        Self { storage: spare.ok().flatten().unwrap_or_else(|| vec![0.0; words]), len }
     }
 
     pub fn zeros(words: usize) -> Self {
@@ -149,8 +151,8 @@ fn keep_buffer(storage: Vec<f64>) {
 /// A box that was handed to [`keep_box`], as it was then, or else a new one.
 #[inline]
 pub(crate) fn spare_box<T: Default + 'static>() -> Box<T> {
-    let spare = BOXES.with_borrow_mut(|all| all.iter_mut().find(|(id, _)| *id == TypeId::of::<T>())?.1.pop());
-    spare.and_then(|spare| spare.downcast().ok()).unwrap_or_default()
+    let spare = BOXES.try_with(|all| all.borrow_mut().iter_mut().find(|(id, _)| *id == TypeId::of::<T>())?.1.pop());
+    spare.ok().flatten().and_then(|spare| spare.downcast().ok()).unwrap_or_default()
 }
 
 /// Keeps a box for [`spare_box`].

@@ -18,11 +18,11 @@ thread_local! {
 
 /// Makes the recording `name` span these `ranks`, so that it imports their variables.
 pub fn span_ranks(name: TapeId, ranks: Rc<dyn Ranks>) {
-    let combined_early = COMBINED.with_borrow_mut(|combined| {
-        combined.extract_if(.., |_, (rank, _)| ranks.includes(*rank)).map(|(_, early)| early).collect()
+    let combined_early = COMBINED.try_with(|combined| {
+        combined.borrow_mut().extract_if(.., |_, (rank, _)| ranks.includes(*rank)).map(|(_, early)| early).collect()
     });
     stack::with_open(name, |recording| {
-        recording.status.for_owners.combined_early = combined_early;
+        recording.status.for_owners.combined_early = combined_early.unwrap_or_default();
         recording.status.ranks = Some(ranks);
     });
 }
