@@ -78,10 +78,10 @@ impl Loan {
 
     /// Keeps the memory until this thread's next loan.
     pub fn keep(self) {
-        thread_local! {
-            /// It has no destructor, since a global's destructor may still ask for statistics.
-            static LAST: std::mem::ManuallyDrop<Cell<Loan>> = Default::default();
-        }
-        LAST.with(|last| last.set(self));
+        thread_local!(static LAST: Cell<Loan> = Cell::default());
+        let mut loan = Some(self);
+        _ = LAST.try_with(|last| last.set(loan.take().unwrap_or_default()));
+        // A destructor may borrow after its thread's own have run. That memory is never freed.
+        std::mem::forget(loan);
     }
 }

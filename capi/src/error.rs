@@ -1,6 +1,6 @@
 //! Errors and panics as C sees them: a code, and a text that the thread keeps.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -48,6 +48,8 @@ const KINDS: [ErrorKind; 14] = {
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
+    /// The error of a destructor that runs after the thread's own. It is never freed.
+    static LATE_ERROR: Cell<*const c_char> = const { Cell::new(c"".as_ptr()) };
 }
 
 fn code_of(kind: ErrorKind) -> c_int {
@@ -76,15 +78,23 @@ pub fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', " ")).unwrap_or_default()
 }
 
+/// The drivers name a function by its type, which is this crate's for all of a C++ program's.
+fn without_type_names(text: &str) -> String {
+    let mut pieces = text.split(concat!(" `", env!("CARGO_CRATE_NAME"), "::"));
+    let first = pieces.next();
+    first.into_iter().chain(pieces.map(|piece| piece.split_once('`').map_or(piece, |(_, rest)| rest))).collect()
+}
+
 #[cold]
 fn report(call: &str, error: &Error) -> c_int {
-    let text = c_string(&ampi::hook::describe(error, call));
-    // A thread that is ending has dropped its text, and gets only the code.
-    _ = LAST_ERROR.try_with(|last| last.replace(text));
+    let text = c_string(&without_type_names(&ampi::hook::describe(error, call)));
+    if LAST_ERROR.try_with(|last| last.replace(text.clone())).is_err() {
+        LATE_ERROR.set(text.into_raw());
+    }
     code_of(error.kind())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ampi_last_error() -> *const c_char {
-    LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"ampi failed while its thread was ending".as_ptr())
+    LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(LATE_ERROR.get())
 }

@@ -78,6 +78,7 @@ pub fn start() -> Result<()> {
     if *phase() != Phase::Unstarted {
         return Ok(());
     }
+    ampi_tape::hook::statements::outlast_thread_locals();
     // SAFETY: MPI runs, and each handler is valid from when it is got until it is freed.
     let attached = unsafe {
         // ampi replaces these two handlers, but the program must find its own.

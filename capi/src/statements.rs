@@ -1,7 +1,6 @@
 //! Statements, which any thread records on the innermost recording.
 
 use std::ffi::{c_int, c_void};
-use std::slice;
 
 use ampi::Real;
 use ampi_tape::hook::statements::{self, KindId, Operand, Reverse, StatementCursor};
@@ -36,15 +35,17 @@ unsafe extern "C" fn ampi_register_kind(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ampi_prepare_statement(ids: *const u64, offsets: *mut i32, count: usize, bytes: usize) -> bool {
-    if ids.is_null() || offsets.is_null() {
-        return false;
-    }
     // SAFETY: the arrays are as `ampi.h` says, and the cursor is this thread's only one, which starts as zeros.
     let prepare = || unsafe {
-        let (ids, offsets) = (slice::from_raw_parts(ids, count), slice::from_raw_parts_mut(offsets, count));
+        let (ids, offsets) = (array(ids, count, "ids")?, array_mut(offsets, count, "offsets")?);
         Ok(statements::prepare(ampi_own_cursor(), ids, offsets, bytes))
     };
-    catching(prepare).unwrap_or(false)
+    catching(prepare).unwrap_or_else(|error| {
+        // The result will be a constant, which must not go unnoticed.
+        threads::own_tape();
+        ampi_tape::hook::poison_innermost(format!("a statement could not be recorded: {}", error.reason()));
+        false
+    })
 }
 
 /// Makes `x` a variable without operands on this thread's innermost tape.

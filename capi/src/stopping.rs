@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::ffi::c_int;
+use std::mem::ManuallyDrop;
 
 use ampi::Paused;
 use ampi_tape::hook::{self, TapeId};
@@ -13,11 +14,17 @@ use crate::threads;
 pub type Stops = Vec<(TapeId, Paused)>;
 
 thread_local! {
-    static STOPS: RefCell<Stops> = const { RefCell::new(Vec::new()) };
+    /// It has no destructor, since the program's may still stop and resume. So it holds no memory while it is empty.
+    static STOPS: ManuallyDrop<RefCell<Stops>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
-fn with_stops<T: Default>(action: impl FnOnce(&mut Stops) -> T) -> T {
-    STOPS.try_with(|stops| action(&mut stops.borrow_mut())).unwrap_or_default()
+fn with_stops<T>(action: impl FnOnce(&mut Stops) -> T) -> T {
+    STOPS.with(|stops| {
+        let stops = &mut *stops.borrow_mut();
+        let result = action(stops);
+        stops.shrink_to_fit();
+        result
+    })
 }
 
 /// Exchanges this thread's stops. A callback starts with none, so that it cannot resume what its caller has stopped.

@@ -14,7 +14,8 @@ namespace ampi {
 
 // Gives `value(inputs)`. `adjoint` gets the outputs' adjoints, and gives the inputs'. Neither may communicate.
 //
-// `bytes` is the memory that `adjoint` holds, for the statistics and the tape's limit.
+// `bytes` is the memory that `adjoint` holds, for the statistics and the tape's limit. Any thread may call it. Unless
+// that is the one that called MPI_Init, the adjoint runs on a thread of the sweep, at the same time as others.
 template <class Value, class Adjoint> std::vector<Real> external(const std::vector<Real>& inputs, Value value,
                                                                  Adjoint adjoint, std::size_t bytes = 0,
                                                                  detail::Place place = detail::Place()) {

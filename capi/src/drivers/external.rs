@@ -2,9 +2,10 @@
 
 use std::ffi::c_int;
 
-use ampi::Real;
 use ampi::external::{External, Failure};
 use ampi::linear::{self, Solver};
+use ampi::{Real, Tape};
+use ampi_tape::hook;
 
 use super::callback::{Arguments, Callback, Mode, Span};
 use super::frame::Ranks;
@@ -19,6 +20,9 @@ struct Function {
     reverse: Callback,
     bytes: usize,
 }
+
+// SAFETY: `external.hpp` says that the adjoint of a function that another thread has called may run on any.
+unsafe impl Send for Function {}
 
 impl Function {
     fn forward(&mut self, inputs: &[f64]) -> Result<Vec<f64>, Failure> {
@@ -38,6 +42,8 @@ impl External for Function {
     }
 
     fn adjoint(&mut self, of_outputs: &[f64], of_inputs: &mut [f64]) -> Result<(), Failure> {
+        // A paused tape keeps a thread of the sweep from joining a recording that another entry's adjoint has opened.
+        let _idle = hook::innermost().is_none().then(Tape::<f64>::new).map(|tape| (ampi::pause(), tape));
         let adjoints = self.solve_transposed(of_outputs)?;
         if adjoints.len() != of_inputs.len() {
             return Err(format!("its adjoint gave {} values for {} inputs", adjoints.len(), of_inputs.len()).into());
@@ -79,11 +85,11 @@ unsafe extern "C" fn ampi_detail_external(
 ) -> c_int {
     guard("external", || {
         check_version(version)?;
-        // Another thread must join, so that the tape can refuse the call, or take it inside a preaccumulation.
+
         threads::own_tape();
         let function = Function { forward: Some((value, Mode::Direct)), reverse: adjoint, bytes };
         // SAFETY: as the header says.
-        lend(function.call(&unsafe { inputs.to_vec() }?)?, outputs)
+        lend(hook::statements::call_external(function, &unsafe { inputs.to_vec() }?)?, outputs)
     })
 }
 

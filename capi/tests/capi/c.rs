@@ -5,5 +5,5 @@ use crate::harness::Program;
 #[test]
 fn a_c_program_records_sweeps_and_is_told_of_misuse() {
     let plugin = Program::compile("plugin.c", &["-shared", "-fPIC"]);
-    Program::compile("record.c", &["-pthread", "-ldl"]).on(3).args([plugin.path()]).succeeds();
+    Program::compile("record.c", &["-pthread", "-ldl", "-std=c99", "-pedantic"]).on(3).args([plugin.path()]).succeeds();
 }

@@ -1,7 +1,7 @@
 //! Compiles a program of `tests/programs` and launches it.
 //!
-//! `AMPI_TEST_SANITIZER=address`, `undefined` or `thread` compiles all programs with that sanitizer, and
-//! `AMPI_TEST_CLANG=1` with clang.
+//! `AMPI_TEST_CLANG=1` compiles all programs with clang, and `AMPI_TEST_SANITIZER=address,undefined` with those
+//! sanitizers. `thread` needs clang, whose OpenMP tells the sanitizer about its barriers.
 
 #![allow(dead_code, reason = "not every option has a test that needs it")]
 
@@ -81,6 +81,8 @@ impl Program {
         command.current_dir(self.0.path()).env("OMP_WAIT_POLICY", "passive");
         // MPI does not free all its memory.
         command.env("ASAN_OPTIONS", "detect_leaks=0");
+        // The sanitizer cannot see how MPI and OpenMP guard their own memory.
+        command.env("TSAN_OPTIONS", "ignore_noninstrumented_modules=1 halt_on_error=1");
         Launch(command)
     }
 }

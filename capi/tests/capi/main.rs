@@ -7,3 +7,4 @@ mod manual;
 mod mpi_calls;
 mod recordings;
 mod scalar;
+mod threads;

@@ -121,6 +121,11 @@ static void misuse(void) {
     if (rank != 1) REFUSED(ampi_gradient_of_sum(recording, &square, 1), AMPI_ERROR_SWEEP_SKIPPED, "rank 1");
     OK(ampi_close(recording));
     REFUSED(ampi_close(recording), AMPI_ERROR_INVALID_STATE, "has been closed");
+
+    recording = opened();
+    EXPECT(!ampi_prepare_statement(&x.id, NULL, 1, 2));
+    REFUSED(ampi_check(recording), AMPI_ERROR_TAPE, "`offsets` is null");
+    OK(ampi_close(recording));
 }
 
 int main(int argc, char** argv) {

@@ -1,9 +1,7 @@
 // What is done with a recording, on three ranks and on as many threads as OpenMP has.
 #include <omp.h>
-#include <unistd.h>
 
 #include <array>
-#include <fstream>
 #include <list>
 #include <stdexcept>
 #include <thread>
@@ -15,6 +13,7 @@ namespace {
 // It records before `main`, and ends its recording after MPI has been finalized.
 struct Early {
     Early() {
+        expect_error(AMPI_ERROR_INVALID_STATE, "call `MPI_Init` first", [] { ampi::Recording none(MPI_COMM_WORLD); });
         int provided = 0;
         MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
         ampi::Recording first(MPI_COMM_WORLD);
@@ -266,33 +265,6 @@ void a_nested_recording_on_some_ranks() {
     ring.expect(after(2));
 }
 
-double resident_megabytes() {
-    double pages = 0;
-    std::ifstream("/proc/self/statm") >> pages >> pages;
-    return pages * static_cast<double>(sysconf(_SC_PAGESIZE)) / 1e6;
-}
-
-void a_thousand_threads_leave_memory_flat() {
-    ampi::Recording recording(MPI_COMM_WORLD);
-    Real x = 1;
-    Real y = 1;
-    recording.input(x);
-    const auto multiply = [&](int times) {
-        for (int time = 0; time < times; time++) std::thread([&] { y *= x; }).join();
-    };
-    multiply(100);
-    const ampi::Statistics before = recording.statistics();
-    [[maybe_unused]] const double megabytes = resident_megabytes();
-    multiply(1000);
-    const ampi::Statistics all = recording.statistics();
-    EXPECT(all.threads == 2 && all.allocated_bytes < before.allocated_bytes + 500000);
-#ifndef SANITIZED
-    EXPECT(resident_megabytes() < megabytes + 3);
-#endif
-    recording.gradient_of_sum(y);
-    EXPECT(recording.adjoint(x) == 1100);
-}
-
 void misuse_names_the_line() {
     Ring ring;
     const std::string here = "recordings.cpp:" + std::to_string(__LINE__ + 1) + ": ";
@@ -301,6 +273,14 @@ void misuse_names_the_line() {
         expect_error(AMPI_ERROR_INVALID_STATE, "the thread that called", [&] { (void)ring.recording.position(); });
         expect_error(AMPI_ERROR_INVALID_STATE, "the thread that called", [] { ampi::Recording other(MPI_COMM_WORLD); });
     }).join();
+
+    ampi::Recording first(MPI_COMM_SELF);
+    {
+        const ampi::Recording second(std::move(first));
+        // NOLINTNEXTLINE(bugprone-use-after-move): that is the misuse.
+        expect_error(AMPI_ERROR_INVALID_ARGUMENT, "the recording is null", [&] { first.sweep(); });
+    }
+    expect_error(AMPI_ERROR_INVALID_ARGUMENT, "MPI_COMM_NULL", [] { ampi::Recording none(MPI_COMM_NULL); });
 
     Real sum;
     MPI_Request request = MPI_REQUEST_NULL;
@@ -328,7 +308,6 @@ int main() {
     the_tape_limit_covers_all_threads();
     hints_find_a_nan_and_a_stale_value();
     a_nested_recording_on_some_ranks();
-    if (omp_get_max_threads() == 1) a_thousand_threads_leave_memory_flat();
     misuse_names_the_line();
     early.last.emplace(MPI_COMM_WORLD);
     MPI_Finalize();

@@ -35,6 +35,8 @@ inline double total(double x) {
     return x;
 }
 
+inline Complex total(Complex x) { return {total(x.real()), total(x.imag())}; }
+
 inline Real total(Real x) {
     MPI_Allreduce(MPI_IN_PLACE, &x, 1, AMPI_REAL, MPI_SUM, MPI_COMM_WORLD);
     return x;

@@ -8,6 +8,7 @@ pub mod adjoints;
 pub mod blocks;
 pub mod buffer;
 pub mod call_site;
+pub mod cores;
 pub mod cursor;
 pub mod detached;
 pub mod entry;
@@ -38,14 +39,15 @@ pub mod statements;
 pub mod stream;
 pub mod sweep;
 pub mod swept;
+pub mod sync;
 pub mod team;
+mod thread_end;
 pub mod ties;
 mod variables;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use error::{Error, ErrorKind, Failure, Result};
 pub use position::Position;
+pub use sync::lock;
 
 /// A variable's name in the job.
 pub type Id = u64;
@@ -70,8 +72,3 @@ pub const CONSTANT: Id = 0;
 
 /// Slots stay below this, which leaves an entry one bit beside each.
 pub const SLOT_LIMIT: u64 = 1 << 31;
-
-/// No lock here is held while users' code runs, so a panic leaves nothing half done.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -1,8 +1,9 @@
 //! Small chunks of tape, which all threads share. A parallel map makes many short streams, on any thread.
 
 use std::mem::take;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
+use super::sync::Guard;
 use super::{Result, lock, memory};
 
 /// The words of the largest chunk that is kept. It bounds what a stream wastes at its end.
@@ -11,7 +12,7 @@ pub const LARGEST: usize = 1 << 13;
 /// Spare chunks, by the logarithm of their size.
 type Shelves = [Vec<Box<[u64]>>; LARGEST.ilog2() as usize + 1];
 
-fn shelves() -> MutexGuard<'static, Shelves> {
+fn shelves() -> Guard<'static, Shelves> {
     static SHELVES: Mutex<Shelves> = Mutex::new([const { Vec::new() }; _]);
     lock(&SHELVES)
 }

@@ -1,8 +1,7 @@
 //! This thread's open recordings.
 
 use std::cell::{Cell, RefCell};
-use std::marker::PhantomPinned;
-use std::mem::{replace, take};
+use std::mem::{ManuallyDrop, replace, take};
 use std::panic::Location;
 
 use super::blocks::{self, Owner};
@@ -12,27 +11,30 @@ use super::opaque::Stored;
 use super::origin::{self, ANOTHER_THREAD, Origin};
 use super::recording::{Recording, Settings, ValueType};
 use super::regions::{Label, OpenRegions};
-use super::{CONSTANT, Error, ErrorKind, Id, Slot, TapeId};
+use super::{CONSTANT, Error, ErrorKind, Id, Slot, TapeId, thread_end};
 
 struct ThreadStack {
-    stack: RefCell<Stack>,
-    before_drop: Cell<Option<fn()>>,
-    /// Another thread may reach the stack even while `drop` has it borrowed.
-    _aliased: PhantomPinned,
+    stack: ManuallyDrop<RefCell<Stack>>,
+    before_end: Cell<Option<fn()>>,
 }
 
 thread_local! {
+    /// It has no destructor: [`thread_end`] decides when it ends.
     static STACK: ThreadStack = const {
-        let stack = RefCell::new(Stack { recordings: Vec::new(), depth: 0, regions: OpenRegions::NONE });
-        ThreadStack { stack, before_drop: Cell::new(None), _aliased: PhantomPinned }
+        ThreadStack { stack: ManuallyDrop::new(RefCell::new(Stack::EMPTY)), before_end: Cell::new(None) }
     };
 }
 
-impl Drop for ThreadStack {
-    fn drop(&mut self) {
-        self.before_drop.get().inspect(|leave| leave());
-        cursor::with(|cursor| lend(&self.stack, cursor, |stack| stack.depth = 0));
-    }
+fn end() {
+    STACK.with(|own| {
+        own.before_end.take().inspect(|leave| leave());
+        drop(cursor::with(|cursor| lend(&own.stack, cursor, |stack| replace(stack, Stack::EMPTY))));
+    });
+}
+
+/// Keeps this thread's stack until the destructors of all its thread-locals have run.
+pub fn outlast_thread_locals() {
+    thread_end::last(end);
 }
 
 pub struct Stack {
@@ -56,7 +58,7 @@ fn lend<R>(stack: &RefCell<Stack>, cursor: &Cursor, action: impl FnOnce(&mut Sta
 /// Lends the stack, unless the thread is ending and has dropped it. `action` must not run users' code.
 #[inline]
 pub fn try_with<R>(action: impl FnOnce(&mut Stack) -> R) -> Option<R> {
-    STACK.try_with(|own| cursor::with(|cursor| lend(&own.stack, cursor, action))).ok()
+    thread_end::is_usable(end).then(|| STACK.with(|own| cursor::with(|cursor| lend(&own.stack, cursor, action))))
 }
 
 /// Lends the stack. `action` must not run users' code.
@@ -89,13 +91,13 @@ pub fn with_open<R>(name: TapeId, action: impl FnOnce(&mut Recording) -> R) -> R
 /// A cheap look at the innermost recording, whose size may lag behind the cursor.
 #[inline]
 pub fn peek<R>(look: impl FnOnce(&Recording) -> R) -> Option<R> {
-    STACK.try_with(|own| own.stack.borrow().open_recordings().last().map(look)).ok().flatten()
+    STACK.with(|own| own.stack.borrow().open_recordings().last().map(look))
 }
 
 /// The name of the innermost region that has one.
 #[inline]
 pub fn current_region() -> Option<std::sync::Arc<str>> {
-    STACK.try_with(|own| own.stack.borrow().current_region().region).ok().flatten()
+    STACK.with(|own| own.stack.borrow().current_region().region)
 }
 
 /// A thread's stack and cursor, for another thread to reach while that one is idle.
@@ -106,11 +108,11 @@ pub struct ThreadState(*const RefCell<Stack>, *const Cursor);
 unsafe impl Send for ThreadState {}
 
 impl ThreadState {
-    /// This thread's. It calls `before_drop` as it ends.
-    pub fn current(before_drop: fn()) -> Self {
+    /// This thread's. It calls `before_end` as it ends.
+    pub fn current(before_end: fn()) -> Self {
         STACK.with(|own| {
-            own.before_drop.set(Some(before_drop));
-            Self(&own.stack, cursor::with(std::ptr::from_ref))
+            own.before_end.set(Some(before_end));
+            Self(&*own.stack, cursor::with(std::ptr::from_ref))
         })
     }
 
@@ -124,7 +126,7 @@ impl ThreadState {
     }
 
     /// # Safety
-    /// The thread must not have returned from `before_drop`, and must not use its stack or cursor meanwhile.
+    /// The thread must not have returned from `before_end`, and must not use its stack or cursor meanwhile.
     #[allow(unsafe_code)]
     pub unsafe fn with<R>(&self, action: impl FnOnce(&mut Stack) -> R) -> R {
         // SAFETY: passed on to the caller.
@@ -192,6 +194,8 @@ pub fn hidden_from_stolen_jobs<R>(wait: impl FnOnce() -> R) -> R {
 }
 
 impl Stack {
+    const EMPTY: Self = Self { recordings: Vec::new(), depth: 0, regions: OpenRegions::NONE };
+
     #[inline]
     pub fn innermost(&mut self) -> Option<&mut Recording> {
         self.recordings.get_mut(self.depth.wrapping_sub(1))

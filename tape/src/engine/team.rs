@@ -13,7 +13,7 @@ use super::memory::Allowance;
 use super::recording::{Recording, Settings, ValueType, WorkerTape};
 use super::regions::Label;
 use super::stack::{self, ThreadState};
-use super::{Error, ErrorKind, TapeId, lock, origin};
+use super::{Error, ErrorKind, TapeId, cores, lock, origin};
 
 /// An open invitation to a recording.
 pub struct Team {
@@ -74,6 +74,7 @@ pub fn invite() -> Option<Arc<Team>> {
 impl Team {
     /// Makes this thread a worker, unless it has a recording. False if it then still has none.
     pub fn join(self: &Arc<Self>) -> bool {
+        cores::note_own();
         let members = &mut *lock(&MEMBERS);
         let joined = stack::try_with(|stack| {
             let (thread, tapes) = (ThreadState::current(leave), &mut *lock(&self.tapes));
@@ -157,7 +158,7 @@ impl Member {
     /// # Safety
     /// The thread must be this one, or be outside the tape's code. The caller must hold the lock of the members.
     unsafe fn dismiss(self) {
-        // SAFETY: a member leaves under that lock before its thread-locals are dropped.
+        // SAFETY: a member leaves under that lock before its stack ends.
         let tape = unsafe { self.thread.with(|stack| stack.disown(self.tape, self.region)) };
         lock(&self.team.tapes).open[self.index] = tape.map(|mut tape| {
             tape.stop_sharing_memory();
@@ -178,6 +179,6 @@ pub fn leave() {
 pub fn join_standing_invitation() -> bool {
     stack::peek(|_| ()).is_some() || {
         let standing = lock(&STANDING).clone();
-        standing.is_some_and(|team| team.join())
+        standing.inspect(|_| stack::outlast_thread_locals()).is_some_and(|team| team.join())
     }
 }

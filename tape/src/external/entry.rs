@@ -1,17 +1,18 @@
 //! An adjoint function on the tape.
 
 use std::any::TypeId;
-use std::cell::RefCell;
+
 use std::marker::PhantomData;
 use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::engine::finite_check::NonFinite;
 use crate::engine::opaque::{Handle, Opaque, OpaqueAdjoints};
 use crate::engine::recording::Recording;
-use crate::engine::{CONSTANT, Error, ErrorKind, Failure, Result, Slot, cursor, record, stack};
-use crate::scalar::{Private, Scalar, Value};
+use crate::engine::{CONSTANT, Error, ErrorKind, Failure, Result, Slot, cursor, lock, record, stack};
+use crate::scalar::{Private, Real, Scalar, Value};
 use crate::tape::Variables;
 
 /// How an adjoint function goes onto the tape.
@@ -39,21 +40,35 @@ pub fn attach<T: Scalar>(
     registration: Registration,
     adjoint: impl FnMut(&[T::Untaped], &mut [T::Untaped]) -> Result<(), Failure> + 'static,
 ) -> Vec<T> {
+    attach_as(inputs, outputs, registration, adjoint, |entry| Handle::Local(Rc::new(entry)))
+}
+
+/// As [`attach`], for an adjoint that any thread may run. A worker's tape takes only such a one.
+pub fn attach_shared(
+    inputs: &[Real],
+    outputs: &[f64],
+    registration: Registration,
+    adjoint: impl FnMut(&[f64], &mut [f64]) -> Result<(), Failure> + Send + 'static,
+) -> Vec<Real> {
+    attach_as(inputs, outputs, registration, adjoint, |entry| Handle::Shared(Arc::new(entry)))
+}
+
+fn attach_as<T: Scalar, F>(
+    inputs: &[T],
+    outputs: &[T::Untaped],
+    registration: Registration,
+    adjoint: F,
+    into_handle: fn(ExternalEntry<T::Untaped, F>) -> Handle,
+) -> Vec<T> {
     let mut variables = Variables::new(None);
     if T::mode(Private).is_taped {
         let Registration { name, bytes, always } = registration;
         let stretches = active_stretches(inputs);
         if always || !stretches.is_empty() {
             let bytes = bytes + size_of_val(&*stretches);
-            let (inputs, outputs, adjoint) = (inputs.len(), outputs.len(), RefCell::new(adjoint));
-            let handle = Handle::Local(Rc::new(ExternalEntry {
-                name,
-                inputs,
-                outputs,
-                stretches,
-                adjoint,
-                value_type: PhantomData,
-            }));
+            let (inputs, outputs, adjoint) = (inputs.len(), outputs.len(), Mutex::new(adjoint));
+            let handle =
+                into_handle(ExternalEntry { name, inputs, outputs, stretches, adjoint, value_type: PhantomData });
             let append = |recording: &mut Recording| append::<T::Untaped>(recording, &handle, outputs, bytes);
             variables = stack::with_innermost(append).unwrap_or(variables);
         }
@@ -100,7 +115,7 @@ struct ExternalEntry<V, F> {
     inputs: usize,
     outputs: usize,
     stretches: Box<[Stretch]>,
-    adjoint: RefCell<F>,
+    adjoint: Mutex<F>,
     value_type: PhantomData<V>,
 }
 
@@ -117,7 +132,7 @@ impl<V: Value, F: FnMut(&[V], &mut [V]) -> Result<(), Failure>> Opaque for Exter
         for direction in 0..directions {
             let seeds: Vec<V> = outputs.chunks(directions).take(self.outputs).map(|all| all[direction]).collect();
             let mut adjoints = vec![V::zero(); self.inputs];
-            self.adjoint.borrow_mut()(&seeds, &mut adjoints).map_err(|failure| Error::external(self.name, failure))?;
+            lock(&self.adjoint)(&seeds, &mut adjoints).map_err(|failure| Error::external(self.name, failure))?;
             for (input, slot) in self.active_inputs() {
                 earlier[slot * directions + direction] += adjoints[input];
             }

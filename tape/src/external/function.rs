@@ -4,9 +4,9 @@ use std::any::type_name;
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
-use super::entry::{Registration, attach, untaped};
+use super::entry::{Registration, attach, attach_shared, untaped};
 use crate::engine::{Error, ErrorKind, Failure, Result};
-use crate::scalar::{Private, Scalar, Value, words};
+use crate::scalar::{Private, Real, Scalar, Value, words};
 
 /// A function on `f64` that brings its own first derivatives.
 ///
@@ -81,6 +81,14 @@ pub fn call<F: External, T: Scalar>(mut function: F, name: &'static str, inputs:
     Ok(attach(inputs, &outputs, registration, move |seeds, adjoints| {
         function.adjoint(cast_slice(seeds), cast_slice_mut(adjoints))
     }))
+}
+
+/// [`External::call`] on any thread of a recording. The adjoint runs on the thread that sweeps that thread's tape.
+pub fn call_shared<F: External + Send>(mut function: F, inputs: &[Real]) -> Result<Vec<Real>> {
+    let name = type_name::<F>();
+    let outputs = function.value(&untaped(inputs)).map_err(|failure| Error::external(name, failure))?;
+    let registration = Registration { name, bytes: function.bytes(), always: false };
+    Ok(attach_shared(inputs, &outputs, registration, move |seeds, adjoints| function.adjoint(seeds, adjoints)))
 }
 
 /// [`GenericExternal::call`], with `always` as in [`call`].

@@ -4,7 +4,7 @@
 
 use std::mem::take;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -16,12 +16,23 @@ use super::tape_sweep::TapeSweep;
 use super::{Peer, Step};
 use crate::engine::recording::WorkerTape;
 use crate::engine::reverse::Sweep;
-use crate::engine::{Error, Result, lock};
+use crate::engine::{Error, Result, cores, lock, sync};
 
-/// It is not rayon's global pool, whose threads may all be busy with the program that sweeps.
-static POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
-    ThreadPoolBuilder::new().thread_name(|index| format!("ampi-sweep-{index}")).build().expect("threads can be started")
-});
+/// Runs `job` on the sweeps' own pool. The threads of rayon's global one may all be busy with the program that sweeps.
+fn spawn(job: impl FnOnce() + Send + 'static) {
+    /// With the number of cores that it was made for.
+    static POOL: Mutex<Option<(ThreadPool, u32)>> = Mutex::new(None);
+
+    // A pool takes its size and its cores from the thread that makes it.
+    let make = || {
+        cores::run_on_all();
+        let pool = ThreadPoolBuilder::new().thread_name(|index| format!("ampi-sweep-{index}")).build();
+        pool.ok().map(|pool| (pool, cores::count()))
+    };
+    let pool = &mut *lock(&POOL);
+    pool.take_if(|(_, made_for)| *made_for < cores::count());
+    pool.get_or_insert_with(|| thread::spawn(make).join().ok().flatten().expect("threads can be started")).0.spawn(job);
+}
 
 /// For each list that comes in: its tape, and its index there. The recording's own tape is 0.
 pub type Routes = FxHashMap<(Peer, ListKey), (usize, usize)>;
@@ -101,7 +112,11 @@ impl Mailboxes {
 
     fn start(self: &Arc<Self>, tape: usize, worker: Box<Worker>) {
         let mailboxes = self.clone();
-        POOL.spawn(move || mailboxes.run(tape, worker));
+        sync::note_release(&*worker);
+        spawn(move || {
+            sync::note_acquire(&*worker);
+            mailboxes.run(tape, worker);
+        });
     }
 
     fn run(self: &Arc<Self>, tape: usize, mut worker: Box<Worker>) {
