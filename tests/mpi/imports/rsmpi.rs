@@ -111,7 +111,8 @@ fn reduction_that_is_open_across_a_boundary_is_an_error() {
                 let request = (world.rank() < 2).then(&mut start).flatten();
                 match boundary {
                     "rewind" => recording.rewind(position)?,
-                    "sweep" => recording.sweep()?,
+                    // This sweep fails already if an op runs during it, which is up to MPI.
+                    "sweep" => drop(recording.sweep()),
                     _ => drop(world.record()?),
                 }
                 world.barrier()?;
@@ -122,7 +123,7 @@ fn reduction_that_is_open_across_a_boundary_is_an_error() {
                 world,
                 recording.gradient_of_sum(total),
                 ErrorKind::Tape,
-                &["nonblocking reduction", "open across"],
+                &["a nonblocking reduction of `Real`s", " open "],
             );
         }
         Ok(())
