@@ -107,6 +107,26 @@ fn lists_are_renewed_after_the_owner_rewinds() {
 }
 
 #[test]
+fn lists_of_the_same_range_are_renewed_after_a_rewind_behind_it() {
+    on_three(|world| {
+        let outer = world.record()?;
+        let x = outer.input(&1.0);
+        let (theirs, inner) = (shift(world, x)?, world.record()?);
+        let (start, y, end) = (inner.position(), theirs * 3.0, inner.position());
+        for _ in 0..2 {
+            inner.clear_adjoints();
+            inner.seed(&y, &1.0)?;
+            inner.sweep_between(start, end)?;
+            assert_eq!(inner.adjoint(&x)?, 3.0);
+            // The sweep has captured `x` behind the range, and now another variable takes that slot.
+            inner.rewind(end)?;
+            inner.input(&0.0);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn vector_sweep() {
     on_three(|world| {
         let ([own, ..], recording) = (inputs(world), world.record()?);

@@ -120,20 +120,22 @@ fn batches_leave_before_a_wait_of_the_journal() {
 
 #[test]
 fn external_adjoint_that_communicates_begins_after_its_importers_are_heard() {
-    on_three(|world| {
-        let pair = world.split((world.rank() < 2).then_some(0), 0)?;
-        let ([own, ..], recording) = (inputs(world), world.record()?);
-        let x = recording.input(&own);
-        let mut y = x;
+    Job::new([4]).time_limit(Duration::from_secs(30)).run(|world| {
+        let pair = world.split([0, 3].contains(&world.rank()).then_some(0), 0)?;
+        let recording = world.record()?;
+        let x = recording.input(&1.0);
+        let operand = if world.rank() == 2 { receive_bytes(world, 1, 3)?[0] * 10.0 } else { x };
+        let sum = world.immediate_all_reduce(operand, Real::ZERO, Sum)?;
         if let Some(pair) = pair {
             let blocking = pair.clone();
-            y = pair.call_external(InSweep(move || blocking.barrier()), &[x])?[0];
+            let y = pair.call_external(InSweep(move || blocking.barrier()), &[x])?;
+            if world.rank() == 3 {
+                send_bytes(world, &y, 2)?;
+            }
         }
-        // Rank 2 can return its import's adjoint only once rank 0 has taken part in this collective's adjoint.
-        let used = if world.rank() == 1 { send_bytes(world, &[y], 2).map(|()| y)? } else { y };
-        let used = if world.rank() == 2 { delayed(receive_bytes(world, 1, 1)?[0] * 10.0, 200)? } else { used };
-        let total = world.all_reduce(used, Sum)?;
-        assert_eq!(recording.gradient(total)?.of(&x)?, [1.0, 11.0, 0.0][world.rank()]);
+        // The importer needs rank 1's late part of the sum, which rank 0 cannot pass on from inside the external adjoint.
+        let share = delayed(sum.into_data()?.1, if world.rank() == 1 { 200 } else { 0 })?;
+        assert_eq!(recording.gradient_of_sum(share)?.of(&x)?, [4.0, 4.0, 0.0, 44.0][world.rank()]);
         Ok(())
     });
 }

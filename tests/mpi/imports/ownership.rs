@@ -53,8 +53,8 @@ fn nothing_is_imported_while_paused() {
         let x = recording.input(&own);
         let theirs = shift(world, x)?;
         let frozen = (pause(), theirs * 2.0).1;
-        assert_eq!(recording.statistics().imports, 0);
-        assert_eq!(recording.gradient_of_sum(frozen * x + theirs * 3.0)?.of(&x)?, 2.0 * left + 3.0);
+        (pause(), world.all_reduce(theirs, Sum), ampi::import(&mut [theirs])).1?;
+        assert_eq!(recording.statistics().imports, 0); assert_eq!(recording.gradient_of_sum(frozen * x + theirs * 3.0)?.of(&x)?, 2.0 * left + 3.0);
         Ok(())
     });
 }
@@ -230,6 +230,8 @@ fn tape_from_before_the_job_aliases_nothing() {
     Job::new([3]).run_main(|| {
         let early = Tape::new();
         let x = early.input(&3.0);
+        // The recording takes over this one's memory, and must not go on with its identifiers.
+        Tape::new().input(&1.0);
         ampi::run(|world| {
             let recording = world.record()?;
             let y = recording.input(&2.0);
