@@ -44,13 +44,13 @@ fn spec() -> Spec {
     Spec::new("all_gather", plan).receiving_blocks()
 }
 
-fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    call.refuse_in_place_on_intercommunicator()?;
+fn plan(arguments: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    arguments.refuse_in_place_on_intercommunicator()?;
     plan.routine = Routine::AllGather;
-    call.receive.split_disjoint(call.peers(), &mut plan.received)?;
-    let items = call.own_block(call.send, &plan.received)?;
-    if call.context.is_intercommunicator() {
-        plan.sent.extend(call.peers().map(|peer| Block { items: items.clone(), partner: peer.into() }));
+    arguments.receive.split_disjoint(arguments.peers(), &mut plan.received)?;
+    let items = arguments.own_block(arguments.send, &plan.received)?;
+    if arguments.context.is_intercommunicator() {
+        plan.sent.extend(arguments.peers().map(|peer| Block { items: items.clone(), partner: peer.into() }));
     } else {
         plan.sent.push(Block { items, partner: Partner::Group });
         plan.transpose = Transpose::ReduceScatter;

@@ -37,12 +37,12 @@ fn spec<E: Element>(op: impl Op<E>) -> Spec {
     Spec::new("all_reduce", plan).op(op)
 }
 
-fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    plan.routine = Routine::AllReduce(call.op()?);
+fn plan(arguments: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    plan.routine = Routine::AllReduce(arguments.op()?);
     plan.transpose = Transpose::Schedule(Schedule::AllReduce);
-    if call.context.is_intercommunicator() {
+    if arguments.context.is_intercommunicator() {
         // `MPI_IN_PLACE` is for intracommunicators only (MPI 3.1, section 5.9.6), so the operand is copied.
         plan.placement = Placement::Separate;
     }
-    call.element_by_element(plan)
+    arguments.element_by_element(plan)
 }

@@ -56,16 +56,17 @@ fn spec() -> Spec {
     Spec::new("all_to_all", plan).sending_blocks().receiving_blocks()
 }
 
-fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    call.refuse_in_place_on_intercommunicator()?;
+fn plan(arguments: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    arguments.refuse_in_place_on_intercommunicator()?;
     plan.routine = Routine::AllToAll;
     // Never give MPI `MPI_IN_PLACE`: it would make a copy anyway, and Open MPI 4 then mismatches later nonblocking
     // collectives if one rank's blocks are all empty.
     plan.placement = Placement::Separate;
-    call.send.split(call.peers(), &mut plan.sent)?;
-    call.receive.split_disjoint(call.peers(), &mut plan.received)?;
-    if !call.context.is_intercommunicator() {
-        let [sent, room] = [&plan.sent, &plan.received].map(|blocks| blocks[call.context.membership.rank].items.len());
+    arguments.send.split(arguments.peers(), &mut plan.sent)?;
+    arguments.receive.split_disjoint(arguments.peers(), &mut plan.received)?;
+    if !arguments.context.is_intercommunicator() {
+        let [sent, room] =
+            [&plan.sent, &plan.received].map(|blocks| blocks[arguments.context.membership.rank].items.len());
         crate::error::ensure!(
             sent == room,
             InvalidArgument,

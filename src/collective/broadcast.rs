@@ -61,14 +61,14 @@ fn operation<B: DataMut>(root: Root) -> Collective<B, B, B> {
     Collective::new(Spec::new("broadcast", plan).root(root), |data| Buffers::in_place(data))
 }
 
-fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    let (root, raw) = call.root()?;
+fn plan(arguments: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    let (root, raw) = arguments.root()?;
     plan.routine = Routine::Broadcast(raw);
     plan.transpose = Transpose::Schedule(Schedule::Reduce(root.partner().unwrap_or(0)));
-    if root.is_here(call.context) {
-        plan.sent.push(call.send.whole());
+    if root.is_here(arguments.context) {
+        plan.sent.push(arguments.send.whole());
     } else if root.partner().is_some() {
-        plan.received.push(call.receive.whole());
+        plan.received.push(arguments.receive.whole());
     }
     Ok(())
 }

@@ -15,7 +15,6 @@ pub(super) struct PlannedCall<'a> {
     pub spec: &'a Spec,
     pub plan: &'a Plan,
     pub item: &'static Signature,
-    pub is_varying: bool,
     pub timing: Timing,
 }
 
@@ -111,7 +110,7 @@ impl PlannedCall<'_> {
         };
         let Description { op, root, .. } = self.description();
         let root = root.filter(|_| !context.is_intercommunicator()).map_or(0, |root| root as u64 + 1);
-        let form = u64::from(self.is_varying) + 2 * self.timing as u64;
+        let form = u64::from(self.plan.is_varying) + 2 * self.timing as u64;
         let (names, scalar) = (
             mix([mix_text(self.spec.kind), op.map_or(0, mix_text)]),
             mix([item.real_words as u64, item.dual_words as u64]),
@@ -125,7 +124,7 @@ impl PlannedCall<'_> {
             let shown: Vec<usize> = blocks.iter().take(8).map(|block| block.items.len()).collect();
             format!("{shown:?}{}", if blocks.len() > shown.len() { "..." } else { "" })
         };
-        let (Plan { sent, received, .. }, form) = (self.plan, if self.is_varying { " with blocks" } else { "" });
+        let (Plan { sent, received, .. }, form) = (self.plan, if self.plan.is_varying { " with blocks" } else { "" });
         let details = match (sent.len(), received.len()) {
             (0, 0) => return self.caller.site.to_string(),
             (0..=1, 0..=1) => String::new(),

@@ -31,8 +31,6 @@ pub(super) struct Engine {
     spec: Spec,
     item: &'static Signature,
     scratch: Pooled<Scratch>,
-    /// Whether the call is in its `v` form.
-    is_varying: bool,
     /// Packed copies of the two buffers, where MPI cannot use the user's own memory. Blocks keep their positions.
     staged_send: Option<Bytes>,
     staged_receive: Option<Bytes>,
@@ -56,7 +54,7 @@ fn copy_on_one_rank(plan: &Plan, item: &Signature, send: Option<&[u8]>, receive:
 impl Engine {
     pub fn new(spec: Spec, item: &'static Signature) -> Self {
         let scratch = Pooled::default();
-        Self { spec, item, scratch, is_varying: false, staged_send: None, staged_receive: None, recorded: None }
+        Self { spec, item, scratch, staged_send: None, staged_receive: None, recorded: None }
     }
 
     /// Checks the arguments of a persistent call.
@@ -73,7 +71,7 @@ impl Engine {
         let has_common_blocks = matches!(plan.routine, Routine::AllGather) && lie_side_by_side(&plan.received);
         let all_know = plan.routine.op().is_some()
             || !context.is_intercommunicator()
-                && (!self.is_varying || has_common_blocks || context.membership.local.len() == 1);
+                && (!self.scratch.plan.is_varying || has_common_blocks || context.membership.local.len() == 1);
         if error.kind() == ErrorKind::TooLarge && !all_know {
             end_the_job(&format!(
                 "{}. The other ranks would wait for this one, so the job ends.",
@@ -92,7 +90,8 @@ impl Engine {
             count: send.data.count(),
             blocks: send.blocks,
         });
-        let is_in_place = buffers.send.is_none();
+        let (Scratch { plan, counts, .. }, is_in_place) = (&mut *self.scratch, buffers.send.is_none());
+        plan.reset(is_in_place, send.blocks.or(receive.blocks).is_some());
         for (side, takes_blocks) in [send, receive].into_iter().zip(spec.takes_blocks) {
             let is_allowed = takes_blocks || (is_in_place && spec.takes_blocks.contains(&true));
             ensure!(
@@ -102,10 +101,7 @@ impl Engine {
                 side.name
             );
         }
-        self.is_varying = send.blocks.or(receive.blocks).is_some();
 
-        let Scratch { plan, counts, .. } = &mut *self.scratch;
-        plan.reset(is_in_place);
         (spec.plan)(&Arguments { context: &caller.context, spec, send, receive, is_in_place }, plan)?;
         if !plan.received.is_empty() {
             check_writable(buffers.receive.data.repeated_position())?;
@@ -120,7 +116,7 @@ impl Engine {
         let unit = plan.routine.op().map_or_else(|| Unit::of(item.basic), |op| op.unit);
         let received = plan.received.iter().filter(|_| plan.placement != Placement::SendOnly);
         let ranks = caller.context.membership.local.len();
-        counts.set((plan.routine, self.is_varying), unit, ranks, plan.sent.iter().map(for_mpi), received.map(for_mpi))
+        counts.set((plan.routine, plan.is_varying), unit, ranks, plan.sent.iter().map(for_mpi), received.map(for_mpi))
     }
 
     /// Plans, packs and records the start: all that comes before MPI's call.
@@ -136,8 +132,8 @@ impl Engine {
         let context = &caller.context;
         let mut record = self.plan(caller, buffers).and_then(|()| self.stage(caller, buffers, direct_lengths));
         let Scratch { plan, slots, .. } = &*self.scratch;
-        let (spec, item, is_varying) = (&self.spec, self.item, self.is_varying);
-        let call = PlannedCall { caller, spec, plan, item, is_varying, timing };
+        let (spec, item) = (&self.spec, self.item);
+        let call = PlannedCall { caller, spec, plan, item, timing };
         if timing == Timing::Blocking && context.settings.get().checks == Some(true) {
             record = check::compare(&call, record);
         } else {
@@ -168,9 +164,10 @@ impl Engine {
         let is_separate = plan.placement == Placement::Separate;
         let [sent, received] = plan.extents().map(|items| items.saturating_mul(item.bytes));
         let [direct_send, direct_receive] = direct_lengths;
-        self.staged_send = (is_separate && direct_send < Some(sent)).then(|| Bytes::new(sent));
+        let needs_copy = |direct: Option<usize>, bytes| direct.is_none_or(|length| length < bytes);
+        self.staged_send = (is_separate && needs_copy(direct_send, sent)).then(|| Bytes::new(sent));
         self.staged_receive =
-            (plan.clobbers_receive_buffer || direct_receive < Some(received)).then(|| Bytes::new(received));
+            (plan.clobbers_receive_buffer || needs_copy(direct_receive, received)).then(|| Bytes::new(received));
 
         slots.clear();
         if let Some(staged) = if is_separate { &mut self.staged_send } else { &mut self.staged_receive } {
@@ -213,6 +210,7 @@ impl Engine {
         }
         let comm = match (plan.routine, &context.topology) {
             (Routine::Pairwise, Some(Topology { private: Some(private), .. })) => private,
+            (Routine::Pairwise, _) => unreachable!("on the user's communicator, its messages could match the user's"),
             _ => &context.raw,
         };
         Ok(Call::Collective(CollectiveCall { comm, routine: plan.routine, counts, send, receive }))
@@ -221,6 +219,7 @@ impl Engine {
     /// Unpacks and records the end: all that comes after MPI's call.
     pub fn end(&mut self, caller: &Caller, receive: &mut dyn ItemsMut) -> Result<()> {
         let (sent, recorded) = (self.staged_send.take(), self.recorded.take());
+        // `Real`s always arrive in a copy, so without one there is nothing to unpack or to record.
         let Some(staged) = self.staged_receive.take() else { return Ok(()) };
         let (Scratch { plan, slots, .. }, item) = (&mut *self.scratch, self.item);
         let record = recorded.as_ref().map_or(Ok(None), |recorded| recorded.recording_at_end(caller, plan, item));

@@ -55,14 +55,14 @@ pub(crate) fn spec(root: Root) -> Spec {
     Spec::new("gather", plan).root(root).receiving_blocks()
 }
 
-fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    let (root, raw) = call.root()?;
+fn plan(arguments: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    let (root, raw) = arguments.root()?;
     plan.routine = Routine::Gather(raw);
-    if root.is_here(call.context) {
-        call.receive.split_disjoint(call.peers(), &mut plan.received)?;
+    if root.is_here(arguments.context) {
+        arguments.receive.split_disjoint(arguments.peers(), &mut plan.received)?;
     }
     if let Some(root) = root.partner() {
-        plan.sent.push(Block { items: call.own_block(call.send, &plan.received)?, partner: root.into() });
+        plan.sent.push(Block { items: arguments.own_block(arguments.send, &plan.received)?, partner: root.into() });
     }
     plan.place_one_way();
     Ok(())

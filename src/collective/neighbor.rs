@@ -28,29 +28,32 @@ timings! {
     () => Spec::new("neighbor_all_to_all", plan_all_to_all).sending_blocks().receiving_blocks()
 }
 
-fn plan_receiving<'a>(call: &Arguments<'a>, plan: &mut Plan, routine: Routine) -> Result<&'a Topology> {
+fn plan_receiving<'a>(arguments: &Arguments<'a>, plan: &mut Plan, routine: Routine) -> Result<&'a Topology> {
     let missing = || error!(InvalidState, "the communicator has no neighbours: make one by `cartesian` or `graph`");
-    let topology = call.context.topology.as_ref().ok_or_else(missing)?;
-    ensure!(!call.is_in_place, InvalidArgument, "a neighbour collective cannot be in place");
+    let topology = arguments.context.topology.as_ref().ok_or_else(missing)?;
+    ensure!(!arguments.is_in_place, InvalidArgument, "a neighbour collective cannot be in place");
     plan.routine = if topology.private.is_some() { Routine::Pairwise } else { routine };
-    call.receive.split_disjoint(topology.sources.iter(), &mut plan.received).map(|()| topology)
+    arguments.receive.split_disjoint(topology.sources.iter(), &mut plan.received).map(|()| topology)
 }
 
-fn plan_all_gather(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    let destinations = &plan_receiving(call, plan, Routine::NeighborAllGather)?.destinations;
-    plan.sent.extend(destinations.iter().map(|to| Block { items: 0..call.send.count, partner: to.into() }));
-    check_sizes(call, plan)
+fn plan_all_gather(arguments: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    let destinations = &plan_receiving(arguments, plan, Routine::NeighborAllGather)?.destinations;
+    plan.sent.extend(destinations.iter().map(|to| Block { items: 0..arguments.send.count, partner: to.into() }));
+    check_sizes(arguments, plan)
 }
 
-fn plan_all_to_all(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    call.send.split(plan_receiving(call, plan, Routine::NeighborAllToAll)?.destinations.iter(), &mut plan.sent)?;
-    check_sizes(call, plan)
+fn plan_all_to_all(arguments: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    arguments
+        .send
+        .split(plan_receiving(arguments, plan, Routine::NeighborAllToAll)?.destinations.iter(), &mut plan.sent)?;
+    check_sizes(arguments, plan)
 }
 
 /// Without [`Blocks`](crate::Blocks), the sent and the received blocks must all have one size.
-fn check_sizes(call: &Arguments<'_>, plan: &Plan) -> Result<()> {
+fn check_sizes(arguments: &Arguments<'_>, plan: &Plan) -> Result<()> {
     let sizes = plan.sent.first().zip(plan.received.first()).map(|(sent, room)| (sent.items.len(), room.items.len()));
-    let (sent, room) = sizes.filter(|_| call.send.blocks.or(call.receive.blocks).is_none()).unwrap_or_default();
+    let (sent, room) =
+        sizes.filter(|_| arguments.send.blocks.or(arguments.receive.blocks).is_none()).unwrap_or_default();
     ensure!(
         sent == room,
         InvalidArgument,

@@ -14,6 +14,7 @@ use crate::op::{Op, Reduction};
 /// A collective, and its arguments apart from the buffers.
 #[derive(Clone, Copy)]
 pub(crate) struct Spec {
+    /// A name that no other collective has. It goes into the checksum.
     pub(super) kind: &'static str,
     pub(super) plan: fn(&Arguments<'_>, &mut Plan) -> Result<()>,
     pub(super) root: Option<Root>,
@@ -127,7 +128,10 @@ pub(super) enum Transpose {
 /// This rank's part in one call.
 #[derive(Default)]
 pub(super) struct Plan {
+    /// Every plan sets it.
     pub routine: Routine,
+    /// Whether MPI is called in its `v` form, as it must be unless each buffer's blocks are equal and side by side.
+    pub is_varying: bool,
     pub placement: Placement,
     pub transpose: Transpose,
     pub sent: Vec<Block>,
@@ -137,7 +141,8 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn reset(&mut self, is_in_place: bool) {
+    pub fn reset(&mut self, is_in_place: bool, has_blocks: bool) {
+        (self.routine, self.is_varying) = (Routine::default(), has_blocks);
         self.placement = if is_in_place { Placement::InPlace } else { Placement::Separate };
         (self.transpose, self.clobbers_receive_buffer) = (Transpose::Edges, false);
         self.sent.clear();

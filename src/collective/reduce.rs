@@ -31,14 +31,14 @@ fn spec<E: Element>(op: impl Op<E>, root: Root) -> Spec {
     Spec::new("reduce", plan).op(op).root(root)
 }
 
-fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    let (root, raw) = call.root()?;
-    plan.routine = Routine::Reduce(call.op()?, raw);
+fn plan(arguments: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    let (root, raw) = arguments.root()?;
+    plan.routine = Routine::Reduce(arguments.op()?, raw);
     plan.transpose = Transpose::Schedule(Schedule::Broadcast(root.partner().unwrap_or(0)));
-    match (root.partner(), root.is_here(call.context)) {
-        (Some(_), true) => call.element_by_element(plan)?,
-        (Some(_), false) => plan.sent.push(call.send.whole()),
-        (None, true) => plan.received.push(call.receive.whole()),
+    match (root.partner(), root.is_here(arguments.context)) {
+        (Some(_), true) => arguments.element_by_element(plan)?,
+        (Some(_), false) => plan.sent.push(arguments.send.whole()),
+        (None, true) => plan.received.push(arguments.receive.whole()),
         (None, false) => {}
     }
     plan.place_one_way();

@@ -17,25 +17,25 @@ timings! {
     (op: impl Op<E>) => Spec::new("reduce_scatter", plan).op(op).sending_blocks()
 }
 
-fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    call.refuse_in_place_on_intercommunicator()?;
-    plan.routine = Routine::ReduceScatter(call.op()?);
+fn plan(arguments: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    arguments.refuse_in_place_on_intercommunicator()?;
+    plan.routine = Routine::ReduceScatter(arguments.op()?);
     plan.transpose = Transpose::AllGather;
-    if call.send.blocks.is_some() && !is_open_mpi() {
+    if arguments.send.blocks.is_some() && !is_open_mpi() {
         // In place, MPICH 4 moves a long result to the front by `memcpy`, and aborts if the two ranges overlap. Only
         // unequal blocks can do that. So the operand is copied.
         plan.placement = Placement::Separate;
     }
-    let membership = &call.context.membership;
-    call.send.split(membership.local.iter().map(|_| Partner::Group), &mut plan.sent)?;
+    let membership = &arguments.context.membership;
+    arguments.send.split(membership.local.iter().map(|_| Partner::Group), &mut plan.sent)?;
     ensure!(
         lie_side_by_side(&plan.sent),
         InvalidArgument,
         "the {} buffer's blocks must lie side by side from its start",
-        call.send.name
+        arguments.send.name
     );
     let own = plan.sent[membership.rank].items.len();
-    let items = if call.is_in_place { 0..own } else { call.receive.exactly(own, plan.sent.len())? };
+    let items = if arguments.is_in_place { 0..own } else { arguments.receive.exactly(own, plan.sent.len())? };
     plan.received.push(Block { items, partner: Partner::Group });
     Ok(())
 }

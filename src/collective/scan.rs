@@ -53,12 +53,12 @@ fn exclusive<E: Element>(op: impl Op<E>) -> Spec {
     Spec::new("exclusive_scan", |call, plan| plan_scan(call, plan, true)).op(op)
 }
 
-fn plan_scan(call: &Arguments<'_>, plan: &mut Plan, exclusive: bool) -> Result<()> {
-    call.context.refuse_intercommunicator()?;
-    plan.routine = if exclusive { Routine::ExclusiveScan(call.op()?) } else { Routine::Scan(call.op()?) };
+fn plan_scan(arguments: &Arguments<'_>, plan: &mut Plan, exclusive: bool) -> Result<()> {
+    arguments.context.refuse_intercommunicator()?;
+    plan.routine = if exclusive { Routine::ExclusiveScan(arguments.op()?) } else { Routine::Scan(arguments.op()?) };
     plan.transpose = Transpose::Schedule(Schedule::ReverseScan { exclusive });
-    call.element_by_element(plan)?;
-    if exclusive && call.context.membership.rank == 0 {
+    arguments.element_by_element(plan)?;
+    if exclusive && arguments.context.membership.rank == 0 {
         // MPI leaves rank 0's result undefined (MPI 3.1, section 5.11.2), and ampi promises to keep what was there.
         (plan.received[0].partner, plan.clobbers_receive_buffer) = (Partner::Nobody, true);
     }

@@ -45,14 +45,14 @@ pub(crate) fn spec(root: Root) -> Spec {
     Spec::new("scatter", plan).root(root).sending_blocks()
 }
 
-fn plan(call: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
-    let (root, raw) = call.root()?;
+fn plan(arguments: &Arguments<'_>, plan: &mut Plan) -> Result<()> {
+    let (root, raw) = arguments.root()?;
     plan.routine = Routine::Scatter(raw);
-    if root.is_here(call.context) {
-        call.send.split(call.peers(), &mut plan.sent)?;
+    if root.is_here(arguments.context) {
+        arguments.send.split(arguments.peers(), &mut plan.sent)?;
     }
     if let Some(root) = root.partner() {
-        plan.received.push(Block { items: call.own_block(call.receive, &plan.sent)?, partner: root.into() });
+        plan.received.push(Block { items: arguments.own_block(arguments.receive, &plan.sent)?, partner: root.into() });
     }
     plan.place_one_way();
     if plan.placement == Placement::InPlace {

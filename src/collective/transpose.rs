@@ -128,6 +128,7 @@ pub(super) fn record_start(
         );
     }
     let is_inter = context.is_intercommunicator();
+    // The winners are found as the call completes, and a request may be dropped before that.
     let knows_result = matches!(plan.routine, Routine::AllReduce(_)) && call.timing == Timing::Blocking && !is_inter;
     let rule = reduction.map_or(Rule::Sum, |reduction| reduction.rule(knows_result));
     let needs_winners = matches!(rule, Rule::FirstWinner);
@@ -229,11 +230,12 @@ impl RecordedStart {
         result: &Bytes,
     ) -> Result<()> {
         let key = self.key;
-        let mut seed = Pooled::<Vec<Run>>::default();
-        seed.clear();
+        let mut result_slots = Pooled::<Vec<Run>>::default();
+        result_slots.clear();
+        // Slot 0 is that of constants, so the padding's adjoints are zero.
         let [before, after] = self.padding.map(|reals| Run::consecutive(0, reals));
         let runs = [before].into_iter().chain(received.runs.iter().copied()).chain([after]);
-        runs.filter(|run| run.len() > 0).for_each(|run| push_run(&mut seed, run));
+        runs.filter(|run| run.len() > 0).for_each(|run| push_run(&mut result_slots, run));
 
         let operand = self.kept_operand.as_ref().or(operand).filter(|_| self.needs_winners);
         let winners = operand.map(|operand| winners(operand.words(), result.words())).unwrap_or_default();
@@ -243,7 +245,7 @@ impl RecordedStart {
                 Transpose::Edges => edges(arena, caller, key, &plan.received, |block| received.of_block(block)),
                 _ => &[],
             },
-            result: self.result_key.map(|key| (key, arena.copy(&seed))),
+            result: self.result_key.map(|key| (key, arena.copy(&result_slots))),
             winners: arena.copy(&winners),
         })
     }

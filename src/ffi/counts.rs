@@ -50,6 +50,10 @@ impl BufferCounts {
         for (bytes, _) in &self.blocks {
             self.counts.push(granule.count(bytes.len()).try_into().ok()?);
         }
+        debug_assert!(
+            is_varying || self.counts.windows(2).all(|pair| pair[0] == pair[1]),
+            "unequal blocks need the `v` form"
+        );
         if is_varying {
             // Displacements may be negative, so moving the origin into the buffer doubles their reach.
             let origin =

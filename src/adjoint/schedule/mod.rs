@@ -27,19 +27,19 @@ pub(super) async fn run(
 ) -> Result<()> {
     let (channel, inbox, width) = (comm.channel, comm.inbox, tape.width());
     let address = |round, peer| Address { key: collective.key, round, peer };
-    let seed = async || match end.and_then(|end| end.result) {
+    let of_own_result = async || match end.and_then(|end| end.result) {
         Some((key, _)) if key == collective.key => inbox.receive(address(Address::RESULT, channel.rank)).await,
         _ => Bytes::zeros(collective.result_reals * width),
     };
     // First the transposed collective brings together the adjoints of all results that this rank's operand went into.
     let of_results = match collective.schedule {
-        Schedule::Reduce(root) => comm.reduce(root, seed().await).await?,
-        Schedule::Broadcast(root) => Some(comm.broadcast(root, seed().await).await?),
-        Schedule::AllReduce => Some(comm.all_reduce(seed().await).await?),
-        Schedule::ReduceScatter(sizes) => Some(comm.reduce_scatter(sizes, width, seed().await).await?),
-        Schedule::AllGather(sizes) => Some(comm.all_gather(sizes, width, seed().await).await?),
+        Schedule::Reduce(root) => comm.reduce(root, of_own_result().await).await?,
+        Schedule::Broadcast(root) => Some(comm.broadcast(root, of_own_result().await).await?),
+        Schedule::AllReduce => Some(comm.all_reduce(of_own_result().await).await?),
+        Schedule::ReduceScatter(sizes) => Some(comm.reduce_scatter(sizes, width, of_own_result().await).await?),
+        Schedule::AllGather(sizes) => Some(comm.all_gather(sizes, width, of_own_result().await).await?),
         Schedule::InterReduce { to, alone } => {
-            let sum = if alone { Some(seed().await) } else { comm.reduce(0, seed().await).await? };
+            let sum = if alone { Some(of_own_result().await) } else { comm.reduce(0, of_own_result().await).await? };
             return sum.map_or(Ok(()), |sum| channel.send(inbox.sweep, address(Address::BETWEEN_GROUPS, to), sum));
         }
         Schedule::InterBroadcast { from, alone } => {
@@ -50,7 +50,9 @@ pub(super) async fn run(
             };
             Some(if alone { sum } else { comm.broadcast(0, sum).await? })
         }
-        Schedule::ReverseScan { exclusive } => Some(reverse_scan(&mut comm, collective, exclusive, seed, tape).await?),
+        Schedule::ReverseScan { exclusive } => {
+            Some(reverse_scan(&mut comm, collective, exclusive, of_own_result, tape).await?)
+        }
     };
     // Then the op's rule gives the operand its share. A reverse scan has applied the rule on its way.
     let of_operand = match (of_results, collective.rule, collective.schedule) {
@@ -133,7 +135,7 @@ async fn reverse_scan(
     comm: &mut ScheduleComm<'_>,
     collective: &CollectiveAdjoint<'_>,
     exclusive: bool,
-    seed: impl AsyncFn() -> Bytes,
+    of_own_result: impl AsyncFn() -> Bytes,
     tape: &dyn AnyTape,
 ) -> Result<Bytes> {
     let (rank, size) = (comm.rank, comm.size());
@@ -153,7 +155,7 @@ async fn reverse_scan(
         }
     }
 
-    let mut adjoint = seed().await;
+    let mut adjoint = of_own_result().await;
     comm.begin_phase();
     if exclusive {
         // An exclusive scan is an inclusive one shifted up by a rank, so the adjoints shift down. The last rank's is 0.

@@ -48,11 +48,15 @@ pub(crate) fn sweep(
     open_and_sweep(recorder, record, [start, end], Some(objectives), fault)
 }
 
-/// Only opens a sweep of the whole recording. That captures each enclosing variable that another rank or thread has used.
+/// Tells the owners what has been imported, as a sweep does at its start, and sweeps nothing.
+///
+/// Only then does a nested recording know all its inputs: another rank may have used a variable of an enclosing recording.
 pub(crate) fn settle_imports(recorder: &Recorder, record: &Record) -> Result<()> {
     open_and_sweep(recorder, record, [record.start, record.position()], None, None)
 }
 
+/// Agrees with the other ranks, calls [`Sweep::run`] for the walk itself, and shares any failure.
+///
 /// Without `objectives`, it ends once the imports are announced.
 fn open_and_sweep(
     recorder: &Recorder,

@@ -54,7 +54,8 @@ fn nothing_is_imported_while_paused() {
         let theirs = shift(world, x)?;
         let frozen = (pause(), theirs * 2.0).1;
         (pause(), world.all_reduce(theirs, Sum), ampi::import(&mut [theirs])).1?;
-        assert_eq!(recording.statistics().imports, 0); assert_eq!(recording.gradient_of_sum(frozen * x + theirs * 3.0)?.of(&x)?, 2.0 * left + 3.0);
+        assert_eq!(recording.statistics().imports, 0);
+        assert_eq!(recording.gradient_of_sum(frozen * x + theirs * 3.0)?.of(&x)?, 2.0 * left + 3.0);
         Ok(())
     });
 }
