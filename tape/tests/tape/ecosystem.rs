@@ -104,6 +104,6 @@ fn statistics_go_through_serde() {
     let _region = ampi_tape::region("the \"wall\"");
     let _ = tape.input(&1.0);
     let json = serde_json::to_value(tape.statistics()).unwrap();
-    assert_eq!(json["regions"], serde_json::json!([{"name": "the \"wall\"", "entries": 1, "bytes": 16}]));
+    assert_eq!(json["regions"], serde_json::json!([{"name": "the \"wall\"", "entries": 1, "imports": 0, "bytes": 16}]));
     assert_eq!(serde_json::from_value::<ampi_tape::Statistics>(json).unwrap(), tape.statistics());
 }
