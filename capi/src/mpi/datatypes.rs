@@ -137,7 +137,7 @@ pub fn of(element: Element) -> Outcome<MPI_Datatype> {
     ampi_detail_expect_active_data();
     let fields = decode::fields(element);
     let lengths: Vec<_> = fields.iter().map(|field| field.0 as c_int).collect();
-    let (offsets, types): (Vec<_>, Vec<_>) = fields.iter().map(|field| (field.1, field.2)).unzip();
+    let (offsets, types): (Vec<_>, Vec<_>) = fields.iter().map(|field| (field.1 as ffi::MPI_Aint, field.2)).unzip();
     // SAFETY: MPI runs, and the three arrays are equally long.
     unsafe {
         let (count, name) = (fields.len() as c_int, CString::new(name(element)).unwrap_or_default());

@@ -165,7 +165,8 @@ unsafe fn contents(
     // In the constructors of arrays, the large counts come after some integers.
     let before =
         [(COMBINER_SUBARRAY, 1), (COMBINER_DARRAY, 3)].iter().find(|row| row.0 == combiner).map_or(0, |row| row.1);
-    let mut numbers: Vec<_> = integers.iter().map(|&n| n as isize).chain(addresses).collect();
+    let mut numbers: Vec<_> = integers.iter().map(|&n| n as isize).collect();
+    numbers.extend(addresses.iter().map(|&n| n as i64 as isize));
     numbers.splice(before..before, large.iter().map(|&n| n as isize));
     Ok((numbers, parts))
 }
