@@ -34,9 +34,17 @@ if(NOT TARGET ampi::ampi)
   set_target_properties(ampi::static PROPERTIES
     IMPORTED_LOCATION "${_ampi_prefix}/lib/libampi.a"
     INTERFACE_LINK_LIBRARIES "MPI::MPI_${_ampi_language};${_ampi_system}")
+  # Of the warnings on formats, only a wrong type is an error.
+  set(_ampi_harmless format-extra-args format-zero-length nonnull)
+  if(CMAKE_${_ampi_language}_COMPILER_ID STREQUAL "GNU")
+    list(APPEND _ampi_harmless format-overflow format-truncation)
+  else()
+    list(APPEND _ampi_harmless format-security)
+  endif()
+  list(TRANSFORM _ampi_harmless PREPEND -Wno-error=)
   set_target_properties(ampi::ampi ampi::static PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES "${_ampi_prefix}/include"
-    INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:C,CXX>:-Wformat;-Werror=format>")
+    INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:C,CXX>:-Wformat;-Werror=format;${_ampi_harmless}>")
   if(CMAKE_CXX_COMPILER_LOADED)
     set_target_properties(ampi::ampi ampi::static PROPERTIES INTERFACE_COMPILE_FEATURES cxx_std_17)
   endif()

@@ -25,8 +25,9 @@ fn what_would_be_wrong_in_silence_does_not_compile() {
     let output = compiler(source).args(["-fsyntax-only", "-Wno-error", "-Wno-unused"]).output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
     let text = fs::read_to_string(PACKAGE.join("tests/programs").join(source)).unwrap();
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| line.contains("  // ")) {
+    for (number, line) in (1..).zip(text.lines()) {
         let place = format!("mistakes.cpp:{number}:");
-        assert!(errors.lines().any(|error| error.contains(&place) && error.contains("error")), "{line}\n{errors}");
+        let is_refused = errors.lines().any(|error| error.contains(&place) && error.contains("error:"));
+        assert_eq!(is_refused, line.contains("  // "), "{line}\n{errors}");
     }
 }

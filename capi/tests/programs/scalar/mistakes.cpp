@@ -12,3 +12,6 @@ void mistakes(ampi::Real x, ampi::Dual d) {
     send(&square);  // sends what is no Real
     x = d;          // mixes the modes
 }
+
+// Old codes have such slips, which are none of ampi's business.
+void harmless() { std::printf("done\n", 1); }
