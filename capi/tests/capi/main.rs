@@ -3,6 +3,7 @@
 mod harness;
 
 mod c;
+mod examples;
 mod manual;
 mod mpi_calls;
 mod recordings;
