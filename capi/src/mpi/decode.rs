@@ -15,11 +15,15 @@ use super::refusal::{Outcome, checked, output, refuse_unless};
 /// The count, offset and datatype of each field of an element.
 pub fn fields(element: Element) -> Vec<(isize, isize, MPI_Datatype)> {
     // SAFETY: these are constants.
-    let (double, identifier) = unsafe { (ffi::RSMPI_DOUBLE, ffi::RSMPI_UINT64_T) };
+    let (double, word) = unsafe { (ffi::RSMPI_DOUBLE, ffi::RSMPI_UINT64_T) };
     let mut fields = Vec::new();
     for offset in element.scalar_offsets().map(|offset| offset as isize) {
-        fields.push((1 + element.tangents as isize, offset, double));
-        fields.extend(element.is_taped().then_some((1, offset + size_of::<f64>() as isize, identifier)));
+        if element.is_taped() {
+            // The value is a word like the identifier, since MPICH 4 crashes on a mixed struct in "external32".
+            fields.extend([(1, offset, word), (1, offset + size_of::<f64>() as isize, word)]);
+        } else {
+            fields.push((1 + element.tangents as isize, offset, double));
+        }
     }
     fields.extend((element.form == Form::Located).then_some((1, element.scalar_bytes() as isize, INT)));
     fields.push((0, 0, WCHAR));

@@ -27,6 +27,7 @@ mod search;
 
 // The calls.
 mod counts;
+mod errors;
 mod fit;
 mod lifetime;
 mod reductions;

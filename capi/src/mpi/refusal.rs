@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, c_int};
 use std::io::Write;
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use ampi::mpi::environment::{is_finalized, is_initialized};
 use ampi::mpi::ffi::{self, MPI_Comm, MPI_Win};
@@ -68,23 +68,45 @@ pub fn end_the_job(cause: &str) -> ! {
     std::process::exit(1)
 }
 
-/// MPI cannot free an error code, so each text gets only one.
-static CODES: Mutex<BTreeMap<String, c_int>> = Mutex::new(BTreeMap::new());
+/// By text, the code and the standard class of each refusal. MPI cannot free a code, so each text gets only one.
+static CODES: Mutex<BTreeMap<String, (c_int, c_int)>> = Mutex::new(BTreeMap::new());
+
+/// MPICH 4 garbles the text of a code that is added to a standard class. So all are added to this one.
+static OWN_CLASS: OnceLock<Option<c_int>> = OnceLock::new();
 
 /// An error code of `class` with this text. A fatal handler may lose the text, so it is also printed, once.
 pub fn error_code(class: c_int, text: String) -> c_int {
-    *lock(&CODES).entry(text).or_insert_with_key(|text| {
+    let add = |text: &String| {
         print(text);
         let text = format!("ampi: {text}");
         let fitting = &text[..text.floor_char_boundary(ffi::MPI_MAX_ERROR_STRING as usize - 1)];
         let text = CString::new(fitting).unwrap_or_default();
         // SAFETY: MPI runs, and copies the text.
-        let code = unsafe {
-            output(|code| ffi::PMPI_Add_error_code(class, code))
-                .and_then(|code| checked(ffi::PMPI_Add_error_string(code, text.as_ptr())).map(|()| code))
-        };
-        code.unwrap_or(class)
-    })
+        unsafe {
+            let own = (*OWN_CLASS.get_or_init(|| output(|own| ffi::PMPI_Add_error_class(own)).ok()))?;
+            let code = output(|code| ffi::PMPI_Add_error_code(own, code)).ok()?;
+            checked(ffi::PMPI_Add_error_string(code, text.as_ptr())).ok().map(|()| code)
+        }
+    };
+    let known = lock(&CODES).get(&text).copied();
+    known.map_or_else(
+        || {
+            let code = add(&text).unwrap_or(class);
+            lock(&CODES).insert(text, (code, class));
+            code
+        },
+        |(code, _)| code,
+    )
+}
+
+#[inline]
+pub fn has_refused() -> bool {
+    OWN_CLASS.get().is_some()
+}
+
+/// The standard class of one of our codes.
+pub fn class_of(code: c_int) -> Option<c_int> {
+    lock(&CODES).values().find(|known| known.0 == code).map(|&(_, class)| class)
 }
 
 /// Whose error handler a call uses.
