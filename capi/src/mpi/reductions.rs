@@ -81,7 +81,8 @@ impl Work for Buffers {
         unsafe {
             self.search.start()?;
             let copy = self.copy.as_ref().map(|&(_, copy)| copy);
-            copy.inspect(|&copy| self.layout.copy(self.send, copy, self.contributed));
+            let source = if self.send == IN_PLACE { self.receive } else { self.send };
+            copy.inspect(|&copy| self.layout.copy(source, copy, self.contributed));
             if let Some(ours) = copy.or((self.send == IN_PLACE).then_some(self.receive)).filter(|_| is_paused()) {
                 self.layout.make_constant(ours, self.contributed);
             }
@@ -129,10 +130,16 @@ impl<Count: Copy + TryInto<usize>> Reduction<Count> {
                 return search.around(persistent, || call(send, op));
             }
             let op = layout.as_ref().map_or(Ok(op), |layout| ops::substitute(op, layout))?;
+            let (contributed, received) = if layout.is_some() { kind.items(comm)? } else { (0, 0) };
             let layout = layout.unwrap_or_default();
-            let (contributed, received) = if layout.is_taped() { kind.items(comm)? } else { (0, 0) };
-            // A persistent request may be started during any later pause.
-            let needs_copy = contributed > 0 && send != IN_PLACE && (is_persistent || is_paused());
+            let needs_copy = contributed > 0
+                && if send == IN_PLACE {
+                    // MPICH 4.0 crashes in place at another root than 0, and our scalars reach its threshold sooner.
+                    matches!((kind, timing), (Kind::Reduce(_, 1..), Timing::Blocking))
+                } else {
+                    // A persistent request may be started during any later pause.
+                    layout.is_taped() && (is_persistent || is_paused())
+                };
             let copy = needs_copy.then(|| layout.allocate(contributed));
             let read = copy.as_ref().map_or(send, |&(_, copy)| copy);
             let mut buffers = Buffers { layout, send, receive, contributed, received, copy, search };

@@ -95,6 +95,18 @@ void ties_go_to_the_lowest_rank(int count) {
         EXPECT(recording.adjoint(x[at]) == (rank != 1 ? 0 : at < count ? 2 * ranks + 2 : 1));
 }
 
+void a_long_sum_in_place_at_the_last_rank() {
+    ampi::Recording recording(MPI_COMM_WORLD);
+    Real x = rank + 1;
+    recording.input(x);
+    Reals sums(700, x);
+    const bool is_root = rank == ranks - 1;
+    MPI_Reduce(is_root ? MPI_IN_PLACE : sums.data(), sums.data(), 700, AMPI_REAL, MPI_SUM, ranks - 1, MPI_COMM_WORLD);
+    recording.gradient_of_sum(sums.back());
+    EXPECT(2 * sums[0] == (is_root ? ranks : 2) * (is_root ? ranks + 1 : rank + 1) &&
+           recording.adjoint(x) == 2 - is_root);
+}
+
 void a_tie_of_locations_goes_to_the_one_reported() {
     ampi::Recording recording(MPI_COMM_WORLD);
     struct {
@@ -385,6 +397,7 @@ int main() {
     start_mpi(MPI_THREAD_MULTIPLE);
     derived_datatypes_select_the_right_cells();
     for (const int count : {1, 700, 20000}) ties_go_to_the_lowest_rank(count);
+    a_long_sum_in_place_at_the_last_rank();
     a_tie_of_locations_goes_to_the_one_reported();
     for (int paused = 0; paused < ranks; paused++)
         a_pause_concerns_one_rank(paused), an_op_on_bytes_records_on_a_paused_rank(paused);
