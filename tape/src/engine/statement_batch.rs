@@ -12,7 +12,7 @@ use super::entry::Entry;
 use super::feed::Feed;
 use super::memory::prefetch;
 use super::partial::{Partial, Private};
-use super::statement_kinds::{FRESH, Kind, KindId, Reverse};
+use super::statement_kinds::{ADDITION, FRESH, Kind, KindId, Operand, Reverse};
 use super::{Id, Slot};
 
 /// Where a thread writes statements. C's `ampi_cursor` has the same layout.
@@ -100,10 +100,12 @@ impl<'a> Batch<'a> {
         let (mut slot, mut due) = (*next_slot, feed.next_due() as usize);
         // SAFETY: passed on to the caller.
         let mut next = unsafe { NextKind::FRESH.before(at, start) };
+        // With one direction, the adjoint before `slot`.
+        let mut adjoint = adjoints[slot - 1];
         while at > start {
             if IS_FED && slot - 1 <= due {
                 feed.add_down_to(slot as Slot - 1, adjoints, directions);
-                due = feed.next_due() as usize;
+                (due, adjoint) = (feed.next_due() as usize, adjoints[slot - 1]);
                 if slot - 1 <= due {
                     break;
                 }
@@ -116,16 +118,22 @@ impl<'a> Batch<'a> {
                 next = kind.before(at, start);
                 prefetch(at.wrapping_sub(4096));
                 prefetch(all.wrapping_add(slot).wrapping_sub(256));
-                let adjoint = *all.add(slot);
-                if directions == 1
-                    && is_finite_and_not_zero(adjoint)
-                    && let Some(reverse) = kind.reverse
-                {
+                let is_plain = directions == 1 && is_finite_and_not_zero(adjoint);
+                if is_plain && kind.added_terms != 0 {
+                    let sum = reverse_addition(at, kind.added_terms, adjoint, all.add(self.first_slot as usize));
+                    adjoint += *sum;
+                    *sum = adjoint;
+                    // In a dot product the sum is the statement before, which a way through memory would stall.
+                    if sum == all.add(slot - 1) {
+                        continue;
+                    }
+                } else if is_plain && let Some(reverse) = kind.reverse {
                     reverse(at, adjoint, all.add(self.first_slot as usize));
                 } else if directions > 1 || adjoint != 0.0 {
                     let statements = &self.statements[..end.offset_from_unsigned(start)];
                     Self { statements, ..*self }.sweep_last(slot, adjoints, directions);
                 }
+                adjoint = adjoints.as_ptr().add(slot - 1).read_volatile();
             }
         }
         self.statements = &self.statements[..at.addr() - start.addr()];
@@ -154,10 +162,11 @@ struct NextKind {
     /// With the kind itself.
     bytes: usize,
     reverse: Option<Reverse>,
+    added_terms: u8,
 }
 
 impl NextKind {
-    const FRESH: Self = Self { id: FRESH, bytes: size_of::<KindId>(), reverse: None };
+    const FRESH: Self = Self { id: FRESH, bytes: size_of::<KindId>(), reverse: None, added_terms: 0 };
 
     /// That of the statement which ends at `at`, or this one if none is left.
     ///
@@ -173,7 +182,28 @@ impl NextKind {
         if id == self.id {
             return self;
         }
-        Self { id, bytes: size_of::<KindId>() + Kind::of(id).bytes(), reverse: Kind::of(id).reverse() }
+        let kind = Kind::of(id);
+        Self { id, bytes: size_of::<KindId>() + kind.bytes(), reverse: kind.reverse(), added_terms: kind.added_terms() }
+    }
+}
+
+/// Adds the shares of the [added terms](Kind::added_terms), and gives the adjoint of what they were added to.
+///
+/// # Safety
+/// `data` must be such a statement's, and `adjoints` must hold its offsets.
+#[inline(always)]
+unsafe fn reverse_addition(data: *const u8, terms: u8, adjoint: f64, adjoints: *mut f64) -> *mut f64 {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let named_at = |byte: u16| adjoints.offset(data.add(byte.into()).cast::<i32>().read_unaligned() as isize);
+        let add = |term: Operand| {
+            *named_at(term.offset_at) += adjoint * data.add(term.partial_at.into()).cast::<f64>().read_unaligned();
+        };
+        add(ADDITION[1]);
+        if terms > 1 {
+            add(ADDITION[2]);
+        }
+        named_at(ADDITION[0].offset_at)
     }
 }
 

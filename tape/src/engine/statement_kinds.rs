@@ -1,7 +1,7 @@
 //! The kinds of statement that C and C++ record. A kind says where a statement's data has its operands and partials.
 
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize, Ordering};
 
 use super::{Error, ErrorKind, Result};
 
@@ -15,7 +15,7 @@ pub const FRESH: KindId = 0;
 pub type Reverse = unsafe extern "C" fn(data: *const u8, adjoint: f64, adjoints: *mut f64);
 
 /// Where a statement's data has one operand. Nothing in the data is aligned.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 #[repr(C)]
 pub struct Operand {
     /// The byte at which its offset begins, an `i32`.
@@ -31,18 +31,31 @@ impl Operand {
     pub const UNIT: u16 = u16::MAX;
 }
 
+/// The operands of `sum += a * b`, as C++ lays them out. If `a` is a constant, the last is missing.
+pub const ADDITION: [Operand; 3] = [
+    Operand { offset_at: 0, partial_at: Operand::UNIT, is_negated: false },
+    Operand { offset_at: 4, partial_at: 8, is_negated: false },
+    Operand { offset_at: 16, partial_at: 20, is_negated: false },
+];
+
 /// It is all zeros until registered, so the table takes no room in the library's file. Whoever has a kind's number got
 /// it from the registration, so no ordering is needed.
 pub struct Kind {
     reverse: AtomicPtr<()>,
     bytes: AtomicUsize,
     operands: AtomicPtr<Vec<Operand>>,
+    added_terms: AtomicU8,
 }
 
 const KINDS_AT_MOST: usize = 1 << KindId::BITS;
 
 static KINDS: [Kind; KINDS_AT_MOST] = [const {
-    Kind { reverse: AtomicPtr::new(null_mut()), bytes: AtomicUsize::new(0), operands: AtomicPtr::new(null_mut()) }
+    Kind {
+        reverse: AtomicPtr::new(null_mut()),
+        bytes: AtomicUsize::new(0),
+        operands: AtomicPtr::new(null_mut()),
+        added_terms: AtomicU8::new(0),
+    }
 }; _];
 
 static REGISTERED: AtomicUsize = AtomicUsize::new(FRESH as usize + 1);
@@ -66,6 +79,9 @@ pub fn register(bytes: usize, operands: &[Operand], reverse: Option<Reverse>) ->
     kind.reverse.store(reverse.map_or(null_mut(), |reverse| reverse as *mut ()), Ordering::Relaxed);
     kind.bytes.store(bytes, Ordering::Relaxed);
     kind.operands.store(Box::into_raw(Box::new(operands.to_vec())), Ordering::Relaxed);
+    if !operands.is_empty() && ADDITION.starts_with(operands) {
+        kind.added_terms.store(operands.len() as u8 - 1, Ordering::Relaxed);
+    }
     Ok(id)
 }
 
@@ -86,6 +102,12 @@ impl Kind {
     pub fn reverse(&self) -> Option<Reverse> {
         // SAFETY: `register` stored a function of this type, or null.
         unsafe { std::mem::transmute::<*mut (), Option<Reverse>>(self.reverse.load(Ordering::Relaxed)) }
+    }
+
+    /// 1 or 2 for an [`ADDITION`] of so many terms, which the sweep reverses without a call. Otherwise 0.
+    #[inline(always)]
+    pub fn added_terms(&self) -> u8 {
+        self.added_terms.load(Ordering::Relaxed)
     }
 
     /// The offset and the partial of each operand of the statement with this `data`.

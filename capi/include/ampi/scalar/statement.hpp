@@ -6,7 +6,8 @@
 //
 // The head holds the operands that need no partial of their own, since it is 1 or -1, or shared with others. Its size
 // is known to the compiler. The tail holds a pair for each other operand that is no constant. So there is a kind for
-// each layout of the head and each length of the tail, which is registered when it is first needed.
+// each layout of the head and each length of the tail, which is registered when it is first needed. The sweep knows
+// the layout of `sum += a * b`, and takes a shortcut for it.
 #pragma once
 
 #include <array>

@@ -42,6 +42,8 @@ void idioms_compile_and_have_their_derivatives() {
         FUNCTION(std::max(x * y, x) + std::min(1.0, y) + std::max<T>(x, 0.0) + std::max(x * x, y * y)),
         FUNCTION(std::clamp(x + y, 0.0, y * 3)),
         FUNCTION(std::max({x * y, x, 0.5}) + std::min({x, y}) + std::max({1.0, 2.0})),
+        FUNCTION_WITH(T sum = x * y; for (int i = 1; i < 4; i++) sum += sum * y, sum += i * sum, y += sum * x / 1e3;
+                      return sum),
         FUNCTION(of_locals(x, y) * x),
         FUNCTION(cube(x - y) + cube(-x)),
         FUNCTION(2 * x + 3U * y - 1L / x + y / 4.0F - (5 - x) + +y),
