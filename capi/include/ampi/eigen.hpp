@@ -28,6 +28,10 @@ template <class T> bool differ_or_vary(const T& a, const T& b) {
     return a != b || !is_constant(derivative(a)) || !is_constant(derivative(b));
 }
 
+template <class T> bool differ_or_vary(const std::complex<T>& a, const std::complex<T>& b) {
+    return differ_or_vary(a.real(), b.real()) || differ_or_vary(a.imag(), b.imag());
+}
+
 }  // namespace ampi::detail
 
 namespace Eigen {
@@ -39,12 +43,14 @@ template <> struct NumTraits<ampi::Dual> : ampi::detail::EigenTraits<ampi::Dual>
 // derivatives.
 namespace numext {
 
-template <> inline bool not_equal_strict(const ampi::Real& x, const ampi::Real& y) {
-    return ampi::detail::differ_or_vary(x, y);
-}
-template <> inline bool not_equal_strict(const ampi::Dual& x, const ampi::Dual& y) {
-    return ampi::detail::differ_or_vary(x, y);
-}
+#define AMPI_DETAIL_NEVER_SKIPPED(T) \
+    template <> inline bool not_equal_strict(const T& x, const T& y) { return ampi::detail::differ_or_vary(x, y); }
+
+AMPI_DETAIL_NEVER_SKIPPED(ampi::Real)
+AMPI_DETAIL_NEVER_SKIPPED(ampi::Dual)
+AMPI_DETAIL_NEVER_SKIPPED(std::complex<ampi::Real>)
+AMPI_DETAIL_NEVER_SKIPPED(std::complex<ampi::Dual>)
+#undef AMPI_DETAIL_NEVER_SKIPPED
 
 }  // namespace numext
 

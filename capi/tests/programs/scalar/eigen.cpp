@@ -13,7 +13,11 @@ template <class T> T solve(T x, T y) {
     a << 4 * x, 1, x * y, 1, 5, x, x * y, x, 6;
     const Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic> large = a * a.transpose() / (x + 1) + 2 * a;
     const Eigen::Matrix<T, Eigen::Dynamic, 1> b = Eigen::Vector3d(1, 2, 3).cast<T>() * y;
-    return large.llt().solve(b).sum() + a.inverse().norm() + (x * x * a).array().sin().maxCoeff();
+    Eigen::Matrix<std::complex<T>, Eigen::Dynamic, 1> waves = b * std::complex<T>(1, x);
+    const Eigen::Matrix<std::complex<T>, Eigen::Dynamic, Eigen::Dynamic> damped = a * std::complex<T>(x, 2);
+    damped.template triangularView<Eigen::Lower>().solveInPlace(waves);
+    return std::imag(waves.sum()) + large.llt().solve(b).sum() + a.inverse().norm() +
+           (x * x * a).array().sin().maxCoeff();
 }
 
 }  // namespace
