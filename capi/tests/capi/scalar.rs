@@ -22,7 +22,7 @@ fn eigen_solves_with_derivatives_even_for_a_zero_right_hand_side() {
 #[test]
 fn what_would_be_wrong_in_silence_does_not_compile() {
     let source = "scalar/mistakes.cpp";
-    let output = compiler(source).args(["-fsyntax-only", "-Wno-error", "-Wno-unused"]).output().unwrap();
+    let output = compiler(source).args(["-DMISTAKES", "-fsyntax-only", "-Wno-error", "-Wno-unused"]).output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
     let text = fs::read_to_string(PACKAGE.join("tests/programs").join(source)).unwrap();
     for (number, line) in (1..).zip(text.lines()) {

@@ -2,6 +2,7 @@
 #include <ampi.hpp>
 #include <cstdio>
 
+#ifdef MISTAKES
 void send(const void* buffer);
 
 void mistakes(ampi::Real x, ampi::Dual d) {
@@ -15,3 +16,4 @@ void mistakes(ampi::Real x, ampi::Dual d) {
 
 // Old codes have such slips, which are none of ampi's business.
 void harmless() { std::printf("done\n", 1); }
+#endif
