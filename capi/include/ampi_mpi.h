@@ -9,10 +9,9 @@
 extern "C" {
 #endif
 
-/* They exist from MPI_Init to MPI_Finalize. They are committed, and are not to be freed. */
+/* They exist from MPI_Init to MPI_Finalize. They are committed, and need not be freed. */
 #define AMPI_REAL ampi_mpi_datatype(0, AMPI_FORM_SCALAR)      /* ampi::Real, in place of MPI_DOUBLE */
-#define AMPI_REAL_INT ampi_mpi_datatype(0, AMPI_FORM_LOCATED) /* struct { Real; int; }, for MPI_MINLOC and MPI_MAXLOC \
-                                                               */
+#define AMPI_REAL_INT ampi_mpi_datatype(0, AMPI_FORM_LOCATED) /* struct { Real; int; }, for MPI_MINLOC */
 #define AMPI_COMPLEX ampi_mpi_datatype(0, AMPI_FORM_COMPLEX)  /* std::complex<Real> */
 #define AMPI_DUAL ampi_mpi_datatype(1, AMPI_FORM_SCALAR)
 #define AMPI_DUAL_INT ampi_mpi_datatype(1, AMPI_FORM_LOCATED)

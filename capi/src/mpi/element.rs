@@ -31,12 +31,13 @@ pub enum Op {
     MinLoc,
     MaxLoc,
     Replace,
-    NoOp,
+    /// `MPI_NO_OP`.
+    Keep,
 }
 
 impl Op {
     pub const ALL: [Self; 8] =
-        [Self::Sum, Self::Prod, Self::Min, Self::Max, Self::MinLoc, Self::MaxLoc, Self::Replace, Self::NoOp];
+        [Self::Sum, Self::Prod, Self::Min, Self::Max, Self::MinLoc, Self::MaxLoc, Self::Replace, Self::Keep];
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,7 +85,7 @@ impl Element {
             Op::Sum | Op::Prod => self.form != Form::Located,
             Op::Min | Op::Max => self.form == Form::Scalar,
             Op::MinLoc | Op::MaxLoc => self.form == Form::Located,
-            Op::Replace | Op::NoOp => true,
+            Op::Replace | Op::Keep => true,
         }
     }
 
@@ -119,7 +120,7 @@ impl Element {
                 }
                 Op::Sum | Op::Prod => return self.compute::<1>(op, [left, right], result),
                 Op::Replace => right,
-                Op::NoOp => left,
+                Op::Keep => left,
                 _ if self.right_wins(op, left, right) => right,
                 _ => left,
             };

@@ -83,6 +83,10 @@ impl Layout {
         first.filter(|_| self.kinds().all(|kind| kind == first))
     }
 
+    pub fn has_gaps(&self) -> bool {
+        !matches!(self.runs[..], [run] if run.offset == 0 && run.bytes() as isize == self.extent)
+    }
+
     pub fn is_taped(&self) -> bool {
         self.kinds().flatten().any(Element::is_taped)
     }

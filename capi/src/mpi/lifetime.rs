@@ -65,7 +65,7 @@ intercept! {
     |next| start("MPI_Init_thread", || next(count, arguments, required, provided))
 }
 
-intercept!("MPI_Finalize", (), if true, |next| stop(|| next()));
+intercept!("MPI_Finalize", (), if true, |next| stop(next));
 
 type Text = *const c_char;
 

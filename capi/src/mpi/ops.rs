@@ -64,7 +64,7 @@ struct Ours(Vec<MPI_Op>);
 // SAFETY: any thread may use a handle.
 unsafe impl Send for Ours {}
 
-/// In the order of [`Op::ALL`].
+/// In the order of [`Op::ALL`]: first as ops that keep the ranks' order, and then as ops that commute.
 static OURS: Mutex<Ours> = Mutex::new(Ours(Vec::new()));
 
 thread_local! {
@@ -113,13 +113,10 @@ unsafe extern "C" fn reduce<const OP: usize>(
 pub unsafe fn start() -> Outcome {
     let functions: [Function; REDUCING] =
         [reduce::<0>, reduce::<1>, reduce::<2>, reduce::<3>, reduce::<4>, reduce::<5>];
-    let create = |(function, op)| {
-        // A minimum or a maximum is declared not to commute. MPI then keeps the ranks' order, which decides ties.
-        let commutes = matches!(op, Op::Sum | Op::Prod);
-        // SAFETY: the function has the signature that MPI asks for.
-        unsafe { output(|handle| ffi::PMPI_Op_create(Some(function), commutes.into(), handle)) }
-    };
-    let ops = functions.into_iter().zip(Op::ALL).map(create).collect::<Outcome<_>>()?;
+    let declared = [0, 1].into_iter().flat_map(|commutes| functions.map(|function| (Some(function), commutes)));
+    // SAFETY: the functions have the signature that MPI asks for.
+    let create = |(function, commutes)| unsafe { output(|op| ffi::PMPI_Op_create(function, commutes, op)) };
+    let ops = declared.map(create).collect::<Outcome<_>>()?;
     lock(&OURS).0 = ops;
     Ok(())
 }
@@ -133,7 +130,10 @@ pub unsafe fn stop() {
 }
 
 /// The op that MPI is to run on such items, in place of the program's.
-pub fn substitute(handle: MPI_Op, layout: &Layout) -> Outcome<MPI_Op> {
+///
+/// A minimum or a maximum is declared not to commute unless it `must_commute`. MPI then keeps the ranks' order, which
+/// decides ties.
+pub fn substitute(handle: MPI_Op, layout: &Layout, must_commute: bool) -> Outcome<MPI_Op> {
     if !is_predefined(handle) {
         return Ok(handle);
     }
@@ -143,7 +143,8 @@ pub fn substitute(handle: MPI_Op, layout: &Layout) -> Outcome<MPI_Op> {
         index = kind.map_or(Ok(0), |element| predefined(handle, element).map(|op| op as usize))?;
     }
     refuse_unless!(index < REDUCING, MPI_ERR_OP, "MPI_REPLACE and MPI_NO_OP are only for accumulates");
-    Ok(lock(&OURS).0[index])
+    let commutes = must_commute || matches!(Op::ALL[index], Op::Sum | Op::Prod);
+    Ok(lock(&OURS).0[index + usize::from(commutes) * REDUCING])
 }
 
 /// MPI passes an op no data of its own, so each function of the program needs a function of ours.

@@ -129,13 +129,16 @@ impl<Count: Copy + TryInto<usize>> Reduction<Count> {
                 let persistent = if let Timing::Persistent(request) = timing { Some(request) } else { None };
                 return search.around(persistent, || call(send, op));
             }
-            let op = layout.as_ref().map_or(Ok(op), |layout| ops::substitute(op, layout))?;
+            // With an op that does not commute, MPICH 4 scatters the wrong items if they have gaps.
+            let scatters = matches!(kind, Kind::Scatter(_) | Kind::ScatterBlock(_));
+            let op =
+                layout.as_ref().map_or(Ok(op), |layout| ops::substitute(op, layout, scatters && layout.has_gaps()))?;
             let (contributed, received) = if layout.is_some() { kind.items(comm)? } else { (0, 0) };
             let layout = layout.unwrap_or_default();
             let needs_copy = contributed > 0
                 && if send == IN_PLACE {
-                    // MPICH 4.0 crashes in place at another root than 0, and our scalars reach its threshold sooner.
-                    matches!((kind, timing), (Kind::Reduce(_, 1..), Timing::Blocking))
+                    // MPICH 4 crashes in these two when they are long, and our scalars reach its thresholds sooner.
+                    matches!((kind, timing), (Kind::Reduce(_, 1..), Timing::Blocking) | (Kind::Scatter(_), _))
                 } else {
                     // A persistent request may be started during any later pause.
                     layout.is_taped() && (is_persistent || is_paused())
@@ -171,7 +174,7 @@ unsafe fn reduce_local(
             .into_iter()
             .try_for_each(|buffer| search(Block::new(buffer, items, datatype), Handler::General))?;
         let layout = datatypes::layout(datatype)?;
-        let op = layout.as_ref().map_or(Ok(op), |layout| ops::substitute(op, layout))?;
+        let op = layout.as_ref().map_or(Ok(op), |layout| ops::substitute(op, layout, false))?;
         checked(ops::locally(|| call(op)))?;
         layout.filter(|_| is_paused()).inspect(|layout| layout.make_constant(result, items));
         Ok(())

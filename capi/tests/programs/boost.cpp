@@ -9,7 +9,7 @@
 
 namespace {
 
-Reals serialized_and_reduced(Reals x) {
+Reals serialized_and_reduced(const Reals& x) {
     const boost::mpi::communicator world;
     const std::list<Real> own{x[0], x[1] * x[2]};
     std::list<Real> copy, content(2);

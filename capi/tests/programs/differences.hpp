@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ampi.hpp>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -34,7 +35,7 @@ inline Real weigh(const Reals& results) {
 }
 
 // The program gets this rank's inputs, and gives its results. It must check their values itself.
-inline void expect_gradient(const char* name, Reals (*program)(Reals)) {
+inline void expect_gradient(const char* name, const std::function<Reals(Reals)>& program) {
     Reals x;
     for (int index = 0; index < INPUTS; index++) x.emplace_back(input_of(rank, index));
     const auto objective = [&](int owner, int index, double shift) {

@@ -120,6 +120,21 @@ void a_tie_of_locations_goes_to_the_one_reported() {
     EXPECT(least[1].location == 7 && recording.adjoint(own[1].value) == (rank == 0));
 }
 
+// MPI has an algorithm of its own for a power of two of ranks.
+Reals locations_scattered_in_pairs(const Reals& x) {
+    MPI_Comm pair = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, rank / 2, rank, &pair);
+    struct {
+        Real value;
+        int location;
+    } own[2] = {{x[0], rank}, {x[1], rank}}, least{};
+    MPI_Reduce_scatter_block(own, &least, 1, AMPI_REAL_INT, MPI_MINLOC, pair);
+    MPI_Comm_free(&pair);
+    const int partner = std::min(rank ^ 1, ranks - 1);
+    EXPECT_NEAR(value(least.value), std::min(input_of(rank, rank % 2), input_of(partner, rank % 2)), 1e-5);
+    return {least.value};
+}
+
 struct Weighted {
     char tag;
     Real value;
@@ -181,7 +196,7 @@ void an_op_on_bytes_records_on_a_paused_rank(int paused) {
     MPI_Op_free(&op), MPI_Type_free(&bytes);
 }
 
-Reals complex_numbers(Reals x) {
+Reals complex_numbers(const Reals& x) {
     const std::complex<Real> own(x[0], x[1]);
     const std::complex<double> plain(value(x[0]), value(x[1]));
     std::complex<Real> product, sum;
@@ -193,7 +208,7 @@ Reals complex_numbers(Reals x) {
     return {product.real(), product.imag(), sum.real(), sum.imag()};
 }
 
-Reals threads_reduce_at_once(Reals x) {
+Reals threads_reduce_at_once(const Reals& x) {
     Reals results(INPUTS);
     std::array<MPI_Comm, INPUTS / 2> comms{};
     std::vector<std::thread> threads;
@@ -211,7 +226,7 @@ Reals threads_reduce_at_once(Reals x) {
     return results;
 }
 
-Reals through_external32(Reals x) {
+Reals through_external32(const Reals& x) {
     std::array<char, 2 * sizeof(Real)> packed{};
     MPI_Aint written = 0, read = 0;
     Reals results(2);
@@ -401,6 +416,7 @@ int main() {
     a_tie_of_locations_goes_to_the_one_reported();
     for (int paused = 0; paused < ranks; paused++)
         a_pause_concerns_one_rank(paused), an_op_on_bytes_records_on_a_paused_rank(paused);
+    EXPECT_GRADIENT(locations_scattered_in_pairs);
     EXPECT_GRADIENT(complex_numbers);
     EXPECT_GRADIENT(threads_reduce_at_once);
     EXPECT_GRADIENT(through_external32);

@@ -57,7 +57,7 @@ Reals expect_updated(const Reals& x, const Reals& results) {
     return results;
 }
 
-Reals under_shared_locks(Reals x) {
+Reals under_shared_locks(const Reals& x) {
     Window window(x);
     Real swapped;
     MPI_Win_lock_all(0, window.handle);
@@ -66,7 +66,7 @@ Reals under_shared_locks(Reals x) {
     return expect_updated(x, window.close({swapped}));
 }
 
-Reals between_fences(Reals x) {
+Reals between_fences(const Reals& x) {
     Window window(x);
     Real swapped, seen;
     MPI_Win_fence(MPI_MODE_NOPRECEDE, window.handle);
@@ -78,7 +78,7 @@ Reals between_fences(Reals x) {
     return expect_updated(x, window.close({swapped, seen}));
 }
 
-Reals between_start_and_complete(Reals x) {
+Reals between_start_and_complete(const Reals& x) {
     Window window(x);
     Real swapped;
     MPI_Group all = MPI_GROUP_NULL;
@@ -99,7 +99,7 @@ Reals between_start_and_complete(Reals x) {
     return expect_updated(x, window.close({swapped}));
 }
 
-Reals with_requests(Reals x) {
+Reals with_requests(const Reals& x) {
     Window window(x);
     Reals old(2), now(2);
     MPI_Request requests[2];
@@ -131,7 +131,7 @@ Reals in_a_dynamic_window(Reals x) {
     return x;
 }
 
-Reals through_messages_and_a_file(Reals x) {
+Reals through_messages_and_a_file(const Reals& x) {
     Reals results(3 + ranks);
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_File file = MPI_FILE_NULL;
@@ -152,7 +152,7 @@ Reals through_messages_and_a_file(Reals x) {
     return results;
 }
 
-Reals with_a_location(Reals x) {
+Reals with_a_location(const Reals& x) {
     struct {
         Real value;
         int location;
