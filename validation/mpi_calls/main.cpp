@@ -73,22 +73,28 @@ private:
             for (Transfer* transfer : transfers) transfer->load(), MPI_Start(&transfer->request);
             return;
         }
-        wait(step["how"], static_cast<int>(requests.size()), requests.data());
-        for (std::size_t at = 0; at < requests.size(); at++)
-            transfers[at]->request = requests[at], transfers[at]->store();
+        const auto fails_in_test_all = [](const Transfer* transfer) { return transfer->fails_in_test_all(); };
+        const bool avoids =
+            step["how"] == "test_all" && std::any_of(transfers.begin(), transfers.end(), fails_in_test_all);
+        wait(avoids ? "test" : step["how"].text, static_cast<int>(requests.size()), requests.data());
+        for (Transfer* transfer : transfers) transfer->complete();
     }
 
-    static void wait(const Json& how, int count, MPI_Request* requests) {
+    // MPICH 4 reports a complete persistent collective again and again, so each request that is reported is struck out.
+    static void wait(const std::string& how, int count, MPI_Request* requests) {
+        if (how == "wait_all") return static_cast<void>(MPI_Waitall(count, requests, MPI_STATUSES_IGNORE));
         vector<int> which(count + 1);
-        for (int done = 0, answer = 0, flag = 0; done < count && answer != MPI_UNDEFINED;) {
-            if (how.text.empty()) MPI_Wait(&requests[done++], MPI_STATUS_IGNORE);
+        for (int done = 0, flag = 0; done < count;) {
+            int reported = 0;
+            if (how.empty()) MPI_Wait(&requests[done++], MPI_STATUS_IGNORE);
             if (how == "test") MPI_Test(&requests[done], &flag, MPI_STATUS_IGNORE), done += flag;
-            if (how == "wait_all") MPI_Waitall(done = count, requests, MPI_STATUSES_IGNORE);
             if (how == "test_all") MPI_Testall(count, requests, &flag, MPI_STATUSES_IGNORE), done = flag * count;
-            if (how == "wait_any") MPI_Waitany(count, requests, &answer, MPI_STATUS_IGNORE);
-            if (how == "test_any") MPI_Testany(count, requests, &answer, &flag, MPI_STATUS_IGNORE), answer *= flag;
-            if (how == "wait_some") MPI_Waitsome(count, requests, &answer, which.data(), MPI_STATUSES_IGNORE);
-            if (how == "test_some") MPI_Testsome(count, requests, &answer, which.data(), MPI_STATUSES_IGNORE);
+            if (how == "wait_any") MPI_Waitany(count, requests, which.data(), MPI_STATUS_IGNORE), reported = 1;
+            if (how == "test_any") MPI_Testany(count, requests, which.data(), &reported, MPI_STATUS_IGNORE);
+            if (how == "wait_some") MPI_Waitsome(count, requests, &reported, which.data(), MPI_STATUSES_IGNORE);
+            if (how == "test_some") MPI_Testsome(count, requests, &reported, which.data(), MPI_STATUSES_IGNORE);
+            if (reported == MPI_UNDEFINED || (reported > 0 && which[0] == MPI_UNDEFINED)) return;
+            for (int at = 0; at < reported; at++) requests[which[at]] = MPI_REQUEST_NULL;
         }
     }
 
@@ -98,7 +104,7 @@ private:
         MPI_Win window = MPI_WIN_NULL;
         MPI_Win_allocate(static_cast<MPI_Aint>((exposed.size() + 1) * sizeof(Real)), sizeof(Real), MPI_INFO_NULL, comm,
                          &own, &window);
-        for (std::size_t at = 0; at < exposed.size(); at++) own[at] = memory[exposed[at]];
+        for (std::size_t at = 0; at < exposed.size(); at++) own[at] = as_a_case_moves(memory[exposed[at]]);
         MPI_Win_fence(MPI_MODE_NOPRECEDE, window);
         std::list<Side> sides;
         for (const Json& call : step["calls"].items) {
@@ -116,9 +122,10 @@ private:
         }
         MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
         for (std::size_t at = 0; at < exposed.size(); at++) {
-            Real& before = memory[exposed[at]];
-            if (std::memcmp(static_cast<void*>(&before), &own[at], sizeof(Real)) != 0)
-                before = as_a_case_moves(own[at]);
+            const Real before = as_a_case_moves(memory[exposed[at]]);
+            const auto bytes = [](const Real& x) { return std::string(reinterpret_cast<const char*>(&x), sizeof x); };
+            if (bytes(before) == bytes(own[at])) continue;
+            memory[exposed[at]] = as_a_case_moves(own[at]);
         }
         for (const Side& side : sides) {
             for (int at = 0; at < side.total(); at++) memory[side.positions[at]] = as_a_case_moves(side.data[at]);

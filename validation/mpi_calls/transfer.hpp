@@ -17,6 +17,12 @@
 #define PERSISTENT(name) MPI_##name##_init
 #endif
 
+#ifdef MPICH_VERSION
+constexpr bool IS_MPICH = true;
+#else
+constexpr bool IS_MPICH = false;
+#endif
+
 using ampi::Real;
 using std::vector;
 
@@ -142,6 +148,17 @@ public:
         }
     }
 
+    // After a wait on a copy of its request.
+    void complete() {
+        if (!is_persistent_) request = MPI_REQUEST_NULL;
+        store();
+    }
+
+    // MPICH 4 takes a complete persistent collective for an error there.
+    [[nodiscard]] bool fails_in_test_all() const {
+        return IS_MPICH && is_persistent_ && call_ != "send" && call_ != "receive";
+    }
+
     // Makes the call, in the step's timing.
     void call(const Definitions& definitions) {
         if (is_reduction_) return reduce(definitions);
@@ -207,11 +224,14 @@ private:
         const bool is_plain = form_.empty();
         if (call_ == "barrier") {
             COLLECTIVE(Barrier, Ibarrier, comm_);
-        } else if (Side& side = step_["send"].is_list ? send_ : receive_; call_ == "broadcast") {
-            COLLECTIVE(Bcast, Ibcast, side.data.data(), count_at(root, side.total()), AMPI_REAL, root, comm_);
+        } else if (call_ == "broadcast") {
+            Side& side = step_["send"].is_list ? send_ : receive_;
+            broadcast(side.data.data(), count_at(root, side.total()), root);
         } else if (call_ == "gather") {
-            is_plain ? COLLECTIVE(Gather, Igather, out, EQUAL(send_), in, EQUAL(receive_), root, comm_)
-                     : COLLECTIVE(Gatherv, Igatherv, out, EQUAL(send_), in, VARYING(receive_), root, comm_);
+            // MPICH 4's persistent gather sends what its buffer held when it was set up.
+            is_plain && !(IS_MPICH && is_persistent_)
+                ? COLLECTIVE(Gather, Igather, out, EQUAL(send_), in, EQUAL(receive_), root, comm_)
+                : COLLECTIVE(Gatherv, Igatherv, out, EQUAL(send_), in, VARYING(receive_), root, comm_);
         } else if (is_scatter) {
             is_plain ? COLLECTIVE(Scatter, Iscatter, out, EQUAL(send_), in, EQUAL(receive_), root, comm_)
                      : COLLECTIVE(Scatterv, Iscatterv, out, VARYING(send_), in, EQUAL(receive_), root, comm_);
@@ -235,6 +255,20 @@ private:
                 : COLLECTIVE(Neighbor_alltoallw, Ineighbor_alltoallw, out, TYPED(send_, addresses), in,
                              TYPED(receive_, addresses), comm_);
         }
+    }
+
+    void broadcast(Real* data, int count, int root) {
+        int is_inter = 0, peers = 0;
+        MPI_Comm_test_inter(comm_, &is_inter);
+        if (!IS_MPICH || is_inter == 0 || !is_nonblocking_) {
+            COLLECTIVE(Bcast, Ibcast, data, count, AMPI_REAL, root, comm_);
+            return;
+        }
+        // MPICH's own delivers wrong data there, so the root scatters one block to all.
+        MPI_Comm_remote_size(comm_, &peers);
+        send_.counts.assign(peers, count), send_.starts.assign(peers, 0);
+        COLLECTIVE(Scatterv, Iscatterv, send_.data.data(), VARYING(send_), receive_.data.data(), count, AMPI_REAL, root,
+                   comm_);
     }
 
     // The libraries hang if a rank that only stands by passes a count of 0.
