@@ -85,10 +85,11 @@ unsafe extern "C" fn ampi_adjoint(
         // SAFETY: as `ampi.h` says.
         let (values, adjoints) = unsafe { (array(values, count, "values")?, array_mut(adjoints, count, "adjoints")?) };
         // Programs ask for millions of adjoints one by one, and those on this thread's own tape need no recall.
-        let open = job::find(handle)?;
-        let tape = ampi::hook::tape(&open.recording);
+
         let mut pairs = values.iter().zip(adjoints.iter_mut());
-        if pairs.all(|(value, adjoint)| own_adjoint(tape, direction, value).map(|own| *adjoint = own).is_some()) {
+        if count > 0
+            && pairs.all(|(value, adjoint)| own_adjoint(handle.0, direction, value).map(|own| *adjoint = own).is_some())
+        {
             return Ok(());
         }
         with_whole(handle, |open| {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 
-use crate::error::{Result, c_string, ensure, error};
+use crate::error::{Error, Result, c_string, ensure, error};
 
 /// `AMPI_ABI_VERSION` of `ampi.h`.
 const ABI_VERSION: c_int = 1;
@@ -26,9 +26,18 @@ pub fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
 
 #[inline]
 fn check_array<T>(start: *const T, count: usize, name: &str) -> Result<()> {
-    ensure!(!start.is_null(), InvalidArgument, "`{name}` is null");
-    ensure!(count <= isize::MAX as usize / size_of::<T>(), InvalidArgument, "`{name}` cannot have {count} items");
-    Ok(())
+    let is_valid = !start.is_null() && count <= isize::MAX as usize / size_of::<T>();
+    if is_valid { Ok(()) } else { Err(bad_array(start.is_null(), count, name)) }
+}
+
+/// It is out of line, since statements and inputs check their arrays millions of times.
+#[cold]
+#[inline(never)]
+fn bad_array(is_null: bool, count: usize, name: &str) -> Error {
+    match is_null {
+        true => error!(InvalidArgument, "`{name}` is null"),
+        false => error!(InvalidArgument, "`{name}` cannot have {count} items"),
+    }
 }
 
 /// # Safety

@@ -59,7 +59,7 @@ unsafe extern "C" fn ampi_input(handle: Handle, values: *mut Real, count: usize)
     guard("input", || {
         // SAFETY: as `ampi.h` says.
         let values = unsafe { array_mut(values, count, "values") }?;
-        if threads::is_invited(handle.0) && threads::own_tape().is_some_and(|tape| !tape.is_local) {
+        if threads::records_for(handle.0) {
             values.iter_mut().for_each(statements::make_variable);
         } else {
             let inputs = job::find(handle)?.recording.input(&ampi::values(&*values));

@@ -8,7 +8,9 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
-use ampi_tape::hook::statements::{Innermost, Team, innermost, invite, join_standing_invitation};
+use ampi_tape::hook::statements::{
+    Innermost, Team, innermost, invite, is_outside_preaccumulation, join_standing_invitation,
+};
 
 use crate::error::{Result, ensure};
 
@@ -126,8 +128,10 @@ pub fn own_tape() -> Option<Innermost> {
     innermost().or_else(|| (INVITED.load(Ordering::Relaxed) != 0 && join_standing_invitation()).then(innermost)?)
 }
 
-/// Whether the tape with this number has the invitation.
+/// Whether this thread's statements go to the recording with this number, if need be by joining it.
 #[inline]
-pub fn is_invited(tape: u64) -> bool {
-    tape != 0 && INVITED.load(Ordering::Relaxed) == tape
+pub fn records_for(recording: u64) -> bool {
+    recording != 0
+        && INVITED.load(Ordering::Relaxed) == recording
+        && (is_outside_preaccumulation() || (join_standing_invitation() && is_outside_preaccumulation()))
 }

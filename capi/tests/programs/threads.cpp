@@ -53,6 +53,29 @@ void a_thousand_threads_leave_memory_flat() {
     EXPECT(recording.adjoint(x) == 1100);
 }
 
+// The worker comes back to each input after more than a thousand others, and its adjoints go home in short runs.
+void a_stencil_imports_each_value_about_once() {
+    constexpr int WIDTH = 700;
+    constexpr int FIELD = 60 * WIDTH;
+    ampi::Recording recording(MPI_COMM_SELF);
+    vector<Real> x(2 * std::size_t{FIELD});
+    Doubles expected(x.size());
+    for (int cell = 0; cell < 2 * FIELD; cell++) x[cell] = cell % 13;
+    recording.input(x);
+    Real sum;
+    std::thread([&] {
+        for (int cell = WIDTH; cell < FIELD - WIDTH; cell++) {
+            for (const int other : {FIELD + cell - WIDTH, FIELD + cell + WIDTH}) {
+                sum += x[cell] * x[other];
+                expected[cell] += other % 13;
+                expected[other] += cell % 13;
+            }
+        }
+    }).join();
+    recording.gradient(sum);
+    EXPECT(recording.adjoints(x) == expected && recording.statistics().imports < x.size() * 11 / 10);
+}
+
 // A thread's own sum, which it adds to the total as it ends.
 struct Subtotal {
     ~Subtotal() { *total += own * own; }
@@ -156,6 +179,7 @@ int main(int argc, char** argv) {
     a_failure_on_one_thread_fails_the_sweep_on_all_ranks();
     threads_compute_while_they_end();
     if (world_rank() == 0 && level == MPI_THREAD_MULTIPLE) a_thousand_threads_leave_memory_flat();
+    if (world_rank() == 0 && level == MPI_THREAD_SINGLE) a_stencil_imports_each_value_about_once();
     Pool pool;
     for (int seed = std::stoi(argv[2]); seed <= std::stoi(argv[3]); seed++) {
         if (world_rank() == 0) (void)std::fprintf(stderr, "seed %d\n", seed);

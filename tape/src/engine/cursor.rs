@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::ptr::null_mut;
 
 use super::entry::{Entry, Header};
-use super::import_log::ImportLog;
+use super::import_log::{Cached, ImportLog};
 use super::recording::Recording;
 use super::statement_batch::{self, StatementCursor, TRAILING_WORDS};
 use super::statement_kinds::KindId;
@@ -150,6 +150,20 @@ impl Cursor {
             append();
         }
         Some(slot)
+    }
+
+    /// Sets the `offsets` of the first `operands`, as long as each is in `run` or a cached import. Gives how many are.
+    #[inline(always)]
+    pub fn find_quickly(&self, run: CurrentRun, operands: &[Id], offsets: &mut [i32]) -> usize {
+        // SAFETY: as in `import_in`.
+        let cached = unsafe { self.imports.get().as_ref() }.map_or_else(Cached::default, ImportLog::cached);
+        let mut found = 0;
+        for (offset, &id) in offsets.iter_mut().zip(operands) {
+            let Some(slot) = run.slot(id).or_else(|| cached.slot(id)) else { break };
+            *offset = slot.wrapping_sub(run.first_slot) as i32;
+            found += 1;
+        }
+        found
     }
 
     /// What makes the variable of a new import, if there is room for its entry.

@@ -21,12 +21,23 @@ impl Targets {
     }
 }
 
+/// A run of adjoints that are to come.
+#[derive(Clone, Copy, Default)]
+pub struct Expected {
+    pub targets: Targets,
+    pub count: u32,
+    /// Whether they are for variables that this tape made, and not for captured or stale ones.
+    pub is_own: bool,
+}
+
 /// What a sweep is to add, and where it is to stop.
 #[derive(Clone, Copy, Default)]
 pub struct Feed<'a> {
     /// Whole adjoints, for one slot after another.
     pub values: &'a [f64],
-    pub targets: Targets,
+    /// The run that the next one belongs to, and the runs after that, from the last to the first.
+    pub run: Expected,
+    pub later: &'a [Expected],
     /// The sweep stops before an entry that made this slot or a lower one. 0 stops nothing.
     pub stop: Slot,
 }
@@ -35,18 +46,24 @@ impl Feed<'_> {
     /// The highest slot at which there is something to do.
     #[inline(always)]
     pub fn next_due(&self) -> Slot {
-        if self.values.is_empty() { self.stop } else { self.stop.max(self.targets.due()) }
+        if self.values.is_empty() { self.stop } else { self.stop.max(self.run.targets.due()) }
     }
 
     /// Adds the values that are due at `slot` or above. A slot has `stride` words.
     #[inline(always)]
     pub fn add_down_to(&mut self, slot: Slot, adjoints: &mut [f64], stride: usize) {
-        while self.targets.due() >= slot
+        while self.run.targets.due() >= slot
             && let Some((next, rest)) = self.values.split_at_checked(stride)
         {
-            let target = &mut adjoints[self.targets.slot as usize * stride..][..stride];
+            let Expected { targets, count, .. } = &mut self.run;
+            let target = &mut adjoints[targets.slot as usize * stride..][..stride];
             target.iter_mut().zip(next).for_each(|(sum, value)| *sum += value);
-            (self.values, self.targets.slot) = (rest, self.targets.slot.wrapping_add(self.targets.step));
+            (self.values, targets.slot, *count) = (rest, targets.slot.wrapping_add(targets.step), *count - 1);
+            if *count == 0
+                && let Some((&run, later)) = self.later.split_last()
+            {
+                (self.run, self.later) = (run, later);
+            }
         }
     }
 }

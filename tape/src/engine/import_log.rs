@@ -5,8 +5,46 @@ use std::ops::Range;
 use super::blocks::BLOCK;
 use super::{Error, ErrorKind, Id, Result, Slot};
 
-/// The entries of a source's cache. It is a prime, so that no usual stride crowds into a few of them.
-const CACHED: usize = 1021;
+/// The sizes of a source's cache. They are primes, so that no usual stride crowds into a few entries.
+const CACHE_SIZES: [usize; 3] = [1021, 8191, 65521];
+
+/// Offsets and their slots. Which entries collide depends on differences alone, and so not on the random start.
+struct Cache {
+    entries: Box<[(u32, Slot)]>,
+    /// 2⁶⁴ over the size, rounded up, which turns a remainder into two products (Lemire, Kaser and Kurz, 2019).
+    reciprocal: u64,
+}
+
+impl Cache {
+    fn new(size: usize) -> Self {
+        Self { entries: vec![(0, 0); size].into(), reciprocal: u64::MAX / size as u64 + 1 }
+    }
+}
+
+/// All that a look at one source's cache needs. A loop can keep it in registers.
+#[derive(Clone, Copy, Default)]
+pub struct Cached<'a> {
+    block: Id,
+    entries: &'a [(u32, Slot)],
+    reciprocal: u64,
+    from: Slot,
+}
+
+impl Cached<'_> {
+    #[inline(always)]
+    fn index(self, offset: u32) -> usize {
+        let fraction = self.reciprocal.wrapping_mul(offset.into());
+        ((u128::from(fraction) * self.entries.len() as u128) >> u64::BITS) as usize
+    }
+
+    /// The slot of an earlier import of `id`.
+    #[inline(always)]
+    pub fn slot(self, id: Id) -> Option<Slot> {
+        let offset = id.wrapping_sub(self.block);
+        let &(cached, slot) = self.entries.get(self.index(offset as u32))?;
+        (Id::from(cached) == offset && slot > self.from).then_some(slot)
+    }
+}
 
 /// Imports whose identifiers and slots both advance in equal steps. The arithmetic wraps, so a step may be backwards.
 #[derive(Clone, Copy)]
@@ -31,8 +69,14 @@ impl ImportRun {
     }
 
     /// How many of the imports have a slot below `slot`.
+    #[inline]
     pub fn count_below(&self, slot: Slot) -> u32 {
-        slot.saturating_sub(self.slot).div_ceil(self.slot_step).min(self.count)
+        // Most runs are short, and lie on one side. They need no division.
+        match slot.saturating_sub(self.slot) {
+            0 => 0,
+            beyond if u64::from(beyond) >= u64::from(self.slot_step) * u64::from(self.count) => self.count,
+            beyond => beyond.div_ceil(self.slot_step),
+        }
     }
 
     fn within(&self, slots: &Range<Slot>) -> Option<Self> {
@@ -54,8 +98,7 @@ pub struct Source {
     /// The identifiers below this place in the block are not known to be live.
     lowest: u32,
     runs: Vec<ImportRun>,
-    /// Offsets and their slots. Which entries collide depends on differences alone, and so not on the random start.
-    cache: Box<[(u32, Slot); CACHED]>,
+    cache: Cache,
 }
 
 impl Source {
@@ -64,6 +107,10 @@ impl Source {
         let first = self.runs.partition_point(|run| run.slot <= slots.start).saturating_sub(1);
         let end = self.runs.partition_point(|run| run.slot < slots.end);
         self.runs[first..end.max(first)].iter().filter_map(move |run| run.within(&slots))
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + size_of_val(&*self.cache.entries) + self.runs.capacity() * size_of::<ImportRun>()
     }
 
     /// False if that would take more memory.
@@ -111,32 +158,49 @@ impl ImportLog {
             let index = self.sources.partition_point(|source| source.block <= id).checked_sub(1)?;
             self.last_used = (id - self.sources[index].block < BLOCK).then_some(index)?;
         }
-        let source = &mut self.sources[self.last_used];
-        let offset = (id - source.block) as u32;
-        let index = (offset % CACHED as u32) as usize;
-        match source.cache[index] {
-            (cached, slot) if cached == offset && slot > self.cached_from => Some(slot),
-            _ => (offset >= source.lowest && source.push(offset, next)).then(|| {
-                source.cache[index] = (offset, next);
-                next
-            }),
+        let cached = self.cached();
+        let offset = (id - cached.block) as u32;
+        let index = cached.index(offset);
+        if let Some(slot) = cached.slot(id) {
+            return Some(slot);
         }
+        let source = &mut self.sources[self.last_used];
+        (offset >= source.lowest && source.push(offset, next)).then(|| {
+            source.cache.entries[index] = (offset, next);
+            next
+        })
+    }
+
+    /// The cache of the source that was used last.
+    #[inline(always)]
+    pub fn cached(&self) -> Cached<'_> {
+        self.sources.get(self.last_used).map_or_else(Cached::default, |Source { block, cache, .. }| Cached {
+            block: *block,
+            entries: &cache.entries,
+            reciprocal: cache.reciprocal,
+            from: self.cached_from,
+        })
     }
 
     /// Makes room for one more import from `block`, whose identifiers from `lowest` on may be live.
     pub fn admit(&mut self, block: Id, rank: Option<u32>, lowest: Id) -> Result<()> {
         let index = self.sources.binary_search_by_key(&block, |source| source.block).unwrap_or_else(|index| {
-            let cache = Box::new([(0, 0); CACHED]);
-            self.bytes += size_of::<Source>() + size_of_val(&*cache);
-            self.sources.insert(index, Source { block, rank, lowest: 0, runs: Vec::new(), cache });
+            let source = Source { block, rank, lowest: 0, runs: Vec::new(), cache: Cache::new(CACHE_SIZES[0]) };
+            self.bytes += source.bytes();
+            self.sources.insert(index, source);
             index
         });
         let source = &mut self.sources[index];
         source.lowest = (lowest - block) as u32;
-        let before = source.runs.capacity();
+        let before = source.bytes();
         let refusal = |_| Error::new(ErrorKind::Full, "the tape is full: the system refused memory for its imports");
         source.runs.try_reserve(1).map_err(refusal)?;
-        self.bytes += (source.runs.capacity() - before) * size_of::<ImportRun>();
+        // Many runs are the mark of a stencil or a mesh, which comes back to a value after many others.
+        let size = source.cache.entries.len();
+        if let Some(&larger) = CACHE_SIZES.iter().find(|&&larger| larger > size && source.runs.len() > size) {
+            source.cache = Cache::new(larger);
+        }
+        self.bytes += source.bytes() - before;
         Ok(())
     }
 
@@ -153,12 +217,11 @@ impl ImportLog {
         self.sources.retain_mut(|source| {
             while source.runs.pop_if(|run| run.slot >= slot).is_some() {}
             let Some(last) = source.runs.last_mut() else {
-                self.bytes -= size_of::<Source>() + size_of_val(&*source.cache);
-                self.bytes -= source.runs.capacity() * size_of::<ImportRun>();
+                self.bytes -= source.bytes();
                 return false;
             };
             last.count = last.count_below(slot);
-            source.cache.fill((0, 0));
+            source.cache.entries.fill((0, 0));
             true
         });
         self.last_used = 0;

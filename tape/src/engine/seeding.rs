@@ -1,10 +1,15 @@
 //! Setting and clearing a recording's adjoints, on its workers' tapes too.
 
+use std::thread;
+
 use super::recording::Recording;
-use super::{Error, ErrorKind, Position, Result, Slot};
+use super::{Error, ErrorKind, Position, Result, Slot, cores};
 
 /// Keeps the size of the adjoints far from overflowing.
 const MAX_DIRECTIONS: usize = 1 << 20;
+
+/// Zeroing so many words takes much longer than starting a thread.
+const WORDS_FOR_A_THREAD: usize = 1 << 20;
 
 impl Recording {
     pub fn clear_adjoints(&mut self) {
@@ -45,6 +50,27 @@ impl Recording {
     #[inline]
     pub fn all_adjoints(&mut self) -> Result<&mut [f64]> {
         self.adjoints.first(self.ids.next_slot() as usize * self.stride())
+    }
+
+    /// Zeroes the adjoints of the large tapes at once. A worker's sweep would otherwise begin with that, while others wait.
+    pub fn zero_on_threads(&mut self) {
+        if self.workers.open.is_empty() || !self.adjoints.used().is_empty() {
+            return;
+        }
+        let words = |tape: &Self| tape.ids.next_slot() as usize * tape.stride();
+        let own = words(self);
+        // If memory or a thread is refused here, the seed or the sweep tries again.
+        thread::scope(|scope| {
+            for tape in &mut self.workers.open {
+                if words(tape) >= tape.adjoints.used().len() + WORDS_FOR_A_THREAD {
+                    _ = thread::Builder::new().spawn_scoped(scope, move || {
+                        cores::run_on_all();
+                        _ = tape.all_adjoints();
+                    });
+                }
+            }
+            _ = self.adjoints.first(own);
+        });
     }
 
     /// Adds the words of one value to the adjoint of `slot` in `direction`.

@@ -90,8 +90,12 @@ pub fn with_open<R>(name: TapeId, action: impl FnOnce(&mut Recording) -> R) -> R
 
 /// A cheap look at the innermost recording, whose size may lag behind the cursor.
 #[inline]
+#[allow(unsafe_code)]
 pub fn peek<R>(look: impl FnOnce(&Recording) -> R) -> Option<R> {
-    STACK.with(|own| own.stack.borrow().open_recordings().last().map(look))
+    // Only the address passes through `LocalKey`, whose methods would not be inlined with a large closure in them.
+    let stack = STACK.with(|own| std::ptr::from_ref(&*own.stack));
+    // SAFETY: a thread-local without a destructor lives as long as its thread, and the reference cannot leave it.
+    unsafe { &*stack }.borrow().open_recordings().last().map(look)
 }
 
 /// The name of the innermost region that has one.

@@ -12,7 +12,7 @@ use super::entry::Entry;
 use super::feed::Feed;
 use super::memory::prefetch;
 use super::partial::{Partial, Private};
-use super::statement_kinds::{ADDITION, FRESH, Kind, KindId, Operand, Reverse};
+use super::statement_kinds::{ADDITION, Kind, KindId, Operand};
 use super::{Id, Slot};
 
 /// Where a thread writes statements. C's `ampi_cursor` has the same layout.
@@ -75,10 +75,15 @@ impl<'a> Batch<'a> {
         Self { statements, first_slot, words: padded + 1 }
     }
 
+    #[inline]
+    fn last_kind(&self) -> &'static Kind {
+        Kind::of(KindId::from_ne_bytes(*self.statements.last_chunk().expect("a statement ends with its kind")))
+    }
+
     /// The slot and the partial of each operand of the last statement.
     pub fn last_terms(&self) -> impl Iterator<Item = (usize, f64)> + use<'a> {
-        let (before, id) = self.statements.split_last_chunk().expect("a statement ends with its kind");
-        let (kind, first_slot) = (Kind::of(KindId::from_ne_bytes(*id)), self.first_slot);
+        let (kind, first_slot) = (self.last_kind(), self.first_slot);
+        let before = &self.statements[..self.statements.len() - size_of::<KindId>()];
         let terms = kind.terms(&before[before.len() - kind.bytes()..]);
         terms.map(move |(offset, partial)| (first_slot.wrapping_add_signed(offset) as usize, partial))
     }
@@ -96,94 +101,102 @@ impl<'a> Batch<'a> {
         directions: usize,
         feed: &mut Feed<'_>,
     ) {
-        let (start, mut at) = (self.statements.as_ptr(), self.statements.as_ptr_range().end);
-        let (mut slot, mut due) = (*next_slot, feed.next_due() as usize);
-        // SAFETY: passed on to the caller.
-        let mut next = unsafe { NextKind::FRESH.before(at, start) };
-        // With one direction, the adjoint before `slot`.
-        let mut adjoint = adjoints[slot - 1];
-        while at > start {
+        let (mut statements, mut slot, mut due) = (self.statements, *next_slot, feed.next_due() as usize);
+        while !statements.is_empty() {
             if IS_FED && slot - 1 <= due {
                 feed.add_down_to(slot as Slot - 1, adjoints, directions);
-                (due, adjoint) = (feed.next_due() as usize, adjoints[slot - 1]);
+                due = feed.next_due() as usize;
                 if slot - 1 <= due {
                     break;
                 }
             }
-            slot -= 1;
-            // SAFETY: passed on to the caller.
-            unsafe {
-                let (end, all, kind) = (at, adjoints.as_mut_ptr(), next);
-                at = at.sub(kind.bytes);
-                next = kind.before(at, start);
-                prefetch(at.wrapping_sub(4096));
-                prefetch(all.wrapping_add(slot).wrapping_sub(256));
-                let is_plain = directions == 1 && is_finite_and_not_zero(adjoint);
-                if is_plain && kind.added_terms != 0 {
-                    let sum = reverse_addition(at, kind.added_terms, adjoint, all.add(self.first_slot as usize));
-                    adjoint += *sum;
-                    *sum = adjoint;
-                    // In a dot product the sum is the statement before, which a way through memory would stall.
-                    if sum == all.add(slot - 1) {
-                        continue;
-                    }
-                } else if is_plain && let Some(reverse) = kind.reverse {
-                    reverse(at, adjoint, all.add(self.first_slot as usize));
-                } else if directions > 1 || adjoint != 0.0 {
-                    let statements = &self.statements[..end.offset_from_unsigned(start)];
-                    Self { statements, ..*self }.sweep_last(slot, adjoints, directions);
+            let mut left = statements.len();
+            if directions == 1 {
+                // No statement is shorter than its kind, so those that end above this byte cannot reach the due slot.
+                let floor = if IS_FED { left.saturating_sub((slot - 1 - due) * size_of::<KindId>()) } else { 0 };
+                // SAFETY: passed on to the caller.
+                unsafe {
+                    let (start, all) = (statements.as_ptr(), adjoints.as_mut_ptr());
+                    let by_offset = all.add(self.first_slot as usize);
+                    let (at, own) = sweep_quickly(start.add(left), start.add(floor), all.add(slot - 1), by_offset);
+                    (left, slot) = (at.offset_from_unsigned(start), own.offset_from_unsigned(all) + 1);
                 }
-                adjoint = adjoints.as_ptr().add(slot - 1).read_volatile();
             }
+            if left == statements.len() {
+                slot -= 1;
+                left -= Self { statements, ..*self }.sweep_last(slot, adjoints, directions);
+            }
+            statements = &statements[..left];
         }
-        self.statements = &self.statements[..at.addr() - start.addr()];
-        *next_slot = slot;
+        (self.statements, *next_slot) = (statements, slot);
     }
 
-    /// The slow way, which serves any number of directions and keeps zero times infinity zero.
+    /// The slow way, which serves any number of directions and keeps zero times infinity zero. Gives the bytes swept.
     #[inline(never)]
-    fn sweep_last(&self, slot: usize, adjoints: &mut [f64], directions: usize) {
+    fn sweep_last(&self, slot: usize, adjoints: &mut [f64], directions: usize) -> usize {
+        prefetch(self.statements.as_ptr_range().end.wrapping_sub(4096));
         let (earlier, own) = adjoints.split_at_mut(slot * directions);
         for (operand, partial) in self.last_terms() {
             for (sum, &adjoint) in earlier[operand * directions..][..directions].iter_mut().zip(&*own) {
                 *sum += partial.chain_product(adjoint, Private);
             }
         }
+        size_of::<KindId>() + self.last_kind().bytes()
     }
 }
 
-/// The kind of the statement that the sweep takes next.
+/// Sweeps the statements that end from `at` down to just above `floor`, in one direction. The adjoint of the last is at
+/// `own`. It stops at one that needs the slow way, and gives the `at` and `own` of those that remain.
 ///
-/// It is read a step ahead, and looked up only when it changes. The processor can guess that branch, and so need not
-/// wait for the table to learn where a statement begins.
-#[derive(Clone, Copy)]
-struct NextKind {
-    id: KindId,
-    /// With the kind itself.
-    bytes: usize,
-    reverse: Option<Reverse>,
-    added_terms: u8,
-}
-
-impl NextKind {
-    const FRESH: Self = Self { id: FRESH, bytes: size_of::<KindId>(), reverse: None, added_terms: 0 };
-
-    /// That of the statement which ends at `at`, or this one if none is left.
-    ///
-    /// # Safety
-    /// Whole statements must lie from `start` to `at`.
-    #[inline(always)]
-    unsafe fn before(self, at: *const u8, start: *const u8) -> Self {
-        if at <= start {
-            return self;
+/// Its variables just fit the registers that a call preserves, which is why it knows nothing of the feed.
+///
+/// # Safety
+/// As [`Batch::sweep`], and `at` is above `floor`.
+#[inline(never)]
+unsafe fn sweep_quickly(
+    mut at: *const u8,
+    floor: *const u8,
+    mut own: *mut f64,
+    by_offset: *mut f64,
+) -> (*const u8, *mut f64) {
+    // SAFETY: passed on to the caller. Slot 0 comes before the first statement's.
+    unsafe {
+        let id_before = |at: *const u8| at.cast::<KindId>().sub(1).read_unaligned();
+        let (mut id, mut adjoint) = (id_before(at), *own);
+        let mut bytes = size_of::<KindId>() + Kind::of(id).bytes();
+        loop {
+            let (kind, end) = (Kind::of(id), at);
+            at = at.sub(bytes);
+            // The next kind is read a step ahead, and its size only if it is another. The processor can guess that
+            // branch, and then need not wait for the table to learn where a statement begins.
+            if at > floor && id_before(at) != id {
+                id = id_before(at);
+                bytes = size_of::<KindId>() + Kind::of(id).bytes();
+            }
+            prefetch(at.wrapping_sub(4096));
+            prefetch(own.wrapping_sub(256));
+            own = own.sub(1);
+            let is_plain = is_finite_and_not_zero(adjoint);
+            if is_plain && let terms @ 1.. = kind.added_terms() {
+                let sum = reverse_addition(at, terms, adjoint, by_offset);
+                adjoint += *sum;
+                *sum = adjoint;
+                // In a dot product the sum is the statement before, which a way through memory would stall.
+                if sum != own {
+                    adjoint = own.read_volatile();
+                }
+            } else {
+                if is_plain && let Some(reverse) = kind.reverse() {
+                    reverse(at, adjoint, by_offset);
+                } else if kind.bytes() > 0 && adjoint != 0.0 {
+                    return (end, own.add(1));
+                }
+                adjoint = *own;
+            }
+            if at <= floor {
+                return (at, own);
+            }
         }
-        // SAFETY: a statement ends with its kind.
-        let id = unsafe { at.cast::<KindId>().sub(1).read_unaligned() };
-        if id == self.id {
-            return self;
-        }
-        let kind = Kind::of(id);
-        Self { id, bytes: size_of::<KindId>() + kind.bytes(), reverse: kind.reverse(), added_terms: kind.added_terms() }
     }
 }
 

@@ -16,19 +16,14 @@ use super::{CONSTANT, Id, Slot, record, stack, team};
 /// caller may append whole statements to it that name only offsets from here, or below its `count`.
 #[inline]
 pub unsafe fn prepare(statements: *mut StatementCursor, operands: &[Id], offsets: &mut [i32], bytes: usize) -> bool {
-    let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut offsets[..operands.len()]);
-    slots.fill(UNKNOWN);
+    let offsets = &mut offsets[..operands.len()];
     // SAFETY: passed on to the caller.
     unsafe {
-        let is_ready = cursor::with(|cursor| {
-            cursor.is_lent_to(statements) && find_all(cursor, &mut *statements, operands, slots, bytes)
+        let (found, is_active) = cursor::with(|cursor| match cursor.is_lent_to(statements) {
+            true => find_offsets(cursor, &mut *statements, operands, offsets, bytes),
+            false => (0, false),
         });
-        if !is_ready && !prepare_on_stack(statements, operands, slots, bytes) {
-            return false;
-        }
-        let is_active = slots.iter().any(|&slot| slot != 0);
-        slots.iter_mut().for_each(|slot| *slot = slot.wrapping_add_signed((*statements).constant_offset));
-        is_active
+        if found == operands.len() { is_active } else { prepare_on_stack(statements, operands, offsets, found, bytes) }
     }
 }
 
@@ -54,30 +49,40 @@ pub unsafe fn variable(statements: *mut StatementCursor) -> Id {
     }
 }
 
-/// False if there is no room, or some slots are still unknown.
+/// How many of the first operands the cursor has found, and whether one of them is a variable. None, without room.
 #[inline(always)]
-fn find_all(
+fn find_offsets(
     cursor: &Cursor,
     statements: &mut StatementCursor,
     operands: &[Id],
-    slots: &mut [Slot],
+    offsets: &mut [i32],
     bytes: usize,
-) -> bool {
+) -> (usize, bool) {
     if statements.end.addr() - statements.free.addr() < bytes + operands.len() * size_of::<KindId>() {
-        return false;
+        return (0, false);
     }
-    slots.iter_mut().zip(operands).all(|(slot, &id)| {
+    let (mut found, mut is_active) = (0, false);
+    loop {
         let run = CurrentRun { count: statements.count, ..cursor.current_run() };
-        *slot = cursor.find_in(run, id, || {
+        let known = cursor.find_quickly(run, &operands[found..], &mut offsets[found..]);
+        (found, is_active) = (found + known, is_active || known > 0);
+        let Some(&id) = operands.get(found) else { return (found, is_active) };
+        let slot = cursor.find_in(run, id, || {
             // SAFETY: there is room for one such statement for each operand.
             unsafe { statements.free.cast::<KindId>().write_unaligned(FRESH) };
             statements.free = statements.free.wrapping_add(size_of::<KindId>());
             statements.count += 1;
         });
-        *slot != UNKNOWN
-    })
+        if slot == UNKNOWN {
+            return (found, is_active);
+        }
+        offsets[found] = slot.wrapping_sub(run.first_slot) as i32;
+        (found, is_active) = (found + 1, is_active || slot != 0);
+    }
 }
 
+/// The rest of [`prepare`], once the first offsets have been `found`.
+///
 /// # Safety
 /// As [`prepare`].
 #[cold]
@@ -85,9 +90,16 @@ fn find_all(
 unsafe fn prepare_on_stack(
     statements: *mut StatementCursor,
     operands: &[Id],
-    slots: &mut [Slot],
+    offsets: &mut [i32],
+    found: usize,
     bytes: usize,
 ) -> bool {
+    // SAFETY: passed on to the caller.
+    let constant_offset = || unsafe { (*statements).constant_offset };
+    // The current run may change, so the offsets are slots meanwhile.
+    let slots: &mut [Slot] = bytemuck::cast_slice_mut(offsets);
+    slots[..found].iter_mut().for_each(|slot| *slot = slot.wrapping_sub(constant_offset() as Slot));
+    slots[found..].fill(UNKNOWN);
     if operands.iter().all(|&id| id == CONSTANT) || !team::join_standing_invitation() {
         return false;
     }
@@ -102,5 +114,7 @@ unsafe fn prepare_on_stack(
             unsafe { cursor.lend(statements, bytes) };
         }
     });
-    is_ready == Some(true)
+    let is_active = slots.iter().any(|&slot| slot != 0);
+    slots.iter_mut().for_each(|slot| *slot = slot.wrapping_add_signed(constant_offset()));
+    is_ready == Some(true) && is_active
 }

@@ -11,7 +11,6 @@ use crate::engine::{CONSTANT, Id, TapeId, record, stack};
 pub use crate::external::function::call_shared as call_external;
 use crate::scalar::Real;
 pub use crate::tape::Preaccumulation;
-use crate::tape::Tape;
 
 /// The state of the tape that a thread's operations go to.
 #[derive(Clone, Copy)]
@@ -37,17 +36,24 @@ pub fn innermost() -> Option<Innermost> {
     })
 }
 
+/// Whether this thread has a tape, and the innermost is no preaccumulation's.
+#[inline]
+pub fn is_outside_preaccumulation() -> bool {
+    stack::peek(|recording| !recording.status.is_local) == Some(true)
+}
+
 /// Records a result with these `partials` by its `operands`.
 pub fn record(value: f64, operands: &[Real], partials: &[f64]) -> Real {
     let ids: SmallVec<[Id; 8]> = operands.iter().map(|x| x.id).collect();
     Real { primal: value, id: record::block(&ids, 1, partials).unwrap_or(CONSTANT) }
 }
 
-/// A quick way to the adjoint of `x`. It gives up unless `tape` is innermost and sound, and `x` is its own variable.
+/// A quick way to the adjoint of `x`. It gives up unless the tape with this number is innermost and sound, and `x` is its own variable.
 #[inline]
-pub fn own_adjoint(tape: &Tape, direction: usize, x: &Real) -> Option<f64> {
+pub fn own_adjoint(tape: u64, direction: usize, x: &Real) -> Option<f64> {
     stack::peek(|recording| {
-        let is_readable = recording.name == tape.name && direction < recording.directions && recording.check().is_ok();
+        let is_readable =
+            recording.name.number() == tape && direction < recording.directions && recording.check().is_ok();
         let slot = recording.ids.slot(x.id).filter(|_| is_readable)?;
         recording.adjoints.used().get(slot as usize * recording.directions + direction).copied()
     })?

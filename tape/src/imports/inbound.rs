@@ -4,16 +4,10 @@ use std::collections::VecDeque;
 
 use super::Peer;
 use crate::engine::Slot;
-use crate::engine::feed::{Feed, Targets};
+use crate::engine::feed::{Expected, Feed, Targets};
 
-/// A run of adjoints that are to come.
-#[derive(Clone, Copy)]
-struct Expected {
-    targets: Targets,
-    count: u32,
-    /// Whether they are for variables that this tape made, and not for captured or stale ones.
-    is_own: bool,
-}
+/// A feed holds at most so many runs. The sweep may stop after the first, and then the others were looked at in vain.
+const RUNS_IN_FEED: usize = 32;
 
 impl Expected {
     fn after(self, count: u32) -> Self {
@@ -92,26 +86,42 @@ impl Inbound {
         self.arrived.push_back(batch);
     }
 
-    /// When the adjoint after the next `count` falls due, if there is one. Those must be of one run.
-    pub fn due_after(&self, count: u32) -> Option<Slot> {
-        let mut runs = self.expected.iter().rev();
-        let rest = runs.next()?.after(count);
-        if rest.count > 0 { Some(rest.targets.due()) } else { runs.next().map(|run| run.targets.due()) }
+    /// When the adjoint after the next `count` falls due, if there is one.
+    pub fn due_after(&self, mut count: u32) -> Option<Slot> {
+        for run in self.expected.iter().rev() {
+            match count.checked_sub(run.count) {
+                Some(rest) => count = rest,
+                None => return Some(run.after(count).targets.due()),
+            }
+        }
+        None
     }
 
     /// Some of the adjoints that have come and are due at `slot` or above, each of `stride` words.
     pub fn ready(&self, slot: Slot, stride: usize) -> Feed<'_> {
-        let (Some(run), Some(batch)) = (self.expected.last(), self.arrived.front()) else { return Feed::default() };
-        let words = (batch.len() - self.used).min(run.count_due(slot) as usize * stride);
-        Feed { values: &batch[self.used..][..words], targets: run.targets, stop: 0 }
+        let (Some((&run, later)), Some(batch)) = (self.expected.split_last(), self.arrived.front()) else {
+            return Feed::default();
+        };
+        let (values, mut words) = (&batch[self.used..], 0);
+        for run in self.expected.iter().rev().take(RUNS_IN_FEED) {
+            let due = run.count_due(slot);
+            words += due as usize * stride;
+            if due < run.count || words >= values.len() {
+                break;
+            }
+        }
+        Feed { values: &values[..words.min(values.len())], run, later, stop: 0 }
     }
 
     /// Notes that so many `words` of what was [`ready`](Self::ready) have been added.
     pub fn consume(&mut self, words: usize, stride: usize) {
-        if let Some(run) = self.expected.last_mut() {
-            *run = run.after((words / stride) as u32);
+        let mut count = (words / stride) as u32;
+        while let Some(whole) = self.expected.pop_if(|run| run.count <= count) {
+            count -= whole.count;
         }
-        self.expected.pop_if(|run| run.count == 0);
+        if let Some(run) = self.expected.last_mut() {
+            *run = run.after(count);
+        }
         self.used += words;
         if self.arrived.front().is_some_and(|batch| batch.len() == self.used) {
             self.arrived.pop_front();

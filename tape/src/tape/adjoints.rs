@@ -47,6 +47,7 @@ pub fn seed<V: Value>(name: TapeId, direction: usize, ids: &[Id], seeds: &[V]) -
     stack::with_level(name, |stack, level| {
         let homes = homes(stack, level, direction, ids, true)?;
         let recording = stack.at(level);
+        recording.zero_on_threads();
         recording.all_adjoints()?;
         for ((home, &id), seed) in homes.into_iter().zip(ids).zip(seeds.chunks(1)) {
             match home {
