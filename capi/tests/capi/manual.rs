@@ -20,7 +20,7 @@ fn programs(pages: &[&str], language: &str) -> Vec<String> {
 fn compile(source: &str, extension: &str) -> Program {
     let file = tempfile::Builder::new().suffix(extension).tempfile().unwrap();
     fs::write(&file, source).unwrap();
-    Program::compile(file.path(), &[])
+    Program::compile(file.path(), &["-fopenmp"])
 }
 
 #[test]
@@ -33,8 +33,10 @@ fn the_programs_in_c_run() {
 /// The headers take most of the time to compile. So all go into one file, each in a namespace of its own.
 #[test]
 fn the_programs_in_cxx_run() {
-    let programs =
-        programs(&["../README.md", "cxx-tutorial.md", "cxx-recordings.md", "cxx-drivers.md", "cxx-mpi.md"], "cpp");
+    let programs = programs(
+        &["../README.md", "cxx-tutorial.md", "cxx-recordings.md", "cxx-drivers.md", "cxx-threads.md", "cxx-mpi.md"],
+        "cpp",
+    );
     let (mut source, mut calls) = (String::from("#include <cstdlib>\n"), String::new());
     for (number, program) in programs.iter().enumerate() {
         let (includes, code): (Vec<_>, Vec<_>) = program.lines().partition(|line| line.starts_with("#include"));
