@@ -12,7 +12,7 @@ const FEATURES: [(&str, &str); 3] = [
 
 fn main() {
     let sources = ["src/cursor.c", "src/mpi/constants.c"];
-    for path in sources.iter().chain(&["include/ampi.h"]) {
+    for path in sources.iter().chain(&["include/ampi.h", "include/ampi_mpi.h"]) {
         println!("cargo::rerun-if-changed={path}");
     }
     let library = build_probe_mpi::probe().expect("`mpi-sys` has found this library before");
@@ -22,7 +22,7 @@ fn main() {
         None => build.includes(library.include_paths),
     };
     detect_features(build.clone());
-    build.include("include").files(sources).compile("ampi_c");
+    build.include("include").define("AMPI_DETAIL_IN_LIBRARY", None).files(sources).compile("ampi_c");
 }
 
 fn detect_features(mut build: cc::Build) {

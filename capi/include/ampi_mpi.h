@@ -37,7 +37,9 @@ int ampi_detail_count_blocks(MPI_Comm comm, bool is_for_neighbors, bool is_sent)
 /* Tells the library that this program may have active data. The MPI calls of any other program go straight through. */
 void ampi_detail_expect_active_data(void);
 
+#ifndef AMPI_DETAIL_IN_LIBRARY
 __attribute__((constructor)) static void ampi_detail_at_load(void) { ampi_detail_expect_active_data(); }
+#endif
 
 #ifdef __cplusplus
 }

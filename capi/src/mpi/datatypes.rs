@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, c_int, c_void};
 use std::mem::take;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use ampi::mpi::ffi::{self, MPI_Datatype};
@@ -38,6 +39,19 @@ unsafe impl Send for Datatypes {}
 /// It is never held during a call of MPI, which may be waiting for it in a callback on another thread.
 static DATATYPES: Mutex<Datatypes> =
     Mutex::new(Datatypes { attribute: None, own: Vec::new(), known: BTreeMap::new(), freed: BTreeMap::new() });
+
+/// The handles of predefined datatypes that have been met, each at its hash. They are never freed, so no lock is needed.
+static PREDEFINED: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
+
+fn place_among_predefined(datatype: MPI_Datatype) -> &'static AtomicUsize {
+    &PREDEFINED[((key!(datatype) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize]
+}
+
+/// A quick test. If it is false, the datatype may still be one of MPI's own.
+#[inline]
+pub fn is_known_as_predefined(datatype: MPI_Datatype) -> bool {
+    place_among_predefined(datatype).load(Relaxed) == key!(datatype)
+}
 
 /// # Safety
 /// MPI runs.
@@ -163,7 +177,7 @@ pub unsafe fn makeup(datatype: MPI_Datatype) -> Outcome<Makeup> {
     // SAFETY: the datatype is valid or null.
     unsafe {
         // MPI refuses a null one itself, through the right handler.
-        if [ffi::RSMPI_DOUBLE, constants::INT, ffi::RSMPI_DATATYPE_NULL].contains(&datatype) || key!(datatype) == 0 {
+        if datatype == ffi::RSMPI_DATATYPE_NULL || key!(datatype) == 0 {
             return Ok(Makeup::Plain);
         }
         let attribute = match &*lock(&DATATYPES) {
@@ -178,6 +192,8 @@ pub unsafe fn makeup(datatype: MPI_Datatype) -> Outcome<Makeup> {
         };
         if decode::is_derived(datatype)? {
             checked(ffi::PMPI_Type_set_attr(datatype, attribute, null_mut()))?;
+        } else {
+            place_among_predefined(datatype).store(key!(datatype), Relaxed);
         }
         lock(&DATATYPES).known.insert(key!(datatype), makeup.clone());
         Ok(makeup)

@@ -32,6 +32,7 @@ pub fn forbid_in_preaccumulation<Name: Display>(call: impl FnOnce() -> Name) {
     }
 }
 
+#[inline]
 fn arithmetic(handle: MPI_Op) -> Option<Op> {
     // SAFETY: these are constants.
     let handles =
@@ -39,6 +40,7 @@ fn arithmetic(handle: MPI_Op) -> Option<Op> {
     handles.iter().position(|&known| known == handle).map(|index| Op::ALL[index])
 }
 
+#[inline]
 pub fn is_predefined(handle: MPI_Op) -> bool {
     // SAFETY: these are constants.
     let others =

@@ -181,6 +181,12 @@ unsafe fn reduce_local(
     }
 }
 
+/// MPI's own op on MPI's own datatype goes straight through, also in a program that has active data.
+#[inline(always)]
+fn needs_us(datatype: MPI_Datatype, op: MPI_Op) -> bool {
+    expects_active_data() && (is_on() || !datatypes::is_known_as_predefined(datatype) || !ops::is_predefined(op))
+}
+
 /// Defines one reduction in every timing, from its names, its count, its root if it has one, and its kind.
 macro_rules! reduction {
     ($name:literal $immediate:literal $suffix:literal $arguments:tt $kind:expr) => {
@@ -202,7 +208,7 @@ macro_rules! reduction {
             $name,
             (send: *const c_void, receive: *mut c_void, $count: $count_type, datatype: MPI_Datatype, op: MPI_Op,
                 $($root: c_int,)? comm: MPI_Comm, $($further: $type),*),
-            if expects_active_data(),
+            if needs_us(datatype, op),
             |next| Handler::Comm(comm).guard($name, || {
                 Reduction { kind: $kind, timing: $timing, send, receive, datatype, op, comm }
                     .run(&|send, op| next(send, receive, $count, datatype, op, $($root,)? comm, $($further),*))

@@ -78,3 +78,8 @@ fn a_variable_is_not_sent_to_another_job() {
         program.on(1).env("OMPI_MCA_btl", "self,tcp").env("OMPI_MCA_btl_tcp_if_include", "lo").succeeds();
     }
 }
+
+#[test]
+fn a_program_without_the_header_is_not_taken_for_one_with_active_data() {
+    Program::compile("plain.c", &[]).on(2).succeeds();
+}
