@@ -190,10 +190,13 @@ pub unsafe fn makeup(datatype: MPI_Datatype) -> Outcome<Makeup> {
             tree if tree.is_untyped() => Makeup::Bytes,
             _ => Makeup::Plain,
         };
-        if decode::is_derived(datatype)? {
+        if decode::is_named(datatype)? {
+            place_among_predefined(datatype).store(key!(datatype), Relaxed);
+        } else if decode::is_derived(datatype)? {
             checked(ffi::PMPI_Type_set_attr(datatype, attribute, null_mut()))?;
         } else {
-            place_among_predefined(datatype).store(key!(datatype), Relaxed);
+            // It may be an empty struct, whose handle will be another datatype's.
+            return Ok(makeup);
         }
         lock(&DATATYPES).known.insert(key!(datatype), makeup.clone());
         Ok(makeup)

@@ -44,6 +44,11 @@ unsafe fn envelope(datatype: MPI_Datatype) -> Outcome<(c_int, [usize; 4])> {
     Ok((combiner, counts.map(|count| count as usize)))
 }
 
+pub unsafe fn is_named(datatype: MPI_Datatype) -> Outcome<bool> {
+    // SAFETY: the datatype is valid.
+    unsafe { envelope(datatype).map(|(combiner, _)| combiner == COMBINER_NAMED) }
+}
+
 /// Whether the datatype is made of others. The predefined ones are not.
 pub unsafe fn is_derived(datatype: MPI_Datatype) -> Outcome<bool> {
     // SAFETY: the datatype is valid.

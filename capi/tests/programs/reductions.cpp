@@ -58,6 +58,11 @@ std::vector<MPI_Datatype> datatypes_of(MPI_Datatype part, MPI_Aint unit) {
 
 // MPI itself says which cells a datatype selects, by moving integers.
 void derived_datatypes_select_the_right_cells() {
+    // What was known of this one must not stick to its handle, which the next one gets.
+    MPI_Datatype empty = MPI_DATATYPE_NULL;
+    Real unused;
+    MPI_Type_create_struct(0, nullptr, nullptr, nullptr, &empty), MPI_Type_commit(&empty);
+    MPI_Send(&unused, 0, empty, MPI_PROC_NULL, 0, MPI_COMM_SELF), MPI_Type_free(&empty);
     auto active = datatypes_of(AMPI_REAL, sizeof(Real)), plain = datatypes_of(MPI_INT, sizeof(int));
     for (std::size_t kind = 0; kind < active.size(); kind++) {
         Ints ones(CELLS, 1), is_selected(CELLS, 0);
