@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::ptr::null_mut;
 
 use super::entry::{Entry, Header};
-use super::import_log::{Cached, ImportLog};
+use super::import_log::{Cached, Forecast, ImportLog};
 use super::recording::Recording;
 use super::statement_batch::{self, StatementCursor, TRAILING_WORDS};
 use super::statement_kinds::KindId;
@@ -64,6 +64,7 @@ pub struct Cursor {
     stale: Cell<(Id, u64)>,
     stale_uses: Cell<usize>,
     imports: Cell<*mut ImportLog>,
+    forecast: Cell<Forecast>,
     /// The statement cursor that writes in this one's place, if any.
     lent_to: Cell<*mut StatementCursor>,
     /// Operands from outside the current run that were looked up lately.
@@ -85,6 +86,7 @@ thread_local! {
             stale: Cell::new((0, 0)),
             stale_uses: Cell::new(0),
             imports: Cell::new(null_mut()),
+ forecast: Cell::new(Forecast::NONE),
             lent_to: Cell::new(null_mut()),
             recent: [const { Cell::new(Recent { id: CONSTANT, run_start: CONSTANT, slot: 0 }) }; RECENT],
         }
@@ -143,13 +145,66 @@ impl Cursor {
 
     #[inline(always)]
     fn import_in(&self, run: CurrentRun, id: Id, append: impl FnOnce()) -> Option<Slot> {
-        let next = run.first_slot + run.count as Slot;
+        let (next, forecast) = (run.first_slot + run.count as Slot, self.forecast.get());
+        if id == forecast.id {
+            return Some(forecast.slot);
+        }
+        if self.follows_forecast(id, next) {
+            append();
+            return Some(next);
+        }
+        self.end_forecast();
         // SAFETY: the log is the loaded recording's, which nobody else touches before the next flush.
-        let slot = unsafe { self.imports.get().as_mut() }?.slot(id, next)?;
+        let log = unsafe { self.imports.get().as_mut() }?;
+        let slot = log.slot(id, next)?;
         if slot == next {
+            log.forecast().inspect(|&forecast| self.forecast.set(forecast));
             append();
         }
         Some(slot)
+    }
+
+    /// Counts `id` as imported into the slot `next`, if the forecast says so.
+    #[inline(always)]
+    fn follows_forecast(&self, id: Id, next: Slot) -> bool {
+        let forecast @ Forecast { id_step, slot_step, left, .. } = self.forecast.get();
+        let follows = id == forecast.id + Id::from(id_step) && next - forecast.slot == slot_step && left > 0;
+        if follows {
+            self.forecast.set(Forecast { id, slot: next, left: left - 1, ..forecast });
+        }
+        follows
+    }
+
+    #[inline(always)]
+    fn end_forecast(&self) {
+        if self.forecast.get().id != CONSTANT {
+            // SAFETY: as in `import_in`. A forecast ends before its recording is flushed.
+            unsafe { &mut *self.imports.get() }.catch_up(self.forecast.replace(Forecast::NONE));
+        }
+    }
+
+    /// The slots of two operands that are constants, of the current run or forecast, if there is room for an entry of
+    /// `V` with `data` words besides.
+    #[inline(always)]
+    pub fn find_pair<V: 'static>(&self, [a, b]: [Id; 2], data: usize) -> Option<[Slot; 2]> {
+        self.has_room::<V>(data + 2).then_some(())?;
+        Some([self.find_forecast(a)?, self.find_forecast(b)?])
+    }
+
+    /// There must be room for a header.
+    #[inline(always)]
+    fn find_forecast(&self, id: Id) -> Option<Slot> {
+        let run = self.current_run();
+        let next = run.first_slot + run.count as Slot;
+        if id == CONSTANT {
+            Some(0)
+        } else if self.follows_forecast(id, next) {
+            // SAFETY: there is room for the header, and this entry suits any value type.
+            unsafe { self.append(Entry::Fresh { outputs: 1 }, 1, 0, |_| ()) };
+            Some(next)
+        } else {
+            run.slot(id)
+        }
     }
 
     /// Sets the `offsets` of the first `operands`, as long as each is in `run` or a cached import. Gives how many are.
@@ -327,6 +382,7 @@ impl Cursor {
         if !self.lent_to.get().is_null() {
             self.take_back();
         }
+        self.end_forecast();
         let (free, count) = (self.free(), self.count.get());
         self.move_to(null_mut(), count);
         self.leave_no_room();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::blocks::BLOCK;
-use super::{Error, ErrorKind, Id, Result, Slot};
+use super::{CONSTANT, Error, ErrorKind, Id, Result, Slot};
 
 /// The sizes of a source's cache. They are primes, so that no usual stride crowds into a few entries.
 const CACHE_SIZES: [usize; 3] = [1021, 8191, 65521];
@@ -129,6 +129,27 @@ impl Source {
     }
 }
 
+/// A forecast that the latest run of imports goes on, as it does in a loop over a buffer that has arrived. An import
+/// that fits it is only counted, and the log [catches up](ImportLog::catch_up) later.
+#[derive(Clone, Copy)]
+pub struct Forecast {
+    /// The latest import.
+    pub id: Id,
+    pub slot: Slot,
+    pub id_step: u32,
+    pub slot_step: Slot,
+    /// How many more imports it covers.
+    pub left: u32,
+}
+
+impl Forecast {
+    /// No import has its slot, or follows it.
+    pub const NONE: Self = Self { id: CONSTANT, slot: 0, id_step: 0, slot_step: 0, left: 0 };
+    const LENGTH: u32 = 1 << 16;
+    /// Shorter runs are the mark of irregular use, where a forecast would only cost time.
+    const AFTER_IMPORTS: u32 = 8;
+}
+
 #[derive(Default)]
 pub struct ImportLog {
     /// By ascending block.
@@ -169,6 +190,31 @@ impl ImportLog {
             source.cache.entries[index] = (offset, next);
             next
         })
+    }
+
+    /// What follows the import that has just been made, if its run is long and stays inside its block.
+    #[inline(always)]
+    pub fn forecast(&self) -> Option<Forecast> {
+        let source = &self.sources[self.last_used];
+        let run = source.runs.last().filter(|run| run.count >= Forecast::AFTER_IMPORTS && run.offset_step > 0)?;
+        let (offset, slot) = (run.offset_at(run.count - 1), run.slot_at(run.count - 1));
+        offset.checked_add(run.offset_step.checked_mul(Forecast::LENGTH)?)?;
+        let id = source.block + Id::from(offset);
+        Some(Forecast { id, slot, id_step: run.offset_step, slot_step: run.slot_step, left: Forecast::LENGTH })
+    }
+
+    /// Logs the imports that `forecast` has counted. Nothing else may have changed the log since it was made.
+    #[inline(never)]
+    pub fn catch_up(&mut self, forecast: Forecast) {
+        let Source { runs, cache, .. } = &mut self.sources[self.last_used];
+        let (run, counted) = (runs.last_mut().expect("a forecast continues a run"), Forecast::LENGTH - forecast.left);
+        run.count += counted;
+        for index in run.count - counted.min(cache.entries.len() as u32)..run.count {
+            let offset = run.offset_at(index);
+            let place =
+                Cached { entries: &cache.entries, reciprocal: cache.reciprocal, ..Cached::default() }.index(offset);
+            cache.entries[place] = (offset, run.slot_at(index));
+        }
     }
 
     /// The cache of the source that was used last.

@@ -91,11 +91,20 @@ use any_operation as general;
 /// Any operation of up to two operands, in the shortest entry that holds it.
 #[cold]
 fn any_operation<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
-    let mut slots = [0; 2];
-    if !prepare::<V>(&[a, b], &mut slots, 2 * words::<V>(), 1) {
+    #[inline(never)]
+    fn search<V: Partial>(a: Id, b: Id) -> [Slot; 2] {
+        let mut slots = [0; 2];
+        if prepare::<V>(&[a, b], &mut slots, 2 * words::<V>(), 1) { slots } else { [0; 2] }
+    }
+    if a == CONSTANT && b == CONSTANT {
         return CONSTANT;
     }
-    // SAFETY: `prepare` has made room for the longest of these, in a recording of `V`.
+    let slots =
+        cursor::with(|cursor| cursor.find_pair::<V>([a, b], 2 * words::<V>())).unwrap_or_else(|| search::<V>(a, b));
+    if slots == [0; 2] {
+        return CONSTANT;
+    }
+    // SAFETY: either way there is room for the longest of these, in a recording of `V`.
     cursor::with(|cursor| unsafe {
         match (slots, [by_a, by_b]) {
             ([a, 0], [partial, _]) | ([0, a], [_, partial]) => match as_plain(partial) {

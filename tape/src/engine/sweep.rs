@@ -309,7 +309,11 @@ unsafe fn sweep_rows<V: Partial, const ROWS: usize>(
                 // Only a NaN can have come from zero times infinity, so one test serves all the products.
                 if words::<V>() > 1 || as_plain(sum).is_none_or(f64::is_nan) {
                     std::hint::cold_path();
-                    sum = (0..ROWS).map(|row| partial(row).chain_product(seeds[row], Private)).sum();
+                    // A loop, since an iterator that is not inlined would send all it borrows through memory.
+                    sum = V::zeroed();
+                    for (row, seed) in seeds.into_iter().enumerate() {
+                        sum += partial(row).chain_product(seed, Private);
+                    }
                 }
                 *adjoints.at(slot as usize, k) += sum;
             }
