@@ -65,6 +65,13 @@ int ampi_import(ampi_real* values, size_t count);
 
 /* ---- Statements that are written inline, by any thread ---- */
 
+/* An identifier of another rank or thread, and this thread's own for the same variable. */
+typedef struct ampi_alias {
+    uint64_t id, own_id;
+} ampi_alias;
+
+#define AMPI_ALIASES 4096
+
 /* Where a thread writes statements. A statement is its data and then its kind, with no padding. */
 typedef struct ampi_cursor {
     /* A statement goes to `free`, and may reach up to `end`. */
@@ -75,6 +82,10 @@ typedef struct ampi_cursor {
     int32_t constant_offset;
     /* Whether the recording is stopped, so that all results are constants. */
     bool is_paused;
+    /* Null, or else `aliases[id % AMPI_ALIASES]` may be for `id`. It counts if its offset is from `aliases_from` up to
+     * below `count`. This is only a shortcut: `ampi_prepare_statement` finds every operand. */
+    const ampi_alias* aliases;
+    uint64_t aliases_from;
 } ampi_cursor;
 
 /* Where a statement's data has an operand's offset, an int32_t, and its partial, a double. */

@@ -59,6 +59,25 @@ void several_objectives_and_repeated_sweeps() {
     expect_error(AMPI_ERROR_INVALID_ARGUMENT, "600 values were given 1 seeds", [&] { ring.recording.seed(middle, 1); });
 }
 
+// The inline code remembers imports, and must forget them where a range may start.
+void each_range_imports_what_it_uses() {
+    ampi::Recording recording(MPI_COMM_WORLD);
+    Real x = 1.0;
+    recording.input(x);
+    const Real theirs = shifted(x);
+    for (int round = 1; round <= 3; round++) {
+        const ampi::Position begin = recording.position();
+        Real sum = 0.0;
+        for (int use = 0; use < 5; use++) sum += 2.0 * theirs;
+        recording.clear_adjoints();
+        recording.seed(sum, 1.0);
+        recording.sweep_between(begin, recording.position());
+        EXPECT(recording.adjoint(x) == 10.0);
+        if (round == 2) recording.rewind(begin);
+    }
+    EXPECT(recording.statistics().imports == 2);
+}
+
 void positions_ranges_and_rewinds() {
     Ring ring;
     ampi::Recording& recording = ring.recording;
@@ -300,6 +319,7 @@ void misuse_names_the_line() {
 int main() {
     EXPECT(early.slope == 27);
     several_objectives_and_repeated_sweeps();
+    each_range_imports_what_it_uses();
     positions_ranges_and_rewinds();
     stopping_covers_all_threads();
     preaccumulation_on_any_thread();

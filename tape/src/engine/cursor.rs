@@ -356,7 +356,11 @@ impl Cursor {
             let words = (self.end.get().addr() - free.addr()) / size_of::<u64>();
             let end = free.wrapping_add(bytes.max(words.saturating_sub(TRAILING_WORDS) * size_of::<KindId>()));
             let constant_offset = (run.first_slot as i32).wrapping_neg();
-            StatementCursor { free, end, first_id: run.start, count: run.count, constant_offset, is_paused: false }
+            // SAFETY: as in `import_in`. A cursor that is not paused has a recording.
+            let (aliases, first_slot) = unsafe { &mut *self.imports.get() }.aliases();
+            let (first_id, count, aliases_from) =
+                (run.start, run.count, first_slot.saturating_sub(run.first_slot).into());
+            StatementCursor { free, end, first_id, count, constant_offset, is_paused: false, aliases, aliases_from }
         };
         // SAFETY: passed on to the caller.
         unsafe { statements.write(lent) };

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::blocks::BLOCK;
+use super::statement_batch::{ALIASES, Alias};
 use super::{CONSTANT, Error, ErrorKind, Id, Result, Slot};
 
 /// The sizes of a source's cache. They are primes, so that no usual stride crowds into a few entries.
@@ -157,6 +158,8 @@ pub struct ImportLog {
     last_used: usize,
     /// The caches count only from this slot on.
     cached_from: Slot,
+    /// It is empty until statements need it. Identifiers are never used again, so it need never be cleared.
+    aliases: Vec<Alias>,
     bytes: usize,
 }
 
@@ -215,6 +218,15 @@ impl ImportLog {
                 Cached { entries: &cache.entries, reciprocal: cache.reciprocal, ..Cached::default() }.index(offset);
             cache.entries[place] = (offset, run.slot_at(index));
         }
+    }
+
+    /// The aliases for statements, or null while nothing is imported, and the first slot for which they count.
+    pub fn aliases(&mut self) -> (*mut Alias, Slot) {
+        if self.sources.is_empty() {
+            return (std::ptr::null_mut(), 0);
+        }
+        self.aliases.resize(ALIASES, Alias::default());
+        (self.aliases.as_mut_ptr(), self.cached_from + 1)
     }
 
     /// The cache of the source that was used last.

@@ -30,12 +30,35 @@ pub struct StatementCursor {
     pub constant_offset: i32,
     /// Whether the recording is paused, so that all results are constants.
     pub is_paused: bool,
+    /// Null, or the [`ALIASES`] of the tape. The place of an identifier is its remainder.
+    pub aliases: *mut Alias,
+    /// An alias counts only if its offset is this one or higher, and below `count`.
+    pub aliases_from: u64,
 }
+
+/// An identifier from outside the current run, and the tape's own for the same variable. With these, only the first use of
+/// an import leaves the inline code.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Alias {
+    pub id: Id,
+    pub own_id: Id,
+}
+
+pub const ALIASES: usize = 1 << 12;
 
 impl StatementCursor {
     /// It has no room and knows no identifier, so every statement with a variable asks the library.
-    pub const CLOSED: Self =
-        Self { free: null_mut(), end: null_mut(), first_id: 0, count: 0, constant_offset: 0, is_paused: false };
+    pub const CLOSED: Self = Self {
+        free: null_mut(),
+        end: null_mut(),
+        first_id: 0,
+        count: 0,
+        constant_offset: 0,
+        is_paused: false,
+        aliases: null_mut(),
+        aliases_from: 0,
+    };
 }
 
 /// The words of a batch besides its statements.

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::cursor::{self, CurrentRun, Cursor, UNKNOWN};
-use super::statement_batch::{StatementCursor, TRAILING_WORDS};
+use super::statement_batch::{ALIASES, Alias, StatementCursor, TRAILING_WORDS};
 use super::statement_kinds::{FRESH, KindId};
 use super::{CONSTANT, Id, Slot, record, stack, team};
 
@@ -23,7 +23,22 @@ pub unsafe fn prepare(statements: *mut StatementCursor, operands: &[Id], offsets
             true => find_offsets(cursor, &mut *statements, operands, offsets, bytes),
             false => (0, false),
         });
-        if found == operands.len() { is_active } else { prepare_on_stack(statements, operands, offsets, found, bytes) }
+        let is_ready = if found == operands.len() {
+            is_active
+        } else {
+            prepare_on_stack(statements, operands, offsets, found, bytes)
+        };
+        let StatementCursor { first_id, count, aliases, .. } = *statements;
+        if is_ready && !aliases.is_null() {
+            for (&id, &offset) in operands.iter().zip(&*offsets) {
+                if id.wrapping_sub(first_id) >= count
+                    && let Ok(offset) = Id::try_from(offset)
+                {
+                    aliases.add(id as usize % ALIASES).write(Alias { id, own_id: first_id + offset });
+                }
+            }
+        }
+        is_ready
     }
 }
 

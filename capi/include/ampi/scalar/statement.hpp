@@ -210,14 +210,21 @@ template <class Tree, std::size_t... I> class Statement<Tree, std::index_sequenc
             constexpr Destination to = LAYOUT.destinations[K];
             std::uint64_t offset = term.id - first_id;
             if (AMPI_DETAIL_UNLIKELY(offset >= count)) {
-                if (AMPI_DETAIL_UNLIKELY(term.id != 0)) return false;
-                if constexpr (to.is_in_tail) {
+                if (AMPI_DETAIL_UNLIKELY(term.id != 0)) {
+                    const ampi_alias* aliases = ampi_thread_cursor.aliases;
+                    if (aliases == nullptr) return false;
+                    const ampi_alias& alias = aliases[term.id % AMPI_ALIASES];
+                    offset = alias.own_id - first_id;
+                    if (alias.id != term.id || offset >= count || offset < ampi_thread_cursor.aliases_from)
+                        return false;
+                } else if constexpr (to.is_in_tail) {
                     end -= PAIR_BYTES, kind--;
                     // Without this, GCC prepares each possible address on the path that has no constants.
                     __asm__("" : "+r"(end), "+r"(kind));
                     return true;
+                } else {
+                    offset = static_cast<std::uint64_t>(ampi_thread_cursor.constant_offset);
                 }
-                offset = static_cast<std::uint64_t>(ampi_thread_cursor.constant_offset);
             }
 
             store(at<to.is_in_tail>(to.operand.offset_at), static_cast<Offset>(offset));
