@@ -84,7 +84,7 @@ impl<S: Step<Real> + Step<Dual>> Entry<S> {
             return Ok(());
         }
         let finding = if !is_taped && size_of::<T>() > size_of::<f64>() {
-            let inputs = [&self.state, &self.parameters].map(|values| constants::<Dual, _>(values));
+            let inputs = [&self.state, &self.parameters].map(constants::<Dual, _>);
             let mut finding = self.evaluate_and_examine(&inputs)?.1;
             self.sizes = std::mem::take(&mut finding.sizes);
             finding

@@ -30,7 +30,7 @@ pub struct StatementCursor {
     pub constant_offset: i32,
     /// Whether the recording is paused, so that all results are constants.
     pub is_paused: bool,
-    /// Null, or the [`ALIASES`] of the tape. The place of an identifier is its remainder.
+    /// Null, or the `ALIASES` of the tape. The place of an identifier is its remainder.
     pub aliases: *mut Alias,
     /// An alias counts only if its offset is this one or higher, and below `count`.
     pub aliases_from: u64,

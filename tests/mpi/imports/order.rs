@@ -26,7 +26,11 @@ impl<F: FnMut() -> ampi::Result<()> + 'static> External for InSweep<F> {
 
 /// `x`, by way of an entry whose sweep takes so many milliseconds.
 fn delayed(x: Real, milliseconds: u64) -> ampi::Result<Real> {
-    Ok(InSweep(move || Ok(sleep(Duration::from_millis(milliseconds)))).call(&[x])?[0])
+    let wait = move || {
+        sleep(Duration::from_millis(milliseconds));
+        Ok(())
+    };
+    Ok(InSweep(wait).call(&[x])?[0])
 }
 
 #[test]
