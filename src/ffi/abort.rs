@@ -13,14 +13,15 @@ pub(crate) fn end_the_job(report: &str) -> ! {
 }
 
 pub(super) fn print_and_abort(line: &[u8]) -> ! {
-    // One write keeps the line whole among other ranks' output, and the launcher needs a moment to pass it on.
+    // One write keeps the line whole among other ranks' output.
     let _ = std::io::stderr().write_all(line);
-    std::thread::sleep(Duration::from_millis(50));
     abort()
 }
 
 /// Ends all processes of the job with a non-zero status.
 pub(crate) fn abort() -> ! {
+    // The launcher needs a moment to pass on what has been printed.
+    std::thread::sleep(Duration::from_millis(50));
     if is_initialized() && !is_finalized() {
         // SAFETY: MPI runs.
         unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use mpi::ffi;
 
-use super::abort::abort;
+use super::abort::end_the_job;
 use super::{HANDLED_CODE, ampi_create_error_handler, code_of, error_text, mpi_error, overrun};
 use crate::error::Result;
 
@@ -35,8 +35,7 @@ pub(super) fn output<T>(call: impl FnOnce(*mut T) -> c_int) -> Result<T> {
 pub(super) unsafe fn return_errors(comm: ffi::MPI_Comm) -> Result<()> {
     extern "C" fn handle(code: c_int) {
         if HANDLED_CODE.replace(Some(code)).is_none() {
-            eprintln!("an MPI call outside ampi failed: {}", error_text(code));
-            abort();
+            end_the_job(&format!("an MPI call outside ampi failed: {}", error_text(code)));
         }
     }
     // SAFETY: the caller vouches for `comm`, which keeps its handler alive when we free our references.
