@@ -71,7 +71,7 @@ impl Engine {
         let has_common_blocks = matches!(plan.routine, Routine::AllGather) && lie_side_by_side(&plan.received);
         let all_know = plan.routine.op().is_some()
             || !context.is_intercommunicator()
-                && (!self.scratch.plan.is_varying || has_common_blocks || context.membership.local.len() == 1);
+                && (!plan.is_varying || has_common_blocks || context.membership.local.len() == 1);
         if error.kind() == ErrorKind::TooLarge && !all_know {
             end_the_job(&format!(
                 "{}. The other ranks would wait for this one, so the job ends.",

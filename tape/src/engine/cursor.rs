@@ -86,7 +86,7 @@ thread_local! {
             stale: Cell::new((0, 0)),
             stale_uses: Cell::new(0),
             imports: Cell::new(null_mut()),
- forecast: Cell::new(Forecast::NONE),
+            forecast: Cell::new(Forecast::NONE),
             lent_to: Cell::new(null_mut()),
             recent: [const { Cell::new(Recent { id: CONSTANT, run_start: CONSTANT, slot: 0 }) }; RECENT],
         }
