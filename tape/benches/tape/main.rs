@@ -30,7 +30,7 @@ struct Options {
     #[arg(long, value_delimiter = ',', default_value = "burgers,roe")]
     workload: Vec<Name>,
     /// The levels to run
-    #[arg(long, value_delimiter = ',', default_value = "operators,kernel,loop")]
+    #[arg(long, value_delimiter = ',', default_value = "operators,preaccumulated,kernel,loop")]
     level: Vec<Level>,
     /// Warm times are the best of so many
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
@@ -49,7 +49,7 @@ fn main() -> Result<()> {
         return threads::measure(options.runs);
     }
     if !options.json {
-        println!("workload  level        f64 s  gradient s   ratio  cold s  tape MB       |gradient|²");
+        println!("workload  level             f64 s  gradient s   ratio  cold s  tape MB       |gradient|²");
     }
     for &name in &options.workload {
         match name {
@@ -76,7 +76,7 @@ fn measure<L: Workload<FIELDS, W>, const FIELDS: usize, const W: usize>(
     options: &Options,
 ) -> Result<()> {
     let start = workload.start();
-    for &level in &options.level {
+    for &level in options.level.iter().filter(|&&level| level != Level::Preaccumulated || L::PREACCUMULATED.is_some()) {
         release_memory();
         let (cold, outcome) = timed(|| workload.differentiate(level, &start));
         let outcome = outcome?;
@@ -106,7 +106,7 @@ fn measure<L: Workload<FIELDS, W>, const FIELDS: usize, const W: usize>(
         } else {
             let megabytes = outcome.tape_bytes as f64 / 1e6;
             println!(
-                "{name:9} {level:9} {plain:8.4} {warm:11.4} {ratio:7.1} {cold:7.3} {megabytes:8.1} {norm2:17.10e}"
+                "{name:9} {level:14} {plain:8.4} {warm:11.4} {ratio:7.1} {cold:7.3} {megabytes:8.1} {norm2:17.10e}"
             );
         }
     }

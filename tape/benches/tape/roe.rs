@@ -2,9 +2,9 @@
 
 use std::array::from_fn;
 
-use ampi_tape::{Arithmetic, Field, Kernel, Map, Result, Scalar, parallel};
+use ampi_tape::{Arithmetic, Field, Kernel, Map, Result, Scalar, parallel, preaccumulate};
 
-use crate::workload::{Workload, call, sum_of_squares, sum_of_squares_by_loops};
+use crate::workload::{Objective, Workload, call, sum_of_squares, sum_of_squares_by_loops};
 
 const N: usize = 300;
 const STEPS: usize = 8;
@@ -102,6 +102,24 @@ impl Roe {
         }))
     }
 
+    /// All steps, with `flux_of` for each edge.
+    #[inline(always)]
+    fn advance<T: Scalar>(&self, state: &mut [[T; 4]], flux_of: impl Fn(&Flux, [[T; 4]; 2]) -> [T; 4]) {
+        let mut residual = vec![[T::zero(); 4]; state.len()];
+        for _ in 0..STEPS {
+            for Family { flux, edges, .. } in &self.0 {
+                for &[a, b] in edges {
+                    let flux = flux_of(flux, [state[a], state[b]]);
+                    residual[a].iter_mut().zip(flux).for_each(|(sum, flux)| *sum += flux);
+                    residual[b].iter_mut().zip(flux).for_each(|(sum, flux)| *sum -= flux);
+                }
+            }
+            for (q, residual) in state.as_flattened_mut().iter_mut().zip(residual.as_flattened_mut()) {
+                *q -= std::mem::take(residual) * TIME_STEP;
+            }
+        }
+    }
+
     /// The same steps as parallel maps, over the edges and then over the points.
     pub fn objective_in_threads<T: Scalar, const KERNELS: bool>(&self, mut state: Vec<[T; 4]>) -> T {
         for _ in 0..STEPS {
@@ -119,6 +137,11 @@ impl Roe {
 }
 
 impl Workload<1, 4> for Roe {
+    const PREACCUMULATED: Option<Objective<Self, 1, 4>> = Some(|roe, [mut state]| {
+        roe.advance(&mut state, |flux, ends| preaccumulate(|| flux.evaluate(ends)));
+        sum_of_squares::<_, 4, false>(&[state])
+    });
+
     fn start(&self) -> [Vec<[f64; 4]>; 1] {
         let waves = (0..N * N).map(|c| (0.01 * c as f64).sin());
         [waves.map(|s| [1.0 + 0.1 * s, 0.5 + 0.1 * s, 0.2 + 0.1 * s, 2.5 + 0.2 * s]).collect()]
@@ -126,19 +149,11 @@ impl Workload<1, 4> for Roe {
 
     #[inline(always)]
     fn objective<T: Scalar, const KERNELS: bool>(&self, [mut state]: [Vec<[T; 4]>; 1]) -> T {
-        let mut residual = vec![[T::zero(); 4]; state.len()];
-        for _ in 0..STEPS {
-            for Family { flux, edges, .. } in &self.0 {
-                for &[a, b] in edges {
-                    let flux = call::<_, T, KERNELS>(flux, [state[a], state[b]]);
-                    residual[a].iter_mut().zip(flux).for_each(|(sum, flux)| *sum += flux);
-                    residual[b].iter_mut().zip(flux).for_each(|(sum, flux)| *sum -= flux);
-                }
-            }
-            for (q, residual) in state.as_flattened_mut().iter_mut().zip(residual.as_flattened_mut()) {
-                *q -= std::mem::take(residual) * TIME_STEP;
-            }
-        }
+        self.advance(
+            &mut state,
+            #[inline(always)]
+            |flux, ends| call::<_, T, KERNELS>(flux, ends),
+        );
         sum_of_squares::<T, 4, KERNELS>(&[state])
     }
 

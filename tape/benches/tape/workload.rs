@@ -7,9 +7,12 @@ use multiversion::multiversion;
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Level {
     Operators,
+    Preaccumulated,
     Kernel,
     Loop,
 }
+
+pub type Objective<L, const FIELDS: usize, const W: usize> = fn(&L, [Vec<[Real; W]>; FIELDS]) -> Real;
 
 /// An objective of `FIELDS` arrays with rows of `W` numbers, all of which are inputs.
 pub trait Workload<const FIELDS: usize, const W: usize> {
@@ -19,6 +22,9 @@ pub trait Workload<const FIELDS: usize, const W: usize> {
     ///
     /// It must be `#[inline(always)]`, or [`plain_with_simd`] would call code for the default instruction set.
     fn objective<T: Scalar, const KERNELS: bool>(&self, state: [Vec<[T; W]>; FIELDS]) -> T;
+
+    /// The same loops with a part of them preaccumulated, if the workload has one that is worth it.
+    const PREACCUMULATED: Option<Objective<Self, FIELDS, W>> = None;
 
     /// The same arithmetic at the loop level.
     fn objective_by_loops<T: Scalar>(&self, state: [Field<T, W>; FIELDS]) -> Result<T>;
@@ -35,6 +41,7 @@ pub trait Workload<const FIELDS: usize, const W: usize> {
             let inputs = tape.input(start);
             let objective = match level {
                 Level::Kernel => self.objective::<_, true>(inputs.clone()),
+                Level::Preaccumulated => Self::PREACCUMULATED.expect("it has this level")(self, inputs.clone()),
                 _ => self.objective::<_, false>(inputs.clone()),
             };
             (objective, tape.gradient(objective)?.of(inputs.as_slice()))
