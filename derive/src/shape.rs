@@ -65,7 +65,7 @@ impl<'a> ScalarPlaces<'a> {
 
     /// An expression for `f` applied to each scalar behind the reference `value`.
     fn map(&self, value: &dyn ToTokens, support: &TokenStream) -> TokenStream {
-        let [f, item] = ["f", "item"].map(local);
+        let [f, fields, item] = ["f", "fields", "item"].map(local);
         match self {
             Self::Plain => quote!(::core::clone::Clone::clone(#value)),
             Self::Scalar => quote!(#f(*#value)),
@@ -78,13 +78,13 @@ impl<'a> ScalarPlaces<'a> {
                 let mapped = places.map(&item, support);
                 quote!(#support::Container::map_items(#value, |#item| #mapped))
             }
-            Self::Shape(ty) => quote_spanned!(ty.span()=> #support::map_field::<#ty, __Other, _>(#value, #f)),
+            Self::Shape(ty) => quote_spanned!(ty.span()=> #support::map_field::<#ty, __Other, _>(#value, #f, #fields)),
         }
     }
 
     /// Statements that call `f` on each scalar behind the reference `value`.
     fn visit(&self, value: &dyn ToTokens, support: &TokenStream) -> TokenStream {
-        let [f, item] = ["f", "item"].map(local);
+        let [f, fields, item] = ["f", "fields", "item"].map(local);
         match self {
             Self::Plain => TokenStream::new(),
             Self::Scalar => quote!(#f(*#value);),
@@ -97,7 +97,9 @@ impl<'a> ScalarPlaces<'a> {
                 let visited = places.visit(&item, support);
                 quote!(for #item in #support::Container::items(#value) { #visited })
             }
-            Self::Shape(ty) => quote_spanned!(ty.span()=> <#ty as #support::Shape>::for_each_scalar(#value, #f);),
+            Self::Shape(ty) => {
+                quote_spanned!(ty.span()=> <#ty as #support::Shape>::for_each_leaf(#value, #f, #fields);)
+            }
         }
     }
 }
@@ -123,7 +125,7 @@ fn type_arguments(ty: &Type) -> impl Iterator<Item = &Type> {
 pub fn implement(item: &Item<'_>, bounds: Bounds) -> Result<TokenStream> {
     let Item { name, support, scalar: Some(scalar), .. } = item else { return Ok(TokenStream::new()) };
     let all_places = item.fields().map(|field| ScalarPlaces::of(field.ty, scalar)).collect::<Result<Vec<_>>>()?;
-    let [this, f] = ["this", "f"].map(local);
+    let [this, f, fields] = ["this", "f", "fields"].map(local);
 
     let mut remaining = all_places.iter();
     let map = item.matched(&this, |_, variant| {
@@ -158,16 +160,7 @@ pub fn implement(item: &Item<'_>, bounds: Bounds) -> Result<TokenStream> {
             type Scalar = #scalar;
             type With<__Other: #support::Scalar> = #name<#(#other_arguments),*>;
 
-            fn map_scalars<__Other: #support::Scalar>(
-                #this: &Self,
-                #f: &mut impl ::core::ops::FnMut(#scalar) -> __Other,
-            ) -> <Self as #support::Shape>::With<__Other> {
-                #map
-            }
-
-            fn for_each_scalar(#this: &Self, #f: &mut impl ::core::ops::FnMut(#scalar)) {
-                #visit
-            }
+            #support::shape_methods!(#scalar, |#this, #f, #fields| #map, { #visit });
         }
     })
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash};
 use std::marker::PhantomData;
 
+use crate::__shape_methods;
 use crate::scalar::{Scalar, Shape};
 
 /// Holds items of one type, in an order that equal containers share.
@@ -51,15 +52,11 @@ macro_rules! container {
             type Scalar = S::Scalar;
             type With<T: Scalar> = <Self as Container>::Of<S::With<T>>;
 
-            #[inline]
-            fn map_scalars<T: Scalar>(this: &Self, f: &mut impl FnMut(S::Scalar) -> T) -> Self::With<T> {
-                Self::map_items(this, |item| S::map_scalars(item, f))
-            }
-
-            #[inline]
-            fn for_each_scalar(this: &Self, f: &mut impl FnMut(S::Scalar)) {
-                Self::items(this).for_each(|item| S::for_each_scalar(item, f));
-            }
+            __shape_methods!(
+                S::Scalar,
+                |this, f, fields| Self::map_items(this, |item| S::map_leaves(item, f, fields)),
+                Self::items(this).for_each(|item| S::for_each_leaf(item, f, fields))
+            );
         }
     };
 }

@@ -19,6 +19,7 @@ pub fn release_spares() {
     SPARES.take();
 }
 
+/// `f64` words, whose memory goes back to the thread.
 pub struct Buffer {
     words: Box<[f64]>,
     /// Only the thread that asked for it keeps it. One that just drops buffers would hoard them.
@@ -35,6 +36,7 @@ impl Buffer {
         spare(words).map_or_else(|| memory::zeroed(words), Ok).map(Self::new)
     }
 
+    /// A buffer of zeros.
     pub fn zeroed(words: usize) -> Result<Self> {
         let Some(mut spare) = spare(words) else { return memory::zeroed(words).map(Self::new) };
         spare.fill(0.0);

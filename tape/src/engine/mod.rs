@@ -5,6 +5,7 @@
 //! operands. Slot 0 takes the adjoints of constants, and is never read.
 
 pub mod adjoints;
+pub mod any_field;
 pub mod blocks;
 pub mod buffer;
 pub mod call_site;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::adjoints::Adjoints;
+use super::any_field::FieldSlot;
 use super::ids::Ids;
 use super::import_log::ImportLog;
 use super::memory::{Allowance, Meter};
@@ -178,6 +179,7 @@ pub struct Recording {
     pub adjoints: Adjoints,
     pub swept: Swept,
     pub inputs: Vec<Run>,
+    pub field_inputs: Vec<FieldSlot>,
     /// The variables of enclosing recordings that this one has used, by ascending slot.
     pub captures: Vec<(Id, Slot)>,
     pub captured: FxHashMap<Id, Slot>,
@@ -204,6 +206,7 @@ impl Recording {
             adjoints: Adjoints::default(),
             swept: Swept::default(),
             inputs: Vec::new(),
+            field_inputs: Vec::new(),
             captures: Vec::new(),
             captured: FxHashMap::default(),
             imports: Box::default(),
@@ -270,6 +273,7 @@ impl Recording {
         while self.status.stale_imports.pop_if(|(slots, _)| slots.start >= place.slot).is_some() {}
         while self.workers.ends.pop_if(|(slot, _)| *slot >= place.slot).is_some() {}
         while self.inputs.pop_if(|run| run.first_slot >= place.slot).is_some() {}
+        while self.field_inputs.pop_if(|field| field.slot >= place.slot).is_some() {}
         if let Some(last) = self.inputs.last_mut() {
             last.end = last.end.min(last.start + Id::from(place.slot - last.first_slot));
         }

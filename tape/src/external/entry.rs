@@ -77,7 +77,7 @@ fn attach_as<T: Scalar, F>(
 }
 
 /// Appends the entry, also to a paused recording. The outputs are constants then, so its adjoint is called with zeros.
-fn append<V: Value>(recording: &mut Recording, handle: &Handle, outputs: usize, bytes: usize) -> Variables {
+pub(super) fn append<V: Value>(recording: &mut Recording, handle: &Handle, outputs: usize, bytes: usize) -> Variables {
     if recording.value_type.id != TypeId::of::<V>() {
         let message = "an external function was called with `Real`s of another value type than the recording's";
         recording.poison(Error::new(ErrorKind::ForeignValue, message));
@@ -88,13 +88,13 @@ fn append<V: Value>(recording: &mut Recording, handle: &Handle, outputs: usize, 
 }
 
 /// Consecutive inputs with consecutive slots.
-struct Stretch {
+pub(super) struct Stretch {
     first_input: usize,
     first_slot: Slot,
     count: Slot,
 }
 
-fn active_stretches<T: Scalar>(inputs: &[T]) -> Box<[Stretch]> {
+pub(super) fn active_stretches<T: Scalar>(inputs: &[T]) -> Box<[Stretch]> {
     let current_run = cursor::with(|cursor| cursor.current_run());
     let mut stretches: Vec<Stretch> = Vec::new();
     let ids = inputs.iter().map(|x| x.split(Private).1).enumerate().filter(|&(_, id)| id != CONSTANT);
@@ -119,11 +119,9 @@ struct ExternalEntry<V, F> {
     value_type: PhantomData<V>,
 }
 
-impl<V, F> ExternalEntry<V, F> {
-    /// The index and the slot of each active input.
-    fn active_inputs(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.stretches.iter().flat_map(|it| (it.first_input..).zip(it.first_slot as usize..).take(it.count as usize))
-    }
+/// The index and the slot of each active input.
+pub(super) fn active_inputs(stretches: &[Stretch]) -> impl Iterator<Item = (usize, usize)> {
+    stretches.iter().flat_map(|it| (it.first_input..).zip(it.first_slot as usize..).take(it.count as usize))
 }
 
 impl<V: Value, F: FnMut(&[V], &mut [V]) -> Result<(), Failure>> Opaque for ExternalEntry<V, F> {
@@ -133,7 +131,7 @@ impl<V: Value, F: FnMut(&[V], &mut [V]) -> Result<(), Failure>> Opaque for Exter
             let seeds: Vec<V> = outputs.chunks(directions).take(self.outputs).map(|all| all[direction]).collect();
             let mut adjoints = vec![V::zero(); self.inputs];
             lock(&self.adjoint)(&seeds, &mut adjoints).map_err(|failure| Error::external(self.name, failure))?;
-            for (input, slot) in self.active_inputs() {
+            for (input, slot) in active_inputs(&self.stretches) {
                 earlier[slot * directions + direction] += adjoints[input];
             }
         }
@@ -142,8 +140,7 @@ impl<V: Value, F: FnMut(&[V], &mut [V]) -> Result<(), Failure>> Opaque for Exter
 
     fn reverse_checked(&self, tape_adjoints: OpaqueAdjoints<'_>, stride: usize) -> Result<Option<NonFinite>> {
         self.reverse(OpaqueAdjoints { earlier: &mut *tape_adjoints.earlier, ..tape_adjoints })?;
-        Ok(self
-            .active_inputs()
+        Ok(active_inputs(&self.stretches)
             .find_map(|(_, slot)| NonFinite::among(&tape_adjoints.earlier[slot * stride..][..stride])))
     }
 }

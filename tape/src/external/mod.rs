@@ -34,6 +34,7 @@
 
 mod entry;
 pub(crate) mod function;
+pub(crate) mod on_shapes;
 
 pub use function::{External, GenericExternal};
 

@@ -2,18 +2,23 @@
 
 use std::any::{Any, type_name};
 
-pub use crate::__lone_data as lone_data;
 pub use crate::containers::Container;
 #[cfg(feature = "serde")]
 pub use crate::containers::{SerdeField, ThroughSerde};
 pub use crate::scalar::data::{Reader, Signature, Writer};
+pub use crate::scalar::shape::{FieldMap, FieldVisit};
 pub use crate::scalar::structure::{Description, Flaw, Source, Visitor, VisitorMut, Walked};
 pub use crate::scalar::{Element, Scalar, Shape, Structure};
+pub use crate::{__lone_data as lone_data, __shape_methods as shape_methods};
 
 /// Maps a field's scalars. `Mapped` is `F::With<T>`, which the compiler cannot see while the scalar is generic.
 #[inline]
-pub fn map_field<F: Shape, T: Scalar, Mapped: 'static>(field: &F, f: &mut impl FnMut(F::Scalar) -> T) -> Mapped {
-    let mapped: &mut dyn Any = &mut Some(F::map_scalars(field, f));
+pub fn map_field<F: Shape, T: Scalar, Mapped: 'static>(
+    field: &F,
+    f: &mut impl FnMut(F::Scalar) -> T,
+    fields: &mut FieldMap<'_>,
+) -> Mapped {
+    let mapped: &mut dyn Any = &mut Some(F::map_leaves(field, f, fields));
     mapped.downcast_mut().and_then(Option::take).unwrap_or_else(|| {
         panic!(
             "a field of type `{}` maps to `{}`, and not to `{}`",

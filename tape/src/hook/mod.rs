@@ -1,6 +1,7 @@
 //! What the `ampi` crate needs of the tape. It is no part of the stable API.
 
 mod expired;
+pub mod shapes;
 pub mod statements;
 
 use std::any::TypeId;

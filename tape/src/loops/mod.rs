@@ -36,6 +36,7 @@
 // README.md, beside this file, explains how a loop is recorded and swept.
 
 mod access;
+mod adjoints;
 mod body;
 mod entry;
 mod field;
@@ -46,7 +47,7 @@ mod place;
 mod program;
 mod sweep;
 mod transfer;
-mod variable;
+pub(crate) mod variable;
 
 pub use access::{Arguments, Read, Targets, Update};
 pub(crate) use body::LoopBody;

@@ -5,7 +5,7 @@
 //! flag: 1 if they are valid, and 0 if not. So clearing the tape's adjoints clears the field's too.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::engine::buffer::Buffer;
 use crate::engine::finite_check::NonFinite;
@@ -20,11 +20,13 @@ pub struct FieldValues {
     /// Several entries may keep the buffer, but it counts towards the tape's size once. This is an output of the entry
     /// that counts it, so a rewind past that entry makes the buffer uncounted again.
     pub counted_by: AtomicU64,
+    /// What the replay check of a time loop has made of the numbers. Whatever changes them must clear it.
+    pub digest: OnceLock<[u64; 4]>,
 }
 
 impl FieldValues {
     pub fn new(buffer: Buffer) -> Arc<Self> {
-        Arc::new(Self { buffer, counted_by: AtomicU64::new(CONSTANT) })
+        Arc::new(Self { buffer, counted_by: AtomicU64::new(CONSTANT), digest: OnceLock::new() })
     }
 
     /// Whether the innermost recording counts the buffer already.
@@ -37,7 +39,7 @@ impl FieldValues {
 /// The adjoints of a field, direction by direction.
 pub struct FieldAdjoints {
     pub buffer: Buffer,
-    _metered: Metered,
+    pub _metered: Metered,
 }
 
 /// Holds a field's adjoints between the entries that add to them and the entry that made the field.
@@ -45,7 +47,7 @@ pub struct AdjointCell {
     adjoints: Mutex<Option<FieldAdjoints>>,
     /// The `f64` words of one direction.
     pub words: usize,
-    meter: Arc<Meter>,
+    pub meter: Arc<Meter>,
 }
 
 impl AdjointCell {

@@ -4,6 +4,7 @@ use std::any::TypeId;
 
 use rustc_hash::FxHashMap;
 
+use crate::engine::any_field::{AnyField, no_input};
 use crate::engine::blocks::{self, Owner};
 use crate::engine::origin::capturable;
 use crate::engine::run::{Run, find};
@@ -20,6 +21,8 @@ pub struct Gradient<V: Value = f64> {
     /// Variables of enclosing recordings are inputs even if they were never used.
     enclosing: Vec<Run>,
     adjoints: Vec<V>,
+    /// For each input field, its adjoints in each direction.
+    fields: FxHashMap<Id, Vec<AnyField>>,
     directions: usize,
 }
 
@@ -41,7 +44,9 @@ impl<V: Value> Gradient<V> {
             recording.inputs.iter().map(|run| Run { first_slot: keep(run.slots().start, run.slots().len()), ..*run });
         let inputs = inputs.collect();
         let captures = recording.captures.iter().map(|&(id, slot)| (id, keep(slot as usize, 1))).collect();
-        Self { inputs, captures, enclosing, adjoints, directions }
+        let of_field = |field| (0..directions).map(|direction| recording.field_adjoints(field, direction)).collect();
+        let fields = recording.field_inputs.iter().map(|field| (field.variable.id, of_field(field))).collect();
+        Self { inputs, captures, enclosing, adjoints, fields, directions }
     }
 
     /// The number of directions that were swept at once.
@@ -49,7 +54,7 @@ impl<V: Value> Gradient<V> {
         self.directions
     }
 
-    /// The derivatives with respect to `inputs`, in their shape. Those of constants are zero.
+    /// The derivatives with respect to `inputs`, in their shape, which may hold fields. Those of constants are zero.
     ///
     /// # Errors
     /// If one of them was computed, or is of another recording, and so is no input.
@@ -65,14 +70,26 @@ impl<V: Value> Gradient<V> {
     ) -> Result<S::With<V>> {
         check_direction(direction, self.directions)?;
         let (mut index, mut stranger) = (0, None);
-        let derivatives = S::map_scalars(inputs, &mut |x| {
+        let mut are_inputs = true;
+        let mut of_field = |field: AnyField| match self.fields.get(&field.id()) {
+            Some(directions) => directions[direction].clone(),
+            None => {
+                are_inputs &= !field.has_variable();
+                AnyField::zeros(field.words().len())
+            }
+        };
+        let mut of_scalar = |x: Real<V>| {
             let row = find(&self.inputs, x.id).or_else(|| self.captures.get(&x.id).copied());
             if row.is_none() && x.id != CONSTANT && find(&self.enclosing, x.id).is_none() {
                 stranger.get_or_insert((index, x));
             }
             index += 1;
             row.map_or(V::zero(), |row| self.adjoints[row as usize * self.directions + direction])
-        });
+        };
+        let derivatives = S::map_leaves(inputs, &mut of_scalar, &mut Some(&mut of_field));
+        if !are_inputs {
+            return Err(no_input());
+        }
         stranger.map_or(Ok(derivatives), |(index, x)| {
             if let Owner::Rank { rank, .. } = blocks::owner(x.id) {
                 return Err(read_at_owner(rank));
@@ -92,7 +109,7 @@ pub(super) fn read_at_owner(rank: u32) -> Error {
     Error::new(ErrorKind::ForeignValue, message)
 }
 
-pub(crate) fn check_direction(direction: usize, directions: usize) -> Result<()> {
+pub(super) fn check_direction(direction: usize, directions: usize) -> Result<()> {
     if direction < directions {
         return Ok(());
     }

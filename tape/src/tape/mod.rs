@@ -1,6 +1,6 @@
 //! A recording, and everything that is done with it.
 
-mod adjoints;
+pub(crate) mod adjoints;
 mod gradient;
 mod import;
 mod pause;
@@ -12,7 +12,7 @@ mod variables;
 use std::marker::PhantomData;
 
 pub use gradient::Gradient;
-pub(crate) use gradient::check_direction;
+
 pub use import::import;
 pub use pause::{Paused, is_paused, pause};
 pub use preaccumulate::{Preaccumulation, preaccumulate};
@@ -20,12 +20,13 @@ pub use region::{Region, region};
 pub use statistics::{RegionStatistics, Statistics, TiePlace};
 pub(crate) use variables::Variables;
 
+use crate::engine::any_field::buffer_of;
 use crate::engine::recording::{Recording, ValueType};
 use crate::engine::stack::{self, Stack};
 use crate::engine::{Position, Result, TapeId, buffer, pool};
 use crate::imports;
 
-use crate::scalar::shape::{count, flatten, refill};
+use crate::scalar::shape::{Leaves, count};
 use crate::scalar::{Real, Shape, Value};
 
 /// A recording of the operations on [`Real`]s that this thread carries out, until it is dropped.
@@ -84,11 +85,12 @@ impl<V: Value> Tape<V> {
         stack::with_open(self.name, action)
     }
 
-    /// Makes variables to differentiate by, in the shape of `values`.
+    /// Makes variables to differentiate by, in the shape of `values`. A field is one variable, and shares its numbers.
     pub fn input<S: Shape<Scalar = V> + ?Sized>(&self, values: &S) -> S::With<Real<V>> {
         let count = count(values);
         let mut variables = Variables::new(self.with(|recording| recording.input(count)));
-        S::map_scalars(values, &mut |value| variables.next(value))
+        let mut input_field = |field| self.with(|recording| recording.input_field(field));
+        S::map_leaves(values, &mut |value| variables.next(value), &mut Some(&mut input_field))
     }
 
     /// The derivatives of `objective` with respect to the inputs: clears the adjoints, seeds it with 1 and sweeps.
@@ -130,7 +132,7 @@ impl<V: Value> Tape<V> {
     /// Adds `seeds` to the adjoints of `values`. A constant's seed goes nowhere.
     ///
     /// # Errors
-    /// If the two have different numbers of scalars, or a value belongs to another tape. Nothing is seeded then.
+    /// If the two differ in their scalars or fields, or a value belongs to another tape. Nothing is seeded then.
     pub fn seed<S, W>(&self, values: &S, seeds: &W) -> Result<()>
     where
         S: Shape<Scalar = Real<V>> + ?Sized,
@@ -145,10 +147,15 @@ impl<V: Value> Tape<V> {
         S: Shape<Scalar = Real<V>> + ?Sized,
         W: Shape<Scalar = V> + ?Sized,
     {
-        adjoints::seed(self.name, direction, &flatten(values, |x| x.id), &flatten(seeds, |seed| seed))
+        let Leaves { scalars, fields } = Leaves::of(seeds);
+        let seeds = Leaves { scalars, fields: fields.iter().map(|field| Some(buffer_of(field.words()))).collect() };
+        adjoints::seed(self.name, direction, &Leaves::mapped(values, |x| x.id), seeds)
     }
 
     /// The adjoints of `values`, which may be inputs or intermediate values. Those of constants are zero.
+    ///
+    /// # Errors
+    /// If a field among them was computed. The sweep keeps only an input field's adjoints.
     pub fn adjoint<S: Shape<Scalar = Real<V>> + ?Sized>(&self, values: &S) -> Result<S::With<V>> {
         self.adjoint_direction(0, values)
     }
@@ -159,7 +166,9 @@ impl<V: Value> Tape<V> {
         direction: usize,
         values: &S,
     ) -> Result<S::With<V>> {
-        Ok(refill(values, adjoints::read(self.name, direction, &flatten(values, |x| x.id))?))
+        let Leaves { scalars, fields } = Leaves::mapped(values, |x| x.id);
+        let scalars = adjoints::read(self.name, direction, &scalars)?;
+        Ok(Leaves { scalars, fields: adjoints::read_fields(self.name, direction, &fields)? }.into_shape(values))
     }
 
     /// A copy of the adjoints of the inputs, and of the enclosing recordings' values, in all directions.

@@ -1,0 +1,145 @@
+//! A field whose scalar and width are erased, and its adjoints as whole buffers.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::buffer::Buffer;
+use super::recording::Recording;
+use super::{CONSTANT, Error, ErrorKind, Id, Result, Slot};
+use crate::loops::variable::{AdjointCell, FieldAdjoints, FieldValues, FieldVariable};
+
+/// A field of any type, as the `f64` words of its numbers. A clone shares them.
+#[derive(Clone)]
+pub struct AnyField {
+    pub(crate) values: Arc<FieldValues>,
+    pub(crate) variable: Option<FieldVariable>,
+}
+
+/// Like a `Vec`, a field does not survive a lack of memory.
+pub fn allocated(buffer: Result<Buffer>) -> Buffer {
+    buffer.unwrap_or_else(|error| panic!("a field could not be made: {error}"))
+}
+
+/// A copy of `words`, in memory that the thread reuses.
+pub fn buffer_of(words: &[f64]) -> Buffer {
+    let mut buffer = allocated(Buffer::dirty(words.len()));
+    buffer.copy_from_slice(words);
+    buffer
+}
+
+impl AnyField {
+    /// A field with no derivatives.
+    pub fn constant(words: Buffer) -> Self {
+        Self { values: FieldValues::new(words), variable: None }
+    }
+
+    /// A constant of so many zeros.
+    pub fn zeros(words: usize) -> Self {
+        Self::constant(allocated(Buffer::zeroed(words)))
+    }
+
+    /// The words of its numbers.
+    pub fn words(&self) -> &[f64] {
+        &self.values.buffer
+    }
+
+    /// The same numbers as a constant.
+    pub fn passive(self) -> Self {
+        Self { variable: None, ..self }
+    }
+
+    /// Only the variable. Keeping that does not force the field's next change to copy the numbers.
+    pub fn without_values(self) -> Self {
+        Self { variable: self.variable, ..Self::zeros(0) }
+    }
+
+    /// Whether it is, or was, a variable of a recording.
+    pub fn has_variable(&self) -> bool {
+        self.variable.is_some()
+    }
+
+    /// `compute` of the words. The result is kept until they change, so all callers must give the same function.
+    pub fn digest(&self, compute: impl FnOnce(&[f64]) -> [u64; 4]) -> [u64; 4] {
+        *self.values.digest.get_or_init(|| compute(self.words()))
+    }
+
+    pub(crate) fn id(&self) -> Id {
+        self.variable.as_ref().map_or(CONSTANT, |variable| variable.id)
+    }
+}
+
+impl fmt::Debug for AnyField {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.words().fmt(formatter)
+    }
+}
+
+/// A field's variable, found on its tape.
+#[derive(Clone)]
+pub struct FieldSlot {
+    pub slot: Slot,
+    pub variable: FieldVariable,
+}
+
+pub fn no_input() -> Error {
+    let message = "the field is no input of this recording; if it was changed, keep a clone of what `input` returned";
+    Error::new(ErrorKind::NotAnInput, message)
+}
+
+/// Adds `seeds` to the adjoints of one of so many `directions`. `flag` is the adjoint of the field's slot.
+///
+/// With one direction, the first seeds become the adjoints without a copy.
+pub fn add_to_cell(
+    cell: &AdjointCell,
+    flag: &mut f64,
+    [direction, directions]: [usize; 2],
+    seeds: Buffer,
+) -> Result<()> {
+    let adjoints = match cell.take(&[*flag]) {
+        None if directions == 1 => FieldAdjoints { _metered: cell.meter.hold(size_of_val(&*seeds)), buffer: seeds },
+        earlier => {
+            let mut sums = earlier.map_or_else(|| cell.zeros(directions), Ok)?;
+            sums.buffer[direction * cell.words..].iter_mut().zip(&*seeds).for_each(|(sum, seed)| *sum += seed);
+            sums
+        }
+    };
+    (*flag, *cell.lock()) = (1.0, Some(adjoints));
+    Ok(())
+}
+
+impl Recording {
+    /// Makes a variable that shares the numbers of `field`, and whose adjoints a gradient keeps.
+    pub fn input_field(&mut self, field: AnyField) -> AnyField {
+        let cell = AdjointCell::on(self, field.words().len());
+        let input = self.fresh(1).map(|run| FieldSlot {
+            slot: run.first_slot,
+            variable: FieldVariable { id: run.start, tape: self.name, cell, is_input: true },
+        });
+        self.field_inputs.extend(input.clone());
+        AnyField { variable: input.map(|input| input.variable), ..field }
+    }
+
+    /// The adjoint of a field's slot, which is zero unless the field's own adjoints are valid.
+    fn flag(&self, field: &FieldSlot) -> f64 {
+        self.adjoints.used().get(field.slot as usize * self.stride()).copied().unwrap_or(0.0)
+    }
+
+    /// A copy of a field's adjoints in one direction.
+    pub fn field_adjoints(&self, field: &FieldSlot, direction: usize) -> AnyField {
+        let cell = &field.variable.cell;
+        match cell.lock().as_ref().filter(|_| self.flag(field) != 0.0) {
+            Some(adjoints) => AnyField::constant(buffer_of(&adjoints.buffer[direction * cell.words..][..cell.words])),
+            None => AnyField::zeros(cell.words),
+        }
+    }
+
+    /// Takes a field's adjoints in all directions away, and leaves zeros. Gives `None` if all are zero.
+    pub fn take_field_adjoints(&self, field: &FieldSlot) -> Option<Buffer> {
+        field.variable.cell.take(&[self.flag(field)]).map(|adjoints| adjoints.buffer)
+    }
+
+    pub fn seed_field(&mut self, field: &FieldSlot, direction: usize, seeds: Buffer) -> Result<()> {
+        let (flag, directions) = (field.slot as usize * self.stride(), self.directions);
+        add_to_cell(&field.variable.cell, &mut self.all_adjoints()?[flag], [direction, directions], seeds)
+    }
+}
