@@ -1,5 +1,6 @@
 //! The tape, with its value type erased.
 
+use ampi_tape::hook::shapes::{self, AnyField, Leaves};
 use ampi_tape::hook::{self, TapeId};
 use ampi_tape::{Tape, Value};
 
@@ -16,6 +17,10 @@ pub(crate) trait AnyTape {
     fn clear_adjoints(&self);
     fn apply_settings(&self, settings: Settings);
     fn with_adjoints(&self, action: &mut dyn FnMut(&mut [f64]));
+    /// Takes an input field's adjoints away, in all directions, and copies as many as fit over the `zeros`.
+    fn move_field_adjoints(&self, field: &AnyField, zeros: &mut [f64]);
+    /// Adds to a field's adjoints in all directions.
+    fn seed_field(&self, field: &AnyField, seeds: &[f64]);
     fn directions(&self) -> usize;
     fn value_words(&self) -> usize;
     /// A new tape nested in this one, with as many directions and no memory limit.
@@ -73,6 +78,21 @@ impl<V: Value> AnyTape for Tape<V> {
 
     fn with_adjoints(&self, action: &mut dyn FnMut(&mut [f64])) {
         hook::with_adjoints(self, action);
+    }
+
+    fn move_field_adjoints(&self, field: &AnyField, zeros: &mut [f64]) {
+        match shapes::take_field_adjoints(self, std::slice::from_ref(field)) {
+            Ok(taken) => taken.iter().flatten().for_each(|adjoints| zeros.copy_from_slice(&adjoints[..zeros.len()])),
+            Err(error) => self.poison(error.to_string()),
+        }
+    }
+
+    fn seed_field(&self, field: &AnyField, seeds: &[f64]) {
+        let values = Leaves { scalars: Vec::new(), fields: vec![field.clone()] };
+        for (direction, seeds) in seeds.chunks((seeds.len() / self.directions()).max(1)).enumerate() {
+            let seeds = Leaves { scalars: Vec::new(), fields: vec![Some(shapes::buffer_of(seeds))] };
+            shapes::seed(self, direction, &values, seeds).unwrap_or_else(|error| self.poison(error.to_string()));
+        }
     }
 
     fn directions(&self) -> usize {

@@ -3,8 +3,10 @@
 use std::any::type_name;
 
 use ampi_tape::external::{External, Failure, GenericExternal};
-use ampi_tape::{Scalar, Value, hook};
+use ampi_tape::hook::shapes::{self, Leaves};
+use ampi_tape::{Real, Scalar, Value, hook};
 
+use super::scope::{Host, Pullback};
 use crate::collective::recording_for;
 use crate::communicator::Communicator;
 use crate::context::Caller;
@@ -63,23 +65,55 @@ impl Communicator {
         self.record_external(caller, function, |function| hook::call_external(function, name, inputs, true))
     }
 
-    /// Puts the function on the tape by `call`. In the sweep a barrier precedes its adjoint, which may block.
     fn record_external<F, T: Scalar>(
         &self,
         caller: &Caller,
         function: F,
         call: impl FnOnce(Agreed<F>) -> ampi_tape::Result<Vec<T>>,
     ) -> Result<Vec<T>> {
+        self.behind_barrier::<T, _>(caller, |private| Ok(call(Agreed { function, private })?))
+    }
+
+    /// Lets `call` put an entry on the tape. In the sweep a barrier precedes its adjoint, which may block.
+    ///
+    /// `call` gets the private communicator, and must run a collective there.
+    fn behind_barrier<T: Scalar, R>(&self, caller: &Caller, call: impl FnOnce(Self) -> Result<R>) -> Result<R> {
         let attempt = || {
             let private = self.private()?;
             let is_recorded = hook::is_taped::<T>() && hook::innermost().is_some();
             let record = if is_recorded { recording_for(caller, true)? } else { None };
             let key = private.context.upcoming_collective();
-            let outputs = call(Agreed { function, private })?;
+            let outputs = call(private)?;
             record.map_or(Ok(()), |record| record.push_barrier(caller.site, &self.context.membership, key))?;
             Ok::<_, Error>(outputs)
         };
         attempt().at(caller.site)
+    }
+}
+
+/// What a driver has computed, and what it leaves on the tape.
+pub(super) struct Computed<'a, V> {
+    pub results: Leaves<V>,
+    /// The memory that `pullback` holds.
+    pub bytes: usize,
+    pub pullback: Pullback<'a, V>,
+}
+
+impl<'a> Host<'_, 'a> {
+    /// Records what `compute` does as one entry, whose operands and results may be fields. It is collective.
+    pub(super) fn record_entry<V: Value>(
+        self,
+        caller: &Caller,
+        name: &'static str,
+        operands: &Leaves<Real<V>>,
+        compute: impl FnOnce() -> Result<Computed<'a, V>>,
+    ) -> Result<Leaves<Real<V>>> {
+        self.world.behind_barrier::<Real<V>, _>(caller, |private| {
+            let Computed { results, bytes, pullback } = compute()?;
+            let (mut pullback, site) = (self.lend(pullback), caller.site);
+            let agreed = move |seeds| Ok(private.agree_on(|| pullback(seeds)).at(site)?);
+            Ok(shapes::attach(name, operands, results, bytes, Box::new(agreed)))
+        })
     }
 }
 

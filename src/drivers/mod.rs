@@ -9,7 +9,10 @@ mod external;
 pub mod fixed_point;
 pub mod function;
 pub mod linear;
+mod scope;
+mod shapes;
 mod stale;
 mod vectors;
 
 pub use distributed::Distributed;
+pub use scope::{InScope, Scope};

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::rc::{Rc, Weak};
 
+use ampi_tape::hook::shapes::{self, Leaves};
 use ampi_tape::{Field, Gradient, Real, Shape, Statistics, Tape, Value, hook};
 
 use crate::adjoint::{self, Objectives, Position, Record};
@@ -69,7 +70,7 @@ enum Objective {
 }
 
 impl<V: Value> Recording<V> {
-    /// Makes variables of this rank's own, in the shape of `values`.
+    /// Makes variables of this rank's own, in the shape of `values`. A field is one variable, and shares its numbers.
     pub fn input<S: Shape<Scalar = V> + ?Sized>(&self, values: &S) -> S::With<Real<V>> {
         self.tape.input(values)
     }
@@ -83,17 +84,18 @@ impl<V: Value> Recording<V> {
     ///
     /// All ranks declare the same values in the same order, which the next sweep checks.
     pub fn replicated_input<S: Shape<Scalar = V> + ?Sized>(&self, values: &S) -> S::With<Real<V>> {
-        let mut row = Vec::new();
-        S::for_each_scalar(values, &mut |value| row.push(value));
+        let Leaves { scalars: row, fields } = Leaves::of(values);
         let slots_before = hook::slot_count(&self.tape);
-        let inputs = self.tape.input(values);
+        let inputs = Leaves {
+            scalars: self.tape.input(&row),
+            fields: fields.into_iter().map(|field| shapes::input_field(&self.tape, field)).collect(),
+        };
         // A tape that is full or poisoned cannot be swept, so nothing more is kept for it.
-        if !row.is_empty() && self.tape.check().is_ok() {
-            let first_slot = hook::slot_count(&self.tape).checked_sub(row.len()).filter(|&first| first >= slots_before);
-            let (end, words) = (self.tape.position(), bytemuck::cast_slice(&row));
-            self.record.replicated.borrow_mut().push(end, first_slot.unwrap_or(0) as u32, row.len(), words);
+        if self.tape.check().is_ok() {
+            let (end, words, fields) = (self.tape.position(), bytemuck::cast_slice(&row), inputs.fields.clone());
+            self.record.replicated.borrow_mut().push(end, slots_before as u32, row.len(), words, fields);
         }
-        inputs
+        inputs.into_shape(values)
     }
 
     /// The gradient of an objective that is the same on all ranks, which is checked. It counts once.

@@ -5,7 +5,8 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use ampi_tape::{Real, Scalar, Shape, hook};
+use ampi_tape::hook::shapes::{self, Leaves};
+use ampi_tape::{Real, Scalar, Shape};
 
 use super::differences::{Line, agree};
 use super::report::Place;
@@ -34,7 +35,9 @@ pub fn region<S: Shape>(name: &str, body: impl FnOnce() -> S) -> S {
     };
     PROBES.with_borrow_mut(|probes| {
         if let Some(probes) = probes.as_mut().and_then(|probes| probes.downcast_mut::<Vec<Probe<S::Scalar>>>()) {
-            probes.push((name.into(), hook::flatten(&result, |x| x)));
+            let Leaves { mut scalars, fields } = Leaves::of(&result);
+            scalars.extend(fields.into_iter().flat_map(shapes::scalars_of::<S::Scalar>));
+            probes.push((name.into(), scalars));
         }
     });
     result

@@ -23,19 +23,25 @@ pub(super) enum Kind {
     Adjoint,
     /// The fingerprint of the state after each step.
     Fingerprints,
+    /// The state after the last step.
+    Last,
 }
 
-const KINDS: [(Kind, &str); 3] =
-    [(Kind::Snapshot, "snapshot"), (Kind::Adjoint, "adjoint"), (Kind::Fingerprints, "fingerprints")];
+const KINDS: [(Kind, &str); 4] = [
+    (Kind::Snapshot, "snapshot"),
+    (Kind::Adjoint, "adjoint"),
+    (Kind::Fingerprints, "fingerprints"),
+    (Kind::Last, "last"),
+];
 
 /// What tells this rank's blocks from those of any other rank or run: one hash for each format.
 #[derive(Clone, Copy)]
 pub(super) struct Identity([u64; VERSION as usize]);
 
 impl Identity {
-    /// From the `sizes` and the `numbers` that define this rank's part of the run. It is collective.
-    pub fn new(world: &Communicator, sizes: [usize; 7], numbers: impl Iterator<Item = f64>) -> Result<Self> {
-        let own = xxh3_64(&to_bytes(sizes.map(|size| size as u64).into_iter().chain(numbers.map(f64::to_bits))));
+    /// From the `words` that define this rank's part of the run. It is collective.
+    pub fn new(world: &Communicator, words: impl Iterator<Item = u64>) -> Result<Self> {
+        let own = xxh3_64(&to_bytes(words));
         // A rank's states and adjoints depend on the other ranks' inputs too.
         Ok(Self([own, xxh3_64(&to_bytes([own, world.all_reduce(own, BitXor)?]))]))
     }
@@ -47,7 +53,7 @@ pub(super) struct Block {
 }
 
 pub(super) struct Archive<'a> {
-    store: &'a mut dyn Store,
+    store: Box<dyn Store + 'a>,
     prefix: String,
     identity: Identity,
     /// The steps that have a block, for each kind.
@@ -59,7 +65,7 @@ fn to_bytes(words: impl IntoIterator<Item = u64>) -> Vec<u8> {
 }
 
 impl<'a> Archive<'a> {
-    pub fn open(store: &'a mut dyn Store, rank: usize, identity: Identity) -> Result<Self> {
+    pub fn open(mut store: Box<dyn Store + 'a>, rank: usize, identity: Identity) -> Result<Self> {
         let prefix = format!("rank-{rank}-");
         let parse = |name: &String| {
             let (kind, step) = name.strip_prefix(&prefix)?.split_once('-')?;

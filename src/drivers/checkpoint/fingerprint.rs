@@ -2,14 +2,63 @@
 //!
 //! Two of them compare the states in the norm. That misses a change of a small entry beside a large one, so the third is
 //! a weighted sum of the entries' logarithms, in which each relative change counts alike, in any units.
+//!
+//! A field has a fingerprint of its own, from one pass in SIMD lanes. The field keeps it, so passing it on costs nothing.
 
-use crate::drivers::vectors::{finite_or_zero, local_norm};
+use std::array::from_fn;
+use std::sync::LazyLock;
+
+use ampi_tape::hook::shapes::Leaves;
+use multiversion::multiversion;
+
+use super::archive::{Archive, Kind};
+use crate::drivers::vectors::{finite_or_zero, local_norm, random};
+use crate::error::Result;
 use crate::wire::mix;
 
 /// The bits of an `f64`, read as an integer, rise as its logarithm does. Without the lowest 12, a doubling adds this.
 const DOUBLING: f64 = (1_u64 << 40) as f64;
 /// The weights of the logarithms lie between this and twice this, in size.
 const LEAST_WEIGHT: i64 = 128;
+
+const LANES: usize = 16;
+const ROWS: usize = 32;
+
+/// A field is summed in blocks. An entry's weight is that of its place in the block, times one for the block.
+type Block<T> = [[T; LANES]; ROWS];
+
+/// For each place in a block, its weight in the projection, and all ones if its logarithm is subtracted.
+static PLACES: LazyLock<(Block<f64>, Block<u64>)> = LazyLock::new(|| {
+    let weight = |purpose, row: usize, lane: usize| random([purpose, row as u64, lane as u64]);
+    let mask = |row, lane| if weight(1, row, lane) < 0.0 { u64::MAX } else { 0 };
+    (from_fn(|row| from_fn(|lane| 0.5 * weight(0, row, lane))), from_fn(|row| from_fn(|lane| mask(row, lane))))
+});
+
+/// The sum of the squares, the projection, and the weighted sum of the logarithms.
+#[multiversion(targets("x86_64+avx2"))]
+fn sums(blocks: &[Block<f64>]) -> (f64, f64, i64) {
+    let (weights, masks) = &*PLACES;
+    let (mut squares, mut projections, mut logarithms) = ([0.0; LANES], [0.0; LANES], 0_u64);
+    for (number, block) in blocks.iter().enumerate() {
+        let (mut products, mut bits) = ([0.0; LANES], [0_u64; LANES]);
+        for row in 0..ROWS {
+            for lane in 0..LANES {
+                // Adding zero takes the sign from a zero.
+                let x = block[row][lane] + 0.0;
+                squares[lane] += x * x;
+                products[lane] += x * weights[row][lane];
+                bits[lane] += (x.to_bits() ^ masks[row][lane]) >> 12;
+            }
+        }
+        let (factor, choices) = (random([number as u64]), mix([number as u64]));
+        for lane in 0..LANES {
+            projections[lane] += factor * products[lane];
+            let weight = LEAST_WEIGHT as u64 + (choices >> (3 * lane)) % LEAST_WEIGHT as u64;
+            logarithms = logarithms.wrapping_add(bits[lane].wrapping_mul(weight));
+        }
+    }
+    (squares.iter().sum(), projections.iter().sum(), logarithms as i64)
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Fingerprint {
@@ -25,7 +74,35 @@ pub(super) struct Fingerprint {
 impl Fingerprint {
     pub const UNKNOWN: Self = Self { projection: f64::NAN, norm: f64::NAN, logarithms: 0, pattern: 0 };
 
-    pub fn of(mut state: Vec<f64>) -> Self {
+    pub fn of(state: Leaves<f64>) -> Self {
+        let fields =
+            state.fields.iter().map(|field| Self::from_words(field.digest(|words| Self::of_field(words).to_words())));
+        fields.fold(Self::of_numbers(state.scalars), Self::followed_by)
+    }
+
+    fn of_field(words: &[f64]) -> Self {
+        let (whole, rest) = words.split_at(words.len() / (ROWS * LANES) * ROWS * LANES);
+        let (squares, projection, logarithms) = sums(whole.as_chunks().0.as_chunks().0);
+        // Outside this range, a square has underflowed or overflowed, or an entry is not finite.
+        let is_sound = (1e-280..1e280).contains(&squares) || whole.iter().all(|&x| x == 0.0);
+        if !is_sound {
+            return Self::of_numbers(words.into());
+        }
+        let (norm, pattern) = (squares.sqrt(), (whole.len() as u64) << 1 | 1);
+        Self { projection: finite_or_zero(projection / norm), norm, logarithms, pattern }
+            .followed_by(Self::of_numbers(rest.into()))
+    }
+
+    /// The fingerprint of two parts of a state.
+    fn followed_by(self, next: Self) -> Self {
+        let (norm, pattern) = (self.norm.hypot(next.norm), mix([self.pattern, next.pattern]) | 1);
+        let share = |part: Self| finite_or_zero(part.projection * (part.norm / norm));
+        // Each part gets another factor, so that swapping two shows.
+        let projection = share(self) + random([pattern]) * share(next);
+        Self { projection, norm, logarithms: self.logarithms.wrapping_add(next.logarithms), pattern }
+    }
+
+    fn of_numbers(mut state: Vec<f64>) -> Self {
         let mut pattern = state.len() as u64;
         for (x, index) in state.iter_mut().zip(0..).filter(|(x, _)| !x.is_finite()) {
             pattern = mix([pattern, index, if x.is_nan() { 0 } else { x.to_bits() }]);
@@ -75,22 +152,29 @@ impl Fingerprint {
         [self.projection.to_bits(), self.norm.to_bits(), self.logarithms as u64, self.pattern]
     }
 
-    /// The fingerprints in a block of this `format`.
-    pub fn from_words(words: &[u64], format: u64) -> Vec<Self> {
+    fn from_words([projection, norm, logarithms, pattern]: [u64; 4]) -> Self {
+        Self {
+            projection: f64::from_bits(projection),
+            norm: f64::from_bits(norm),
+            logarithms: logarithms as i64,
+            pattern,
+        }
+    }
+
+    /// The fingerprints that an earlier run has left, if any.
+    pub fn load(archive: &mut Archive<'_>) -> Result<Vec<Self>> {
+        if !archive.steps(Kind::Fingerprints).contains(&0) {
+            return Ok(Vec::new());
+        }
+        let block = archive.get(Kind::Fingerprints, 0)?;
         let of_format_1 = |pair: &[u64; 2]| match pair.map(f64::from_bits) {
             // Outside this range, the squares in its norm underflowed or overflowed.
             [projection, norm @ 1e-140..1e140] => Self { projection: projection / norm, norm, ..Self::UNKNOWN },
             _ => Self::UNKNOWN,
         };
-        let of_format_2 = |&[projection, norm, logarithms, pattern]: &[u64; 4]| Self {
-            projection: f64::from_bits(projection),
-            norm: f64::from_bits(norm),
-            logarithms: logarithms as i64,
-            pattern,
-        };
-        match format {
-            1 => words.as_chunks().0.iter().map(of_format_1).collect(),
-            _ => words.as_chunks().0.iter().map(of_format_2).collect(),
-        }
+        Ok(match block.format {
+            1 => block.words.as_chunks().0.iter().map(of_format_1).collect(),
+            _ => block.words.as_chunks().0.iter().copied().map(Self::from_words).collect(),
+        })
     }
 }

@@ -1,11 +1,12 @@
 //! Running one step, and checking that it leaves nothing in flight and gives what it gave before.
 
-use ampi_tape::{Real, Scalar, Value, values};
+use ampi_tape::hook::shapes::{AnyField, Leaves, buffer_of};
+use ampi_tape::{Real, Scalar, Shape, Value};
 
 use super::fingerprint::Fingerprint;
-use super::reversal::{Problem, Reversal};
-use super::time_loop::TimeLoop;
-use crate::drivers::Distributed;
+use super::reversal::Reversal;
+use super::simulation::{Parameters, Progress, Simulation, State};
+use crate::drivers::shapes::{copied, same};
 use crate::drivers::vectors::{local_norm, perturbed};
 use crate::error::{Error, Result, ensure, error};
 use crate::support::traffic;
@@ -21,19 +22,37 @@ fn replays_differently(index: usize, distance: f64, of_what: &str) -> Error {
     )
 }
 
-impl<V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>> Reversal<'_, L, V> {
-    /// Runs `step`, which is the step `index` from the state `before`, taped or not.
-    pub(super) fn checked_step<T: Scalar>(
+/// The values of the scalars of `shape`, and then the words of its fields.
+fn numbers(shape: &impl Shape) -> Vec<f64> {
+    let Leaves { scalars: mut numbers, fields } = Leaves::mapped(shape, Scalar::value);
+    numbers.extend(fields.iter().flat_map(AnyField::words));
+    numbers
+}
+
+/// `shape`, with each number a little larger. Its last scalars are `replicated`, and change alike on all ranks.
+fn moved<S: Shape + 'static>(shape: &S, seed: u64, replicated: usize) -> S {
+    let Leaves { scalars, fields } = Leaves::of(shape);
+    let (own, replicated) = scalars.split_at(scalars.len() - replicated);
+    let scalars = [perturbed(own, PERTURBATION, seed), perturbed(replicated, PERTURBATION, seed + 1)].concat();
+    let move_field = |field: &AnyField| AnyField::constant(buffer_of(&perturbed(field.words(), PERTURBATION, seed)));
+    same(Leaves { scalars, fields: fields.iter().map(move_field).collect() }.into_shape(shape))
+}
+
+impl<V: Value, L: Simulation<V> + Simulation<Real<V>>> Reversal<'_, L, V> {
+    /// Runs `step`, which is the step `index`, taped or not.
+    pub(super) fn checked_step<S: Shape>(
         &mut self,
         index: usize,
-        before: &[V],
-        step: impl FnOnce() -> Result<Vec<T>>,
-    ) -> Result<Vec<T>> {
-        let (first, tolerance, traffic) = (self.fingerprints[index], self.problem.replay_tolerance, traffic::balance());
-        self.outcome.step_calls += 1;
-        let mut by_entry = 0.0;
-        let state = self.private.sharing_panic(step).and_then(|state| {
-            let now = Fingerprint::of(values(&state));
+        is_taped: bool,
+        step: impl FnOnce(&Self) -> Result<S>,
+    ) -> Result<S> {
+        self.fingerprints.resize(self.fingerprints.len().max(index + 1), Fingerprint::UNKNOWN);
+        let (first, tolerance, traffic) = (self.fingerprints[index], self.options.replay_tolerance, traffic::balance());
+        (self.calls, self.calls_left) = (self.calls + 1, self.calls_left.map(|left| left.saturating_sub(1)));
+        let progress = Progress { step: index, is_reversing: is_taped, calls: self.calls, calls_left: self.calls_left };
+        let (private, mut by_entry) = (self.private.clone(), 0.0);
+        let state = private.sharing_panic(|| step(self).inspect(|_| self.options.show(progress))).and_then(|state| {
+            let now = Fingerprint::of(Leaves::mapped(&state, Scalar::value));
             if !first.is_known() {
                 self.fingerprints[index] = if self.compares_entries { now } else { now.without_entries() };
             }
@@ -53,7 +72,7 @@ impl<V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>> Reversal<'_, L, V> {
              and starts {requests} more requests than it completes"
         );
         if ranks_that_differ > 0 {
-            self.accept_as_rounding(index, before, &values(&state), by_entry)?;
+            self.accept_as_rounding(index, &numbers(&state), by_entry)?;
         }
         Ok(state)
     }
@@ -62,22 +81,22 @@ impl<V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>> Reversal<'_, L, V> {
     ///
     /// An entry in which large terms cancel holds mostly rounding, and changes with the order of a sum. Such an entry
     /// is very sensitive to the step's inputs too, and that tells it from one that reads something outside the state.
-    fn accept_as_rounding(&mut self, index: usize, before: &[V], after: &[f64], distance: f64) -> Result<()> {
-        let Problem { world, time_loop, parameters, replay_tolerance: tolerance, is_resumable, .. } = self.problem;
-        let moved_parameters = Distributed {
-            local: perturbed(&parameters.local, PERTURBATION, 0),
-            replicated: perturbed(&parameters.replicated, PERTURBATION, 1),
+    fn accept_as_rounding(&mut self, index: usize, after: &[f64], distance: f64) -> Result<()> {
+        // The step has used its state up. Keeping one for this rare case would make every step copy its fields.
+        let start = self.snapshots.last_before(index + 1);
+        let before = (start..index).try_fold(self.snapshots.get(start)?, |state, index| {
+            self.private.agree_on(|| self.plain_step(index, state, &self.parameters))
+        })?;
+        self.calls += index - start + 2;
+        let relative_changes = |state: State<L, V>, parameters: &Parameters<L, V>| {
+            let result = self.private.try_on_all(|| self.plain_step(index, state, parameters))?;
+            let change = |(x, y): (f64, &f64)| if x.is_finite() { ((x - y) / y).abs().max(0.0) } else { 0.0 };
+            Ok::<_, Error>(result.map(|result| numbers(&result).into_iter().zip(after).map(change).collect::<Vec<_>>()))
         };
-        let moved_state = perturbed(before, PERTURBATION, 2 + world.rank() as u64);
-        let mut relative_changes = |state: &[V], parameters: &Distributed<V>| {
-            self.outcome.step_calls += 1;
-            let result = self.private.try_on_all(|| time_loop.step(world, index, state, parameters))?;
-            let change =
-                |(x, y): (&V, &f64)| if x.value().is_finite() { ((x.value() - y) / y).abs().max(0.0) } else { 0.0 };
-            Ok::<_, Error>(result.map(|result| result.iter().zip(after).map(change).collect::<Vec<_>>()))
-        };
-        let (again, moved) =
-            (relative_changes(before, parameters)?, relative_changes(&moved_state, &moved_parameters)?);
+        let again = relative_changes(copied(&before), &self.parameters)?;
+        let moved_state = moved(&before, 2 + self.world.rank() as u64, 0);
+        let moved = relative_changes(moved_state, &moved(&self.parameters, 0, self.replicated))?;
+        let tolerance = self.options.replay_tolerance;
         // If the step refuses the moved inputs, only the norm can judge.
         let is_rounding = again.zip(moved).is_none_or(|(again, moved)| {
             let allowed = |moved: f64| tolerance * (10.0 * moved / PERTURBATION).max(1.0);
@@ -89,6 +108,6 @@ impl<V: Value, L: TimeLoop<V> + TimeLoop<Real<V>>> Reversal<'_, L, V> {
         // Later steps inherit the noise, and no perturbation of their inputs would explain it.
         self.compares_entries = false;
         self.fingerprints.iter_mut().for_each(|fingerprint| *fingerprint = fingerprint.without_entries());
-        if is_resumable { self.save_fingerprints() } else { Ok(()) }
+        self.save_fingerprints()
     }
 }

@@ -22,6 +22,25 @@ pub trait Store {
     fn names(&mut self) -> io::Result<Vec<String>>;
 }
 
+/// A store that its owner looks at afterwards.
+impl Store for &mut (dyn Store + '_) {
+    fn put(&mut self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
+        (**self).put(name, bytes)
+    }
+
+    fn get(&mut self, name: &str) -> io::Result<Vec<u8>> {
+        (**self).get(name)
+    }
+
+    fn remove(&mut self, name: &str) -> io::Result<()> {
+        (**self).remove(name)
+    }
+
+    fn names(&mut self) -> io::Result<Vec<String>> {
+        (**self).names()
+    }
+}
+
 /// The store in memory.
 #[derive(Clone, Debug, Default)]
 pub struct Memory(BTreeMap<String, Vec<u8>>);

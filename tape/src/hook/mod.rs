@@ -22,7 +22,7 @@ use crate::engine::{Error, ErrorKind, Result, record, reduction, stack};
 pub use crate::external::function::{call as call_external, call_generic as call_generic_external};
 pub use crate::imports::{Exchange, Lists, Request, Step};
 pub use crate::scalar::data::{Basic, Fold, Reader, Sequence, Signature, Writer};
-pub use crate::scalar::shape::flatten;
+
 pub use crate::scalar::structure::{Description, Flaw, Skeleton, SkeletonReader, Source, Visitor, VisitorMut, Walked};
 use crate::scalar::{Private, Real, Scalar, Value};
 use crate::tape::{Tape, Variables};
