@@ -68,7 +68,7 @@ pub use ampi_tape::{Error as TapeError, ErrorKind as TapeErrorKind, Position as 
 pub use collective::{Blocked, Blocks, InPlace, ReceiveBuffer, Root, SendBuffer};
 pub use communicator::{Cartesian, Communicator, Dimension, Group, attach, run};
 pub use composite::Composite;
-pub use drivers::{Distributed, InScope, Scope, check, checkpoint, fixed_point, function, linear};
+pub use drivers::{Distributed, Equations, InScope, Scope, check, checkpoint, fixed_point, function, linear};
 pub use error::{Error, ErrorKind, Result};
 /// The `mpi` crate (rsmpi), in the version that [`attach`] and [`Communicator::import_rsmpi`] take.
 pub use mpi;

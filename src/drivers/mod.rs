@@ -8,6 +8,7 @@ mod distributed;
 mod external;
 pub mod fixed_point;
 pub mod function;
+mod implicit;
 pub mod linear;
 mod scope;
 mod shapes;
@@ -15,4 +16,5 @@ mod stale;
 mod vectors;
 
 pub use distributed::Distributed;
+pub use implicit::Equations;
 pub use scope::{InScope, Scope};

@@ -2,8 +2,11 @@
 
 use std::any::{Any, type_name};
 
-use ampi_tape::hook::shapes::{self, AnyField, Leaves};
-use ampi_tape::{Scalar, Shape};
+use ampi_tape::hook::shapes::{self, Adjoints, AnyField, Leaves, buffer_of};
+use ampi_tape::{Scalar, Shape, Value};
+use bytemuck::cast_slice;
+
+use crate::error::{Result, ensure};
 
 /// `value` as a `B`, which is its own type. The compiler cannot see that while the scalar is generic.
 pub fn same<A: 'static, B: 'static>(value: A) -> B {
@@ -50,4 +53,74 @@ pub fn bytes<S: Shape>(shape: &S) -> usize {
     let mut of_field = |field: AnyField| of_fields += size_of_val(field.words());
     S::for_each_leaf(shape, &mut |x| of_scalars += size_of_val(&x), &mut Some(&mut of_field));
     of_scalars + of_fields
+}
+
+/// How the numbers of a shape lie in one vector, on which an iteration can work: first its scalars, and then each field.
+#[derive(Debug, PartialEq)]
+pub struct Lengths {
+    scalars: usize,
+    fields: Vec<usize>,
+}
+
+impl Lengths {
+    pub fn of<T: Scalar>(leaves: &Leaves<T>) -> Self {
+        let length = |field: &AnyField| size_of_val(field.words()) / size_of::<T::Untaped>();
+        Self { scalars: leaves.scalars.len(), fields: leaves.fields.iter().map(length).collect() }
+    }
+
+    /// Fails unless a function's `result` has these lengths.
+    pub fn check<T: Scalar>(&self, result: &Leaves<T>) -> Result<()> {
+        let Self { scalars, fields } = Self::of(result);
+        ensure!(
+            (scalars, &fields) == (self.scalars, &self.fields),
+            InvalidArgument,
+            "the result has {scalars} scalars and fields of {fields:?} numbers, but the state {} and {:?}",
+            self.scalars,
+            self.fields
+        );
+        Ok(())
+    }
+
+    /// The numbers of an untaped `shape`, which must have these lengths.
+    pub fn vector<V: Value>(&self, shape: &impl Shape<Scalar = V>) -> Result<Vec<V>> {
+        let leaves = Leaves::of(shape);
+        self.check(&leaves)?;
+        let Leaves { scalars: mut vector, fields } = leaves;
+        fields.iter().for_each(|field| vector.extend_from_slice(cast_slice(field.words())));
+        Ok(vector)
+    }
+
+    pub fn vector_of_adjoints<V: Value>(&self, adjoints: Adjoints<V>) -> Vec<V> {
+        let Leaves { scalars: mut vector, fields } = adjoints;
+        for (field, &length) in fields.iter().zip(&self.fields) {
+            match field {
+                Some(adjoints) => vector.extend_from_slice(cast_slice(adjoints)),
+                None => vector.resize(vector.len() + length, V::zero()),
+            }
+        }
+        vector
+    }
+
+    fn split<V: Value, F>(&self, vector: &[V], field: impl Fn(shapes::Buffer) -> F) -> Leaves<V, F> {
+        let (scalars, mut rest) = vector.split_at(self.scalars);
+        let next = |&length: &usize| field(buffer_of(cast_slice(rest.split_off(..length).expect("it is as long"))));
+        Leaves { scalars: scalars.into(), fields: self.fields.iter().map(next).collect() }
+    }
+
+    pub fn leaves<V: Value>(&self, vector: &[V]) -> Leaves<V> {
+        self.split(vector, AnyField::constant)
+    }
+
+    pub fn adjoints<V: Value>(&self, vector: &[V]) -> Adjoints<V> {
+        self.split(vector, Some)
+    }
+}
+
+/// The variables of two shapes as the operands of one entry, and which fields of the `parameters` are active.
+pub fn operands<T: Scalar>(first: Leaves<T>, parameters: &impl Shape<Scalar = T>) -> (Leaves<T>, Vec<bool>) {
+    let (mut all, Leaves { scalars, fields }) = (first, variables(parameters));
+    let are_active = fields.iter().map(AnyField::has_variable).collect();
+    all.scalars.extend(scalars);
+    all.fields.extend(fields);
+    (all, are_active)
 }

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::ops::Deref;
 use std::sync::Once;
 
-use ampi_tape::{Real, Value, hook};
+use ampi_tape::hook::shapes::{self, Adjoints, Leaves};
+use ampi_tape::{Real, Shape, Value, hook};
 
 use super::Distributed;
 use crate::communicator::Communicator;
@@ -22,6 +23,27 @@ impl<V: Value> DriverRecording<V> {
         // A program that turns strict mode off by name wants its stale values as constants.
         hook::capture_expired(&recording.tape, recording.record.settings().strict != Some(false));
         Ok(Self(recording))
+    }
+
+    /// Inputs for the leaves of `parameters`, whose last scalars are `replicated`. Only the `active` fields become variables.
+    pub fn parameter_inputs(
+        &self,
+        parameters: &impl Shape<Scalar = V>,
+        replicated: usize,
+        active: &[bool],
+    ) -> Leaves<Real<V>> {
+        let Leaves { scalars, fields } = Leaves::of(parameters);
+        let (own, replicated) = scalars.split_at(scalars.len() - replicated);
+        let mut scalars = self.input(own);
+        scalars.extend(self.replicated_input(replicated));
+        let input = |(field, &is_active)| if is_active { shapes::input_field(&self.tape, field) } else { field };
+        Leaves { scalars, fields: fields.into_iter().zip(active).map(input).collect() }
+    }
+
+    /// The adjoints of `inputs`. Those of fields are moved off the tape.
+    pub fn take_adjoints(&self, inputs: &Leaves<Real<V>>) -> Result<Adjoints<V>> {
+        let scalars = self.adjoint_row(0, &inputs.scalars)?;
+        Ok(Leaves { scalars, fields: shapes::take_field_adjoints(&self.tape, &inputs.fields)? })
     }
 
     /// Gives a slot to each of the `outputs` that is itself an expired value.

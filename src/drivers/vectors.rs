@@ -2,6 +2,8 @@
 
 use std::ops::Mul;
 
+use ampi_tape::Dual;
+
 use crate::communicator::Communicator;
 use crate::error::Result;
 use crate::op::{Max, Sum};
@@ -75,4 +77,8 @@ pub fn random<const N: usize>(key: [u64; N]) -> f64 {
 /// `x`, with each entry larger by about `step` times itself. None shrinks, so one that encodes an index still does.
 pub fn perturbed<T: Copy + Mul<f64, Output = T>>(x: &[T], step: f64, seed: u64) -> Vec<T> {
     x.iter().zip(0..).map(|(&x, index)| x * (1.0 + step * random([seed, index]).abs())).collect()
+}
+
+pub fn duals(values: &[f64], tangents: &[f64]) -> Vec<Dual> {
+    values.iter().zip(tangents).map(|(&value, &tangent)| Dual::new(value, [tangent])).collect()
 }

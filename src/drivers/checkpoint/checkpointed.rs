@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::fmt;
 
-use ampi_tape::hook::shapes::{AnyField, Leaves};
+use ampi_tape::hook::shapes::Leaves;
 use ampi_tape::{Real, Scalar, Structure, Value, hook};
 
 use super::archive::Identity;
@@ -124,10 +124,7 @@ impl<'a, L: Simulation<V> + 'a, V: Value> Checkpointed<'a, L, V> {
     {
         // As a constant, this saves compiling the sweep for a scalar that has no tape.
         if const { size_of::<T>() > size_of::<V>() } && hook::innermost().is_some() {
-            let (mut operands, of_parameters) = (shapes::variables(&initial), shapes::variables(parameters));
-            operands.scalars.extend(of_parameters.scalars);
-            operands.fields.extend(of_parameters.fields.iter().cloned());
-            let are_active = of_parameters.fields.iter().map(AnyField::has_variable).collect();
+            let (operands, are_active) = shapes::operands(shapes::variables(&initial), parameters);
             let mut last = None;
             let compute = || {
                 let mut reversal =

@@ -1,6 +1,6 @@
 //! Running the steps forward, and reversing them one by one, with all ranks in step.
 
-use ampi_tape::hook::shapes::{self as hook, Adjoints, AnyField, Held, Leaves};
+use ampi_tape::hook::shapes::{self as hook, Adjoints, Held, Leaves};
 use ampi_tape::{Real, Value};
 use bytemuck::cast_slice;
 
@@ -244,17 +244,6 @@ impl<'a, V: Value, L: Simulation<V> + Simulation<Real<V>>> Reversal<'a, L, V> {
         self.clear_store().map(|()| cursor)
     }
 
-    fn parameter_inputs(&self, recording: &DriverRecording<V>) -> Leaves<Real<V>> {
-        let Leaves { scalars, fields } = Leaves::of(&self.parameters);
-        let (own, replicated) = scalars.split_at(scalars.len() - self.replicated);
-        let mut scalars = recording.input(own);
-        scalars.extend(recording.replicated_input(replicated));
-        let input = |(field, &is_active): (AnyField, _)| {
-            if is_active { hook::input_field(&recording.tape, field) } else { field }
-        };
-        Leaves { scalars, fields: fields.into_iter().zip(&self.active_fields).map(input).collect() }
-    }
-
     /// Records and sweeps the step `index`, with the `objective` if it is the last.
     fn reverse(
         &mut self,
@@ -265,7 +254,10 @@ impl<'a, V: Value, L: Simulation<V> + Simulation<Real<V>>> Reversal<'a, L, V> {
     ) -> Result<()> {
         let recording = DriverRecording::<V>::new(&self.world)?;
         let mut state: State<L, Real<V>> = same(recording.input(&{ state }));
-        let (inputs, mut by) = (shapes::variables(&state), self.parameter_inputs(&recording));
+        let (inputs, mut by) = (
+            shapes::variables(&state),
+            recording.parameter_inputs(&self.parameters, self.replicated, &self.active_fields),
+        );
         let parameters: Parameters<L, Real<V>> = same(by.clone().into_shape(&self.parameters));
         if let Some(index) = index {
             let step =
@@ -293,8 +285,7 @@ impl<'a, V: Value, L: Simulation<V> + Simulation<Real<V>>> Reversal<'a, L, V> {
             .map_err(|error| error.prefixed(format_args!("in {name}: ")))?;
         recording.refuse_stale(name)?;
 
-        cursor.of_state.scalars = recording.adjoint_row(0, &inputs.scalars)?;
-        cursor.of_state.fields = hook::take_field_adjoints(&recording.tape, &inputs.fields)?;
+        cursor.of_state = recording.take_adjoints(&inputs)?;
         cursor.of_parameters.fields = hook::take_field_adjoints(&recording.tape, &by.fields)?;
         let shares = recording.adjoint_row(0, &by_scalars)?;
         cursor.of_parameters.scalars.iter_mut().zip(shares).for_each(|(sum, share)| *sum += share);

@@ -5,14 +5,15 @@ use std::any::{Any, type_name};
 use ampi_tape::external::{External, Failure};
 use ampi_tape::{Dual, Real, Scalar, constants, hook, values};
 
-use super::iteration::{System, check_convergence};
+use super::iteration::check_convergence;
 use super::linearization::Linearization;
 use super::options::FixedPoint;
 use super::state::Finding;
 use crate::communicator::Communicator;
 use crate::drivers::Distributed;
 use crate::drivers::stale::DriverRecording;
-use crate::drivers::vectors::add_scaled;
+
+use crate::drivers::vectors::duals;
 use crate::error::{At, Result, ensure, error};
 
 /// One step of an iteration, or a residual, written once for every scalar `T`.
@@ -27,8 +28,10 @@ impl FixedPoint<'static> {
     /// Gives a converged `state` its first derivatives by the `parameters`, such as the state before an implicit step.
     ///
     /// The tape gets one entry, and each sweep solves the adjoint there. A solve that does not converge is an error of
-    /// that sweep. With `Dual` it solves for the tangent, with the same method but no preconditioner. It is collective,
+    /// that sweep. With `Dual` it solves for the tangent, with the same method. It is collective,
     /// as [`Communicator::call_external`] is.
+    ///
+    /// [`solution`](Self::solution) does the same for any shape, and at any order.
     ///
     /// # Errors
     /// On all ranks, if the step fails, or if the state leaves a residual above the
@@ -70,10 +73,6 @@ struct Entry<S> {
     held: Vec<Real>,
     /// The size of each equation's terms. It is kept only for tangents.
     sizes: Vec<f64>,
-}
-
-fn duals(values: &[f64], tangents: &[f64]) -> Vec<Dual> {
-    values.iter().zip(tangents).map(|(&value, &tangent)| Dual::new(value, [tangent])).collect()
 }
 
 impl<S: Step<Real> + Step<Dual>> Entry<S> {
@@ -151,20 +150,8 @@ impl<S: Step<Real> + Step<Dual> + 'static> External for Entry<S> {
             ensure!(rows == wanted, Tape, "the step gives {rows} entries for a state of {wanted}");
             Ok(options.weights(&source))
         })?;
-        // The tangent of a `Dual` that the step holds belongs to the source, and not to each product.
-        let of_held = private.agree_on(|| tangents(constants::<Dual, _>(state), constants::<Dual, _>(parameters)))?;
-        let by_step = &mut |direction: &[f64]| {
-            let mut product = tangents(duals(state, direction), constants::<Dual, _>(parameters))?;
-            add_scaled(&mut product, -1.0, &of_held);
-            Ok(product)
-        };
-        let weights: Vec<f64> = sizes.iter().map(|size| size.recip()).collect();
-        let FixedPoint { is_residual, uses_gmres, limits, .. } = *options;
-        let mut bare = FixedPoint { is_residual, uses_gmres, limits, ..FixedPoint::of_iteration() };
-        let system = System { world: private, by_step, b: &source, weights: &weights };
-        let (tangent, convergence) = bare.iterate(system, vec![0.0; state.len()])?;
-        check_convergence(convergence)?;
-        of_state.copy_from_slice(&tangent);
+        let by_state = |direction: &[f64]| tangents(duals(state, direction), constants::<Dual, _>(parameters));
+        of_state.copy_from_slice(&options.solve_for_tangent(private, by_state, &source, sizes)?);
         Ok(())
     }
 

@@ -2,15 +2,25 @@
 //!
 //! ```
 //! use ampi::fixed_point::FixedPoint;
-//! use ampi::{Distributed, Sum};
+//! use ampi::{Communicator, Equations, Result, Scalar};
+//!
+//! /// u = u / 2 + p, which converges to u = 2 p.
+//! struct Halving;
+//!
+//! impl<T: Scalar> Equations<T> for Halving {
+//!     type State = T;
+//!     type Parameters = T;
+//!
+//!     fn evaluate(&self, _: &Communicator, u: &T, p: &T) -> Result<T> {
+//!         Ok(*u * 0.5 + *p)
+//!     }
+//! }
 //!
 //! # ampi::testing::on_ranks(2, |world| {
-//! // u = u / 2 + p has converged to u = 2 p, and the objective is the sum of all u.
-//! let p = Distributed::replicated([3.0]);
-//! let adjoint = FixedPoint::of_iteration().solve(world, &[6.0], &p, |u, p| {
-//!     Ok((vec![u[0] * 0.5 + p.replicated[0]], world.all_reduce(u[0], Sum)?))
-//! })?;
-//! assert!((adjoint.gradient()?.replicated[0] - 4.0).abs() < 1e-8);
+//! let recording = world.record()?;
+//! let p = recording.replicated_input(&3.0);
+//! let u = FixedPoint::of_iteration().solution(world, Halving, &6.0, &p)?;
+//! assert!((recording.gradient_of_sum(u)?.of(&p)? - 4.0).abs() < 1e-8);
 //! # Ok(()) });
 //! ```
 
@@ -18,6 +28,7 @@ mod entry;
 mod iteration;
 mod linearization;
 mod options;
+mod solution;
 mod state;
 
 use ampi_tape::{Real, constants, values};
@@ -32,6 +43,7 @@ use self::state::{Equations, Evaluate, Finding};
 use super::Distributed;
 use super::linear::Convergence;
 use super::stale::DriverRecording;
+use super::vectors::add_scaled;
 use crate::communicator::Communicator;
 use crate::error::{At, Result, Site, ensure, error};
 
@@ -127,19 +139,48 @@ impl FixedPoint<'_> {
         state: &[f64],
         b: &[f64],
     ) -> Result<(Vec<f64>, Convergence)> {
-        let guess = self.first_guess.clone().unwrap_or_else(|| vec![0.0; b.len()]);
-        let lengths = [guess.len(), step.outputs(), b.len()];
-        world.private()?.agree((|| {
-            ensure!(
-                lengths == [b.len(); 3],
-                InvalidArgument,
-                "the first guess, the step and the state have the lengths {lengths:?}"
-            );
-            Ok(())
-        })())?;
+        let guess = self.guess(world, step.outputs(), b.len())?;
         // An entry of the residual is an objective per state, so its product with the state has the objective's unit.
         let by_step = &mut |seeds: &[f64]| step.sweep(seeds);
         self.iterate(System { world: &world.private()?, by_step, b, weights: state }, guess)
+    }
+
+    /// Where the adjoint starts, for a step with so many `outputs` and a state of this `length`.
+    fn guess(&self, world: &Communicator, outputs: usize, length: usize) -> Result<Vec<f64>> {
+        let guess = self.first_guess.clone().unwrap_or_else(|| vec![0.0; length]);
+        let lengths = [guess.len(), outputs, length];
+        world.private()?.agree_on(|| {
+            ensure!(
+                lengths == [length; 3],
+                InvalidArgument,
+                "the first guess, the step and the state have the lengths {lengths:?}"
+            );
+            Ok(guess)
+        })
+    }
+
+    /// Solves A x = b. `tangents` gives those of the step for a state's, and `sizes` are those of the equations' terms.
+    fn solve_for_tangent(
+        &mut self,
+        private: &Communicator,
+        tangents: impl Fn(&[f64]) -> Result<Vec<f64>>,
+        b: &[f64],
+        sizes: &[f64],
+    ) -> Result<Vec<f64>> {
+        let zeros = vec![0.0; b.len()];
+        // The tangent of a `Dual` that the step holds belongs to `b`, and not to each product.
+        let of_held = private.agree_on(|| tangents(&zeros))?;
+        let by_step = &mut |direction: &[f64]| {
+            let mut product = tangents(direction)?;
+            add_scaled(&mut product, -1.0, &of_held);
+            Ok(product)
+        };
+        let weights: Vec<f64> = sizes.iter().map(|size| size.recip()).collect();
+        let Self { is_residual, uses_gmres, limits, .. } = *self;
+        let precondition = self.precondition_tangent.as_mut().map(|precondition| Box::new(precondition) as _);
+        let mut bare = FixedPoint { is_residual, uses_gmres, limits, precondition, ..FixedPoint::of_iteration() };
+        let (tangent, convergence) = bare.iterate(System { world: private, by_step, b, weights: &weights }, zeros)?;
+        check_convergence(convergence).map(|()| tangent)
     }
 }
 

@@ -18,6 +18,7 @@ pub struct FixedPoint<'a> {
     pub(super) first_guess: Option<Vec<f64>>,
     pub(super) state_tolerance: f64,
     pub(super) precondition: Option<Box<Preconditioner<'a>>>,
+    pub(super) precondition_tangent: Option<Box<Preconditioner<'a>>>,
     pub(super) watcher: Option<Box<Watcher<'a>>>,
 }
 
@@ -31,6 +32,7 @@ impl<'a> FixedPoint<'a> {
             first_guess: None,
             state_tolerance: 1e-3,
             precondition: None,
+            precondition_tangent: None,
             watcher: None,
         }
     }
@@ -75,6 +77,11 @@ impl<'a> FixedPoint<'a> {
     /// `precondition` overwrites a vector with an approximation of A⁻ᵀ times it, and must be linear.
     pub fn preconditioner(self, precondition: impl FnMut(&mut [f64]) + 'a) -> Self {
         Self { precondition: Some(Box::new(precondition)), ..self }
+    }
+
+    /// As [`preconditioner`](Self::preconditioner), with A⁻¹ itself, for the tangents of a `Dual` state.
+    pub fn tangent_preconditioner(self, precondition: impl FnMut(&mut [f64]) + 'a) -> Self {
+        Self { precondition_tangent: Some(Box::new(precondition)), ..self }
     }
 
     /// Shows each iterate to `watcher`. With GMRES, forming it costs one more use of the preconditioner.

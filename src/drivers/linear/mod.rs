@@ -26,24 +26,25 @@
 //! ```
 
 mod gmres;
+mod system;
 
 use std::any::type_name;
 
 use ampi_tape::external::{External, Failure};
 use ampi_tape::{Scalar, constants, values};
 
-use super::vectors::norm;
+use self::system::check_residual;
 use crate::communicator::Communicator;
 use crate::error::{At, Error, Result, ensure};
 pub(super) use gmres::Callbacks;
 pub use gmres::{Convergence, Gmres};
-
-/// A larger relative residual means that the solver and `multiply` do not describe the same system.
-const LARGEST_RESIDUAL: f64 = 1e-3;
+pub use system::System;
 
 /// Solvers for a matrix A and for its transpose, on `f64`. Each rank passes and gets its own rows.
 ///
 /// They may communicate, through ampi or raw MPI. The tape keeps the object until the recording ends.
+///
+/// A [`System`] takes solvers that borrow, and vectors of any shape.
 pub trait Solver: 'static {
     /// The x with A x = b.
     fn solve(&mut self, b: &[f64]) -> Result<Vec<f64>, Failure>;
@@ -83,13 +84,8 @@ pub fn solve_with_matrix<S: Solver, T: Scalar>(
         })?;
         // A x = b gives A dx = db - dA x, which is the derivative of this residual at a constant x.
         let residual: Vec<T> = b.iter().zip(product).map(|(&b, product)| b - product).collect();
-        let (left, whole) = (norm(&private, &values(&residual))?, norm(&private, &values(b))?);
-        ensure!(
-            left <= LARGEST_RESIDUAL * whole,
-            NotConverged,
-            "|b - A x| is {left:.1e} and |b| is {whole:.1e}: the solver has not converged, or is of another matrix"
-        );
-        Ok((x, residual))
+        check_residual(&private, &values(&residual), &values(b))?;
+        Ok::<_, Error>((x, residual))
     };
     let (x, residual) = linearize().at(caller.site)?;
     world.external(&caller, type_name::<S>(), Solve { solver, known: Some(x) }, &residual)

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::buffer::Buffer;
-use super::recording::Recording;
 use super::{CONSTANT, Error, ErrorKind, Id, Result, Slot};
 use crate::loops::variable::{AdjointCell, FieldAdjoints, FieldValues, FieldVariable};
 
@@ -105,41 +104,4 @@ pub fn add_to_cell(
     };
     (*flag, *cell.lock()) = (1.0, Some(adjoints));
     Ok(())
-}
-
-impl Recording {
-    /// Makes a variable that shares the numbers of `field`, and whose adjoints a gradient keeps.
-    pub fn input_field(&mut self, field: AnyField) -> AnyField {
-        let cell = AdjointCell::on(self, field.words().len());
-        let input = self.fresh(1).map(|run| FieldSlot {
-            slot: run.first_slot,
-            variable: FieldVariable { id: run.start, tape: self.name, cell, is_input: true },
-        });
-        self.field_inputs.extend(input.clone());
-        AnyField { variable: input.map(|input| input.variable), ..field }
-    }
-
-    /// The adjoint of a field's slot, which is zero unless the field's own adjoints are valid.
-    fn flag(&self, field: &FieldSlot) -> f64 {
-        self.adjoints.used().get(field.slot as usize * self.stride()).copied().unwrap_or(0.0)
-    }
-
-    /// A copy of a field's adjoints in one direction.
-    pub fn field_adjoints(&self, field: &FieldSlot, direction: usize) -> AnyField {
-        let cell = &field.variable.cell;
-        match cell.lock().as_ref().filter(|_| self.flag(field) != 0.0) {
-            Some(adjoints) => AnyField::constant(buffer_of(&adjoints.buffer[direction * cell.words..][..cell.words])),
-            None => AnyField::zeros(cell.words),
-        }
-    }
-
-    /// Takes a field's adjoints in all directions away, and leaves zeros. Gives `None` if all are zero.
-    pub fn take_field_adjoints(&self, field: &FieldSlot) -> Option<Buffer> {
-        field.variable.cell.take(&[self.flag(field)]).map(|adjoints| adjoints.buffer)
-    }
-
-    pub fn seed_field(&mut self, field: &FieldSlot, direction: usize, seeds: Buffer) -> Result<()> {
-        let (flag, directions) = (field.slot as usize * self.stride(), self.directions);
-        add_to_cell(&field.variable.cell, &mut self.all_adjoints()?[flag], [direction, directions], seeds)
-    }
 }

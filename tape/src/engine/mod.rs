@@ -16,6 +16,7 @@ pub mod entry;
 mod error;
 pub mod expired;
 pub mod feed;
+mod field_inputs;
 pub mod finite_check;
 pub mod ids;
 pub mod import_log;

@@ -244,3 +244,81 @@ fn places_that_do_not_fit_are_refused() {
     }
     assert_eq!(y.to_vec(), [[4.0], [5.0]]);
 }
+
+#[derive(ampi_tape::Shape)]
+#[ampi(crate = ampi_tape)]
+struct Model<T: ampi_tape::Scalar> {
+    name: &'static str,
+    scale: T,
+    layers: Vec<(u32, Field<T, 1>)>,
+}
+
+fn column(values: &[f64]) -> Field<f64, 1> {
+    Field::constant(values.as_chunks().0)
+}
+
+#[test]
+fn a_field_is_one_input_of_any_shape() {
+    let tape = Tape::new();
+    let layers = vec![(7, column(&[1.0, 2.0])), (8, column(&[3.0; 10_000])), (9, column(&[]))];
+    let (model, other) = tape.input(&(Model { name: "crust", scale: 5.0, layers }, 4.0));
+    assert_eq!(tape.statistics().variables, 2 + 3);
+    let computed = squared(&model.layers[0].1);
+    let gradient = tape.gradient(model.scale * sum_of_squares(&model.layers[0].1) + other).unwrap();
+    let adjoints = tape.adjoint(&model).unwrap();
+    assert_eq!(tape.adjoint(&computed).unwrap_err().kind(), ErrorKind::NotAnInput);
+    drop(tape);
+
+    let (by_model, by_other) = gradient.of(&(&model, other)).unwrap();
+    assert_eq!(by_other, 1.0);
+    for Model { name, scale, layers } in [by_model, adjoints] {
+        assert_eq!((name, scale, layers[0].0), ("crust", 5.0, 7));
+        let layers: Vec<_> = layers.iter().map(|layer| layer.1.to_vec().concat()).collect();
+        assert_eq!(layers, [vec![10.0, 20.0], vec![0.0; 10_000], vec![]]);
+    }
+    assert_eq!(gradient.of(&computed).unwrap_err().kind(), ErrorKind::NotAnInput);
+    assert_eq!(gradient.of(&Column::constant(&[[1.0]])).unwrap().to_vec(), [[0.0]]);
+}
+
+#[test]
+fn fields_seed_fields_in_each_direction() {
+    let tape = Tape::new();
+    let x = tape.input(&column(&[2.0, 3.0]));
+    let y = squared(&x);
+    tape.set_directions(2);
+    for (direction, seeds) in [(0, [1.0, 0.0]), (1, [0.0, 1.0]), (1, [0.5, 1.0])] {
+        tape.seed_direction(direction, &y, &column(&seeds)).unwrap();
+    }
+    for refused in [tape.seed(&(&y, &y), &(column(&[1.0; 2]), column(&[1.0; 3]))), tape.seed(&y, &[1.0; 2])] {
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::InvalidArgument);
+    }
+    tape.sweep().unwrap();
+    let gradient = tape.input_adjoints().unwrap();
+    let rows = [0, 1].map(|direction| gradient.of_direction(direction, &x).unwrap().to_vec().concat());
+    assert_eq!(rows, [[4.0, 0.0], [2.0, 12.0]]);
+}
+
+#[test]
+fn fields_change_their_scalar_with_their_shape() {
+    let duals: Field<ampi_tape::Dual, 1> = ampi_tape::constants(&column(&[2.0, 3.0]));
+    assert_eq!(duals.to_vec().concat().iter().map(|x| x.tangent()).sum::<f64>(), 0.0);
+    assert_eq!(ampi_tape::values(&duals).to_vec(), [[2.0], [3.0]]);
+    let tape = Tape::new();
+    let x = tape.input(&column(&[2.0]));
+    let constant: Column = ampi_tape::constants(&ampi_tape::values(&x));
+    let gradient = tape.gradient(sum_of_squares(&x) + sum_of_squares(&constant)).unwrap();
+    assert_eq!(gradient.of(&x).unwrap().to_vec(), [[4.0]]);
+}
+
+#[test]
+fn a_field_is_refused_where_results_are_taken_scalar_by_scalar() {
+    let ways: [fn(Real) -> Column; 2] = [
+        |x| preaccumulate(|| squared(&Field::new(&[[x]]))),
+        |x| parallel::map(1, |_| squared(&Field::new(&[[x]]))).remove(0),
+    ];
+    for way in ways {
+        let tape = Tape::new();
+        let error = tape.gradient(sum_of_squares(&way(tape.input(&2.0)))).unwrap_err();
+        assert!(error.to_string().contains("call `to_vec` first"), "{error}");
+    }
+}
