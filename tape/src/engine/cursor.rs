@@ -9,10 +9,10 @@ use std::any::TypeId;
 use std::cell::Cell;
 use std::ptr::null_mut;
 
-use super::entry::{Entry, Header};
+use super::entry::{HEADER_UNITS, Header, NEAR_BITS, Unit};
 use super::import_log::{Cached, Forecast, ImportLog};
 use super::recording::Recording;
-use super::statement_batch::{self, StatementCursor, TRAILING_WORDS};
+use super::statement_batch::{self, StatementCursor, TRAILING_UNITS};
 use super::statement_kinds::KindId;
 use super::{CONSTANT, Id, Slot};
 
@@ -25,8 +25,6 @@ pub struct CurrentRun {
 }
 
 impl CurrentRun {
-    const EMPTY: Self = Self { start: CONSTANT, count: 0, first_slot: 0 };
-
     #[inline(always)]
     pub fn slot(self, id: Id) -> Option<Slot> {
         let offset = id.wrapping_sub(self.start);
@@ -36,6 +34,9 @@ impl CurrentRun {
 
 /// In place of a slot: only the thread's stack can tell.
 pub const UNKNOWN: Slot = Slot::MAX;
+
+/// The floor while nothing is being recorded. No identifier is above it.
+const NO_RUN: Id = Id::MAX;
 
 const RECENT: usize = 64;
 
@@ -47,16 +48,21 @@ struct Recent {
     slot: Slot,
 }
 
+/// What operators touch shares a cache line.
+#[repr(C, align(64))]
 pub struct Cursor {
-    /// The next entry goes `count` words after this, so an entry without data moves only `count`.
-    origin: Cell<*mut u64>,
+    /// Where the next entry goes.
+    pub(super) free: Cell<*mut Unit>,
+    /// The current run has the identifiers between `floor` and `next`.
+    pub(super) next: Cell<Id>,
+    pub(super) floor: Cell<Id>,
+    /// A negative offset above this one is near, and lies in the current run. It lags while the run is short.
+    pub(super) near_floor: Cell<i64>,
     /// How far entries may be written without asking the recording.
-    end: Cell<*mut u64>,
+    end: Cell<*mut Unit>,
     /// `end` if the recording is of `f64`, and else null. So the usual type needs no test of its own.
-    end_for_f64: Cell<*mut u64>,
+    end_for_f64: Cell<*mut Unit>,
     value_type: Cell<TypeId>,
-    start: Cell<Id>,
-    count: Cell<u64>,
     first_slot: Cell<Slot>,
     extra_outputs: Cell<u32>,
     is_paused: Cell<bool>,
@@ -74,12 +80,13 @@ pub struct Cursor {
 thread_local! {
     static CURSOR: Cursor = const {
         Cursor {
-            origin: Cell::new(null_mut()),
+            free: Cell::new(null_mut()),
+next: Cell::new(NO_RUN.wrapping_add(1)),
+floor: Cell::new(NO_RUN),
+near_floor: Cell::new(-1),
             end: Cell::new(null_mut()),
             end_for_f64: Cell::new(null_mut()),
             value_type: Cell::new(TypeId::of::<f64>()),
-            start: Cell::new(CONSTANT),
-            count: Cell::new(0),
             first_slot: Cell::new(0),
             extra_outputs: Cell::new(0),
             is_paused: Cell::new(false),
@@ -105,7 +112,8 @@ pub fn with<R>(action: impl FnOnce(&Cursor) -> R) -> R {
 impl Cursor {
     #[inline(always)]
     pub fn current_run(&self) -> CurrentRun {
-        CurrentRun { start: self.start.get(), count: self.count.get(), first_slot: self.first_slot.get() }
+        let start = self.floor.get().wrapping_add(1);
+        CurrentRun { start, count: self.next.get() - start, first_slot: self.first_slot.get() }
     }
 
     #[inline(always)]
@@ -116,7 +124,7 @@ impl Cursor {
     /// Speeds up the next use of `id`, which has `slot` in the recording that the current run is of.
     #[inline]
     pub fn remember(&self, id: Id, slot: Slot) {
-        self.recent(id).set(Recent { id, run_start: self.start.get(), slot });
+        self.recent(id).set(Recent { id, run_start: self.current_run().start, slot });
     }
 
     /// The slot of an operand, or [`UNKNOWN`]. For a new import it calls `append`, which must make the next variable of
@@ -184,10 +192,10 @@ impl Cursor {
     }
 
     /// The slots of two operands that are constants, of the current run or forecast, if there is room for an entry of
-    /// `V` with `data` words besides.
+    /// `V` with `data` units besides.
     #[inline(always)]
     pub fn find_pair<V: 'static>(&self, [a, b]: [Id; 2], data: usize) -> Option<[Slot; 2]> {
-        self.has_room::<V>(data + 2).then_some(())?;
+        self.has_room::<V>(data + 2 * HEADER_UNITS).then_some(())?;
         Some([self.find_forecast(a)?, self.find_forecast(b)?])
     }
 
@@ -200,7 +208,7 @@ impl Cursor {
             Some(0)
         } else if self.follows_forecast(id, next) {
             // SAFETY: there is room for the header, and this entry suits any value type.
-            unsafe { self.append(Entry::Fresh { outputs: 1 }, 1, 0, |_| ()) };
+            unsafe { self.append(Header::fresh(1), 1, 0) };
             Some(next)
         } else {
             run.slot(id)
@@ -225,8 +233,8 @@ impl Cursor {
     #[inline(always)]
     fn import_entry(&self) -> Option<impl FnOnce()> {
         // SAFETY: there is room for the header, and this entry suits any value type.
-        let append = || _ = unsafe { self.append(Entry::Fresh { outputs: 1 }, 1, 0, |_| ()) };
-        (self.free() < self.end.get()).then_some(append)
+        let append = || _ = unsafe { self.append(Header::fresh(1), 1, 0) };
+        (self.free().wrapping_add(HEADER_UNITS) <= self.end.get()).then_some(append)
     }
 
     /// As [`find_in`](Self::find_in) the current run.
@@ -253,7 +261,7 @@ impl Cursor {
 
     /// Any bytes make a `Real<V>`, so its identifier does not prove that the recording is of `V`. This does.
     #[inline(always)]
-    fn end_for<V: 'static>(&self) -> *mut u64 {
+    fn end_for<V: 'static>(&self) -> *mut Unit {
         match TypeId::of::<V>() {
             plain if plain == TypeId::of::<f64>() => self.end_for_f64.get(),
             other if other == self.value_type.get() => self.end.get(),
@@ -261,74 +269,34 @@ impl Cursor {
         }
     }
 
-    /// Whether the recording is of `V`, and an entry with `data` words before its header can be written.
+    /// Whether the recording is of `V`, and an entry with `data` units before its header can be written.
     #[inline(always)]
     pub fn has_room<V: 'static>(&self, data: usize) -> bool {
-        self.free().wrapping_add(data) < self.end_for::<V>()
+        // This is where a short header ends, which an operator has to compute anyway.
+        self.free().wrapping_add(data + HEADER_UNITS - 1) < self.end_for::<V>()
     }
 
-    /// Appends an entry with `outputs` variables and `data` words that `fill` writes. Gives the first identifier.
+    /// Ends an entry with `outputs` variables, whose `data` units are at [`free`](Self::free). Gives the first identifier.
     ///
     /// # Safety
     /// There must be room, by [`has_room`](Self::has_room) or by the recording's `reserve`. The entry must be whole,
-    /// for the recording's value type, and name only slots that it has. `fill` must not touch the cursor.
+    /// for the recording's value type, and name only slots that it has.
     #[inline(always)]
-    pub unsafe fn append(&self, entry: Entry, outputs: usize, data: usize, fill: impl FnOnce(*mut u64)) -> Id {
-        let (free, count) = (self.free(), self.count.get());
-        fill(free);
-        // SAFETY: the caller has checked the room.
-        unsafe { free.add(data).cast::<Header>().write(entry.encode()) };
-        self.move_to(free.wrapping_add(data + 1), count + outputs as u64);
+    pub unsafe fn append(&self, header: Header, outputs: usize, data: usize) -> Id {
+        let first = self.next.get();
+        // SAFETY: passed on to the caller.
+        self.free.set(unsafe { header.write(self.free().add(data)) });
+        self.next.set(first + outputs as u64);
         if outputs > 1 {
             self.extra_outputs.set(self.extra_outputs.get() + outputs as u32 - 1);
         }
-        self.start.get() + count
-    }
-
-    /// Appends an entry of one output if there is room and the current run holds `a` and `b`, and else calls `otherwise`.
-    ///
-    /// # Safety
-    /// `entry` and `partials` must make a whole entry for a recording of `V`.
-    #[inline(always)]
-    pub unsafe fn append_or_else<V: 'static, const N: usize>(
-        &self,
-        a: Id,
-        b: Id,
-        entry: impl FnOnce(Slot, Slot) -> Entry,
-        partials: [V; N],
-        otherwise: impl FnOnce() -> Id,
-    ) -> Id {
-        let (origin, run) = (self.origin.get().wrapping_byte_add(size_of::<[V; N]>()), self.current_run());
-        let header = origin.wrapping_add(run.count as usize);
-        if header < self.end_for::<V>()
-            && let Some(a) = run.slot(a)
-            && let Some(b) = run.slot(b)
-        {
-            // SAFETY: the header's word, and so those before it, lie inside the room.
-            unsafe {
-                header.cast::<[V; N]>().sub(1).write(partials);
-                header.cast::<Header>().write(entry(a, b).encode());
-            }
-            if N > 0 {
-                self.origin.set(origin);
-            }
-            self.count.set(run.count + 1);
-            return run.start + run.count;
-        }
-        std::hint::cold_path();
-        otherwise()
+        first
     }
 
     /// Where the next entry goes. Null while nothing is being recorded.
     #[inline(always)]
-    pub fn free(&self) -> *mut u64 {
-        self.origin.get().wrapping_add(self.count.get() as usize)
-    }
-
-    #[inline(always)]
-    fn move_to(&self, free: *mut u64, count: u64) {
-        self.origin.set(free.wrapping_sub(count as usize));
-        self.count.set(count);
+    pub fn free(&self) -> *mut Unit {
+        self.free.get()
     }
 
     #[inline(always)]
@@ -352,9 +320,9 @@ impl Cursor {
         let lent = if self.is_paused() {
             StatementCursor { is_paused: true, ..StatementCursor::CLOSED }
         } else {
-            // The room allows one variable for each word, and the shortest statement is its kind alone.
-            let words = (self.end.get().addr() - free.addr()) / size_of::<u64>();
-            let end = free.wrapping_add(bytes.max(words.saturating_sub(TRAILING_WORDS) * size_of::<KindId>()));
+            // The room allows one variable for each unit, and the shortest statement is its kind alone.
+            let room = (self.end.get().addr() - free.addr()) / size_of::<Unit>();
+            let end = free.wrapping_add(bytes.max(room.saturating_sub(TRAILING_UNITS) * size_of::<KindId>()));
             let constant_offset = (run.first_slot as i32).wrapping_neg();
             // SAFETY: as in `import_in`. A cursor that is not paused has a recording.
             let (aliases, first_slot) = unsafe { &mut *self.imports.get() }.aliases();
@@ -375,7 +343,8 @@ impl Cursor {
             let StatementCursor { free, count, .. } = self.lent_to.replace(null_mut()).replace(StatementCursor::CLOSED);
             let bytes = free.addr().saturating_sub(self.free().addr());
             if bytes > 0 {
-                self.move_to(statement_batch::seal(self.free(), bytes, self.first_slot.get()), count);
+                self.free.set(statement_batch::seal(self.free(), bytes, self.first_slot.get()));
+                self.next.set(self.current_run().start + count);
             }
         }
     }
@@ -387,15 +356,14 @@ impl Cursor {
             self.take_back();
         }
         self.end_forecast();
-        let (free, count) = (self.free(), self.count.get());
-        self.move_to(null_mut(), count);
+        let free = self.free.replace(null_mut());
         self.leave_no_room();
         self.imports.set(null_mut());
         if let Some(recording) = recording
             && !free.is_null()
         {
             recording.stream.use_up_to(free);
-            recording.ids.current.end = self.start.get() + count;
+            recording.ids.current.end = self.next.get();
             recording.status.extra_outputs = self.extra_outputs.get();
             recording.status.stale_uses += self.stale_uses.take();
         }
@@ -409,11 +377,13 @@ impl Cursor {
     pub unsafe fn load(&self, recording: Option<&mut Recording>) {
         self.is_paused.set(recording.as_ref().is_some_and(|recording| !recording.is_recording()));
         let Some(recording) = recording.filter(|recording| recording.is_recording()) else {
-            self.start.set(CurrentRun::EMPTY.start);
-            return self.move_to(null_mut(), 0);
+            self.floor.set(NO_RUN);
+            return self.next.set(NO_RUN.wrapping_add(1));
         };
         let (run, stale) = (recording.ids.current, recording.ids.finished());
-        self.start.set(run.start);
+        self.floor.set(run.start - 1);
+        self.next.set(run.end);
+        self.near_floor.set(-1 - ((run.end - run.start).min(1 << NEAR_BITS) as i64));
         self.first_slot.set(run.first_slot);
         self.extra_outputs.set(recording.status.extra_outputs);
         self.stale.set((
@@ -422,10 +392,10 @@ impl Cursor {
         ));
         self.value_type.set(recording.value_type.id);
         self.imports.set(&raw mut *recording.imports);
-        let unchecked = recording.unchecked_words();
+        let unchecked = recording.unchecked_units();
         let spare = recording.stream.spare();
         let (room, free) = (spare.len().min(unchecked), spare.as_mut_ptr());
-        self.move_to(free, run.end - run.start);
+        self.free.set(free);
         self.end.set(free.wrapping_add(room));
         if recording.value_type.id == TypeId::of::<f64>() {
             self.end_for_f64.set(self.end.get());

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::entry::{Entry, Header};
+use super::entry::Entry;
 use super::regions::{Label, Marks};
 use super::statement_batch::Batch;
 use super::stream::Stream;
@@ -54,24 +54,25 @@ pub struct DecodedEntry {
 }
 
 impl DecodedEntry {
-    pub fn before(stream: &Stream, Progress { at: mut end, swept_bytes }: Progress) -> Self {
+    /// # Safety
+    /// The progress must be that of a sweep of `stream`, which has an entry left.
+    #[allow(unsafe_code)]
+    pub unsafe fn before(stream: &Stream, Progress { at: mut end, swept_bytes }: Progress) -> Self {
         while end.offset == 0 {
             end.chunk -= 1;
             end.offset = stream.chunk(end.chunk).len() as u32;
         }
-        let (&header, data) = stream.chunk(end.chunk)[..end.offset as usize].split_last().expect("the offset is not 0");
-        let entry = Header::from_word(header).decode();
+        // SAFETY: passed on to the caller.
+        let (entry, data) = unsafe { Entry::last_of(&stream.chunk(end.chunk)[..end.offset as usize]) };
+        let slot = |offset: isize| (end.slot - 1).wrapping_add_signed(offset as i32);
         let operands = match entry {
-            Entry::Sum(a, b) | Entry::Difference(a, b) | Entry::Binary(a, b) => vec![a, b],
-            Entry::Scaled(a, _) | Entry::Unary(a) => vec![a],
+            Entry::Sum(offsets, _) | Entry::Product(offsets) => offsets.map(slot).into(),
+            Entry::Scaled(a, _) | Entry::Unary(a) => vec![slot(a)],
             Entry::Fresh { .. } | Entry::Opaque { .. } => Vec::new(),
             Entry::Statements => {
                 Batch::ending_with(data, swept_bytes).last_terms().map(|(slot, _)| slot as Slot).collect()
             }
-            Entry::Block { inputs, .. } => {
-                let inputs = inputs as usize;
-                bytemuck::cast_slice(&data[data.len() - inputs.div_ceil(2)..])[..inputs].to_vec()
-            }
+            Entry::Block { inputs, .. } => data[data.len() - inputs as usize..].to_vec(),
         };
         Self { outputs: (end.slot - entry.outputs()) as usize..end.slot as usize, operands }
     }

@@ -4,18 +4,20 @@ use std::any::{TypeId, type_name};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
+use super::entry::Unit;
 use super::memory::Allowance;
 use super::partial::Partial;
 use super::recording::{Recording, Settings};
 use super::{Error, ErrorKind, Result, SLOT_LIMIT};
 
-const WORD: usize = size_of::<u64>();
+const WORD: usize = size_of::<f64>();
+const UNIT: usize = size_of::<Unit>();
 
 impl Recording {
     /// The bytes that a sweep of the recording needs.
     #[inline]
     pub fn bytes(&self) -> usize {
-        (self.stream.words() + self.variables() * self.stride()) * WORD + self.outside_bytes() + self.workers.bytes
+        self.stream.bytes() + self.variables() * self.stride() * WORD + self.outside_bytes() + self.workers.bytes
     }
 
     /// This tape's bytes outside the stream and the adjoints.
@@ -50,18 +52,18 @@ impl Recording {
         }
     }
 
-    /// How many words can be written without a look at the limits, given that no entry has more variables than words.
+    /// How many units can be written without a look at the limits, given that no entry has more variables than units.
     #[inline]
-    pub fn unchecked_words(&self) -> usize {
+    pub fn unchecked_units(&self) -> usize {
         let slots = (SLOT_LIMIT - u64::from(self.ids.next_slot())) as usize;
-        self.bytes_left().map_or(slots, |bytes| slots.min(bytes / (WORD * (1 + self.stride()))))
+        self.bytes_left().map_or(slots, |bytes| slots.min(bytes / (UNIT + WORD * self.stride())))
     }
 
     /// Makes room for an entry, or else stops and poisons the recording.
     #[inline]
-    pub fn reserve(&mut self, words: usize, variables: usize) -> bool {
+    pub fn reserve(&mut self, units: usize, variables: usize) -> bool {
         if !self.status.is_full
-            && let Err(error) = self.check_limits(words, variables).and_then(|()| self.stream.reserve(words))
+            && let Err(error) = self.check_limits(units, variables).and_then(|()| self.stream.reserve(units))
         {
             self.absorb(0, Err(error));
         }
@@ -70,11 +72,11 @@ impl Recording {
 
     /// As [`reserve`](Self::reserve), for an entry with partials of `V`. False also while paused.
     #[inline]
-    pub fn make_room_for<V: Partial>(&mut self, words: usize, variables: usize) -> bool {
+    pub fn make_room_for<V: Partial>(&mut self, units: usize, variables: usize) -> bool {
         if self.is_recording() && self.value_type.id != TypeId::of::<V>() {
             self.refuse_value_type(type_name::<V>());
         }
-        self.is_recording_of::<V>() && self.reserve(words, variables)
+        self.is_recording_of::<V>() && self.reserve(units, variables)
     }
 
     #[cold]
@@ -84,13 +86,13 @@ impl Recording {
     }
 
     #[inline]
-    fn check_limits(&mut self, words: usize, variables: usize) -> Result<()> {
+    fn check_limits(&mut self, units: usize, variables: usize) -> Result<()> {
         let full = |cause| Err(Error::new(ErrorKind::Full, format!("the tape is full: {cause}")));
-        if variables as u64 > SLOT_LIMIT - u64::from(self.ids.next_slot()) || words as u64 > SLOT_LIMIT {
+        if variables as u64 > SLOT_LIMIT - u64::from(self.ids.next_slot()) || Unit::try_from(units).is_err() {
             return full(format!("a recording holds at most {} variables", SLOT_LIMIT - 1));
         }
         let Some(limit) = self.settings.memory_limit else { return Ok(()) };
-        let needed = self.bytes() + (words + variables * self.stride()) * WORD;
+        let needed = self.bytes() + units * UNIT + variables * self.stride() * WORD;
         match self.status.allowance.as_mut().map_or(needed <= limit, |allowance| allowance.raise_to(needed)) {
             true => Ok(()),
             false => full(format!("it would pass its memory limit of {limit} bytes")),

@@ -38,11 +38,11 @@ fn prefer_huge_pages(memory: &mut [u8]) {
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages(_: &mut [u8]) {}
 
-/// The words of a cache line.
-pub const LINE: usize = 8;
+/// A stream's units in a cache line.
+pub const LINE: usize = 16;
 
-/// How many words ahead of its use a stream is best [`prefetch`]ed.
-pub const AHEAD: usize = 768;
+/// How many units ahead of its use a stream is best [`prefetch`]ed.
+pub const AHEAD: usize = 1536;
 
 /// Starts to bring a line into the cache. Any address will do.
 #[inline(always)]

@@ -3,32 +3,33 @@
 use std::mem::take;
 use std::sync::Mutex;
 
+use super::entry::Unit;
 use super::sync::Guard;
 use super::{Result, lock, memory};
 
-/// The words of the largest chunk that is kept. It bounds what a stream wastes at its end.
-pub const LARGEST: usize = 1 << 13;
+/// The units of the largest chunk that is kept. It bounds what a stream wastes at its end.
+pub const LARGEST: usize = 1 << 14;
 
 /// Spare chunks, by the logarithm of their size.
-type Shelves = [Vec<Box<[u64]>>; LARGEST.ilog2() as usize + 1];
+type Shelves = [Vec<Box<[Unit]>>; LARGEST.ilog2() as usize + 1];
 
 fn shelves() -> Guard<'static, Shelves> {
     static SHELVES: Mutex<Shelves> = Mutex::new([const { Vec::new() }; _]);
     lock(&SHELVES)
 }
 
-/// A chunk of at least `words` words.
-pub fn borrow(words: usize) -> Result<Box<[u64]>> {
-    if words > LARGEST {
-        return memory::zeroed(words);
+/// A chunk of at least `units` units.
+pub fn borrow(units: usize) -> Result<Box<[Unit]>> {
+    if units > LARGEST {
+        return memory::zeroed(units);
     }
-    let words = words.next_power_of_two();
-    let spare = shelves()[words.ilog2() as usize].pop();
-    spare.map_or_else(|| memory::zeroed(words), Ok)
+    let units = units.next_power_of_two();
+    let spare = shelves()[units.ilog2() as usize].pop();
+    spare.map_or_else(|| memory::zeroed(units), Ok)
 }
 
 /// Takes back what was [`borrow`]ed.
-pub fn give_back(chunks: impl Iterator<Item = Box<[u64]>>) {
+pub fn give_back(chunks: impl Iterator<Item = Box<[Unit]>>) {
     let mut shelves = shelves();
     for chunk in chunks.filter(|chunk| (1..=LARGEST).contains(&chunk.len())) {
         shelves[chunk.len().ilog2() as usize].push(chunk);

@@ -1,76 +1,115 @@
 //! Appends operations to the innermost recording.
 //!
-//! The inlined path serves operands of the current run while there is room. Everything else goes out of line.
-//! Each function takes identifiers of `Real<V>`s, and gives the result's.
+//! The inlined path serves constants and operands of the current run while there is room. Everything else goes out of line.
+//! A debug build inlines none of it, which would only fill the stack. Each function takes identifiers of `Real<V>`s, and gives the result's.
 
 #![allow(unsafe_code)]
 
 use smallvec::{SmallVec, smallvec};
 
 use super::cursor::{self, Cursor, UNKNOWN};
-use super::entry::{Entry, MAX_BLOCK_OUTPUTS, block_words, fits_header};
+use super::entry::{Factor, HEADER_UNITS, Header, MAX_BLOCK_OUTPUTS, Pair, Unit, block_units, units};
 use super::memory::{AHEAD, LINE, prefetch};
 use super::opaque::Handle;
-use super::partial::{Partial, as_plain, plain, words};
+use super::partial::{Partial, as_plain, plain};
+use super::place::Place;
 use super::run::Run;
 use super::stack::{self, Stack};
 use super::{CONSTANT, Id, Slot};
 
-/// Appends an entry of one output.
-///
-/// # Safety
-/// As [`Cursor::append`].
+#[cfg(test)]
+thread_local! {
+    /// How often this thread has left the fast path.
+    pub static SLOW_PATHS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
 #[inline(always)]
-unsafe fn append<V: Partial, const N: usize>(cursor: &Cursor, entry: Entry, partials: [V; N]) -> Id {
-    // SAFETY: passed on to the caller. A `V` is made of 8-byte words.
-    unsafe { cursor.append(entry, 1, N * words::<V>(), |data| data.cast::<[V; N]>().write(partials)) }
+fn count_slow_path() {
+    #[cfg(test)]
+    SLOW_PATHS.set(SLOW_PATHS.get() + 1);
 }
 
 /// An operation with one partial, a plain number.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn scaled<V: Partial>(a: Id, factor: f64) -> Id {
-    if !fits_header(factor) {
-        return unary(a, plain::<V>(factor));
-    }
-    operation(
-        a,
-        a,
-        |a, _| Entry::Scaled(a, factor),
-        [] as [V; 0],
-        || general(a, CONSTANT, plain::<V>(factor), V::zeroed()),
-    )
+    try_scaled::<V>(a, factor).unwrap_or_else(|| otherwise(a, plain::<V>(factor)))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn unary<V: Partial>(a: Id, partial: V) -> Id {
-    operation(a, a, |a, _| Entry::Unary(a), [partial], || general(a, CONSTANT, partial, V::zeroed()))
+    try_unary(a, partial).unwrap_or_else(|| otherwise(a, partial))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn binary<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
-    operation(a, b, Entry::Binary, [by_a, by_b], || general(a, b, by_a, by_b))
+    if let Some(id) = try_at(
+        #[inline(always)]
+        |place| place.product([a, b], [by_a, by_b]),
+    ) {
+        return id;
+    }
+    let alone = if b == CONSTANT { Some((a, by_a)) } else { (a == CONSTANT).then_some((b, by_b)) };
+    match alone {
+        Some((CONSTANT, _)) => CONSTANT,
+        Some((id, partial)) if let Some(id) = try_unary(id, partial) => id,
+        _ => general(a, b, by_a, by_b),
+    }
 }
 
 /// `a + b`, or `a - b` if `NEGATE`.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn sum<V: Partial, const NEGATE: bool>(a: Id, b: Id) -> Id {
-    let entry = |a, b| if NEGATE { Entry::Difference(a, b) } else { Entry::Sum(a, b) };
-    operation(a, b, entry, [] as [V; 0], || general(a, b, plain::<V>(1.0), plain::<V>(if NEGATE { -1.0 } else { 1.0 })))
+    if let Some(id) = try_at::<V, 0>(
+        #[inline(always)]
+        |place| place.sum::<NEGATE>([a, b]),
+    ) {
+        return id;
+    }
+    let sign = if NEGATE { Factor::MINUS_ONE } else { Factor::ONE };
+    let alone = if b == CONSTANT { Some((a, Factor::ONE)) } else { (a == CONSTANT).then_some((b, sign)) };
+    match alone {
+        Some((CONSTANT, _)) => CONSTANT,
+        Some((id, factor)) if let Some(id) = try_factor::<V>(id, factor) => id,
+        _ => general(a, b, plain::<V>(1.0), plain::<V>(if NEGATE { -1.0 } else { 1.0 })),
+    }
+}
+
+/// The result of an operation whose only operand is not on the fast path.
+#[inline(always)]
+fn otherwise<V: Partial>(a: Id, partial: V) -> Id {
+    if a == CONSTANT { CONSTANT } else { general(a, CONSTANT, partial, V::zeroed()) }
 }
 
 #[inline(always)]
-fn operation<V: Partial, const N: usize>(
-    a: Id,
-    b: Id,
-    entry: impl FnOnce(Slot, Slot) -> Entry,
-    partials: [V; N],
-    otherwise: impl FnOnce() -> Id,
-) -> Id {
+fn try_at<V: Partial, const N: usize>(append: impl FnOnce(Place<'_, V, N>) -> Option<Id>) -> Option<Id> {
     cursor::with(
         #[inline(always)]
-        // SAFETY: the entry and its partials belong together.
-        |cursor| unsafe { cursor.append_or_else(a, b, entry, partials, otherwise) },
+        |cursor| append(Place::new(cursor)?),
     )
+}
+
+#[inline(always)]
+fn try_unary<V: Partial>(a: Id, partial: V) -> Option<Id> {
+    try_at(
+        #[inline(always)]
+        |place| place.unary(a, partial),
+    )
+}
+
+#[inline(always)]
+fn try_factor<V: Partial>(a: Id, factor: Factor) -> Option<Id> {
+    try_at::<V, 0>(
+        #[inline(always)]
+        |place| place.scaled(a, factor),
+    )
+}
+
+#[inline(always)]
+fn try_scaled<V: Partial>(a: Id, factor: f64) -> Option<Id> {
+    match Factor::new(factor) {
+        Some(factor) => try_factor::<V>(a, factor),
+        None => try_unary(a, plain::<V>(factor)),
+    }
 }
 
 /// [`any_operation`], out of line.
@@ -94,33 +133,51 @@ fn any_operation<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
     #[inline(never)]
     fn search<V: Partial>(a: Id, b: Id) -> [Slot; 2] {
         let mut slots = [0; 2];
-        if prepare::<V>(&[a, b], &mut slots, 2 * words::<V>(), 1) { slots } else { [0; 2] }
+        if prepare::<V>(&[a, b], &mut slots, block_units::<V>(2, 1), 1) { slots } else { [0; 2] }
     }
-    if a == CONSTANT && b == CONSTANT {
+    count_slow_path();
+    if cursor::with(Cursor::is_paused) {
         return CONSTANT;
     }
-    let slots =
-        cursor::with(|cursor| cursor.find_pair::<V>([a, b], 2 * words::<V>())).unwrap_or_else(|| search::<V>(a, b));
+    let slots = cursor::with(|cursor| cursor.find_pair::<V>([a, b], block_units::<V>(2, 1)))
+        .unwrap_or_else(|| search::<V>(a, b));
     if slots == [0; 2] {
         return CONSTANT;
     }
-    // SAFETY: either way there is room for the longest of these, in a recording of `V`.
-    cursor::with(|cursor| unsafe {
-        match (slots, [by_a, by_b]) {
-            ([a, 0], [partial, _]) | ([0, a], [_, partial]) => match as_plain(partial) {
-                Some(factor) if fits_header(factor) => append::<V, 0>(cursor, Entry::Scaled(a, factor), []),
-                _ => append(cursor, Entry::Unary(a), [partial]),
-            },
-            ([a, b], partials) => match partials.map(as_plain) {
-                [Some(1.0), Some(1.0)] => append::<V, 0>(cursor, Entry::Sum(a, b), []),
-                [Some(1.0), Some(-1.0)] => append::<V, 0>(cursor, Entry::Difference(a, b), []),
-                _ => append(cursor, Entry::Binary(a, b), partials),
-            },
-        }
-    })
+    // SAFETY: either way there is room for the longest entry, in a recording of `V`.
+    cursor::with(|cursor| unsafe { append_shortest(cursor, slots, [by_a, by_b]) })
 }
 
-/// Finds the operands' slots, and makes room for an entry with `data` words. False if nothing is to be recorded.
+/// # Safety
+/// The recording must be of `V`, have the `slots`, and have room for a block of them.
+#[inline(always)]
+unsafe fn append_shortest<V: Partial>(cursor: &Cursor, slots: [Slot; 2], partials: [V; 2]) -> Id {
+    let run = cursor.current_run();
+    let offset = |slot: Slot| i64::from(slot) - i64::from(run.first_slot) - run.count as i64;
+    let ([a, b], [by_a, by_b]) =
+        if slots[0] == 0 { ([slots[1], 0], [partials[1], partials[0]]) } else { (slots, partials) };
+    let pair = |kind| Header::pair(kind, offset(a), offset(b));
+    let (header, stored) = match (b, as_plain(by_a), as_plain(by_b)) {
+        (0, factor, _) => match factor.and_then(Factor::new).and_then(|factor| Header::scaled(offset(a), factor)) {
+            None => (Header::unary(offset(a)), 1),
+            scaled => (scaled, 0),
+        },
+        (_, Some(1.0), Some(1.0)) => (pair(Pair::Sum), 0),
+        (_, Some(1.0), Some(-1.0)) => (pair(Pair::Difference), 0),
+        _ => (pair(Pair::Product), 2),
+    };
+    // SAFETY: passed on to the caller. Each entry's data is the start of the block's.
+    unsafe {
+        cursor.free().cast::<[V; 2]>().write_unaligned([by_a, by_b]);
+        let Some(header) = header else {
+            cursor.free().add(units::<[V; 2]>()).cast::<[Slot; 2]>().write([a, b]);
+            return cursor.append(Header::block(2, 1), 1, block_units::<V>(2, 1));
+        };
+        cursor.append(header, 1, stored * units::<V>())
+    }
+}
+
+/// Finds the operands' slots, and makes room for an entry with `data` units. False if nothing is to be recorded.
 #[inline(always)]
 fn prepare<V: Partial>(operands: &[Id], slots: &mut [Slot], data: usize, outputs: usize) -> bool {
     if operands.iter().all(|&id| id == CONSTANT) || cursor::with(|cursor| cursor.is_paused()) {
@@ -141,7 +198,7 @@ fn prepare_on_stack<V: Partial>(operands: &[Id], slots: &mut [Slot], data: usize
     let prepared = stack::try_with(|stack| {
         find_on_stack(stack, operands, slots);
         slots.iter().any(|&slot| slot != 0)
-            && stack.innermost().is_some_and(|recording| recording.make_room_for::<V>(data + 1, outputs))
+            && stack.innermost().is_some_and(|recording| recording.make_room_for::<V>(data + HEADER_UNITS, outputs))
     });
     prepared == Some(true)
 }
@@ -159,7 +216,12 @@ pub fn find_on_stack(stack: &mut Stack, operands: &[Id], slots: &mut [Slot]) {
 /// If there are no outputs or more than [`MAX_BLOCK_OUTPUTS`], or the Jacobian has another size.
 #[inline]
 pub fn block<V: Partial>(inputs: &[Id], outputs: usize, jacobian: &[V]) -> Option<Id> {
-    block_in_place(inputs.len(), |input| inputs[input], outputs, |partials| partials.copy_from_slice(jacobian))
+    block_in_place::<V>(
+        inputs.len(),
+        |input| inputs[input],
+        outputs,
+        |units| units.copy_from_slice(bytemuck::cast_slice(jacobian)),
+    )
 }
 
 /// As [`block`], for so many `inputs` with the identifiers `id`. `fill` writes the Jacobian onto the tape.
@@ -170,21 +232,21 @@ pub fn block_in_place<V: Partial>(
     inputs: usize,
     id: impl Fn(usize) -> Id + Copy,
     outputs: usize,
-    fill: impl FnOnce(&mut [V]),
+    fill: impl FnOnce(&mut [Unit]),
 ) -> Option<Id> {
     assert!((1..=MAX_BLOCK_OUTPUTS).contains(&outputs));
-    let (data, partials) = (block_words(inputs, outputs, words::<V>()), inputs * outputs);
-    let slots_start = partials * words::<V>();
+    let data = block_units::<V>(inputs, outputs);
+    let slots_start = data - inputs;
     cursor::with(
         #[inline(always)]
-        // SAFETY: either way there is room in a recording of `V`, and the slots are in place. Any bits make a `V`.
+        // SAFETY: either way there is room in a recording of `V`, and the slots are in place.
         |cursor| unsafe {
             let is_ready = cursor.has_room::<V>(data)
-                && write_slots(cursor.current_run(), inputs, id, cursor.free().add(slots_start).cast());
+                && write_slots(cursor.current_run(), inputs, id, cursor.free().add(slots_start));
             (is_ready || prepare_block::<V>(inputs, id, slots_start, data, outputs)).then_some(())?;
-            (0..data).step_by(LINE).for_each(|word| prefetch(cursor.free().wrapping_add(AHEAD + word)));
-            fill(std::slice::from_raw_parts_mut(cursor.free().cast(), partials));
-            Some(cursor.append(Entry::Block { inputs: inputs as u32, outputs: outputs as u32 }, outputs, data, |_| ()))
+            (0..data).step_by(LINE).for_each(|line| prefetch(cursor.free().wrapping_add(AHEAD + line)));
+            fill(std::slice::from_raw_parts_mut(cursor.free(), slots_start));
+            Some(cursor.append(Header::block(inputs, outputs), outputs, data))
         },
     )
 }
@@ -206,7 +268,6 @@ unsafe fn write_slots(
         let slot = match current_run.slot(id) {
             Some(slot) => slot,
             None if id == CONSTANT => {
-                std::hint::cold_path();
                 constants += 1;
                 0
             }
@@ -218,7 +279,7 @@ unsafe fn write_slots(
     constants < inputs
 }
 
-/// Makes room for a block's `data`, and writes its slots from the word `start` on. False if nothing is to be recorded.
+/// Makes room for a block's `data`, and writes its slots from the unit `start` on. False if nothing is to be recorded.
 #[cold]
 #[inline(never)]
 fn prepare_block<V: Partial>(
@@ -228,13 +289,14 @@ fn prepare_block<V: Partial>(
     data: usize,
     outputs: usize,
 ) -> bool {
+    count_slow_path();
     let ids: SmallVec<[Id; 32]> = (0..inputs).map(id).collect();
     let mut slots: SmallVec<[Slot; 32]> = smallvec![0; inputs];
     let is_ready = prepare::<V>(&ids, &mut slots, data, outputs);
     if is_ready {
-        assert!(start + inputs.div_ceil(2) <= data);
+        assert!(start + inputs <= data);
         // SAFETY: `prepare` has made room for the data, in which the slots lie.
-        cursor::with(|cursor| unsafe { cursor.free().add(start).cast::<Slot>().copy_from(slots.as_ptr(), inputs) });
+        cursor::with(|cursor| unsafe { cursor.free().add(start).copy_from(slots.as_ptr(), inputs) });
     }
     is_ready
 }

@@ -428,7 +428,7 @@ impl Recording {
     }
 
     pub fn extent(&self) -> Extent {
-        let (variables, held) = (self.variables(), self.stream.words() * size_of::<u64>() + self.status.charged);
+        let (variables, held) = (self.variables(), self.stream.bytes() + self.status.charged);
         Extent { variables, entries: variables - self.status.extra_outputs as usize, held }
     }
 

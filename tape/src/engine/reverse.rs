@@ -81,7 +81,8 @@ impl SweepMode {
             return Ok(sweep(progress, adjoints, feed));
         }
         while progress.at.slot > start.slot {
-            let entry = DecodedEntry::before(stream, *progress);
+            // SAFETY: passed on to the caller.
+            let entry = unsafe { DecodedEntry::before(stream, *progress) };
             let slot = entry.outputs.start as Slot;
             if let Some(feed) = &mut feed {
                 feed.add_down_to(slot, adjoints, self.stride());

@@ -1,14 +1,14 @@
 //! The entry that holds statements, which C and C++ write inline.
 //!
 //! A statement is its data and then its kind, with no padding, and makes one variable. Its operands are *offsets*:
-//! slots counted from the first of the current run. A batch is statements, padded to whole words, then a word with their
+//! slots counted from the first of the current run. A batch is statements, padded to whole units, then their
 //! length and that first slot, and then the header.
 
 #![allow(unsafe_code)]
 
 use std::ptr::null_mut;
 
-use super::entry::Entry;
+use super::entry::{HEADER_UNITS, Header, Unit};
 use super::feed::Feed;
 use super::memory::prefetch;
 use super::partial::{Partial, Private};
@@ -61,21 +61,20 @@ impl StatementCursor {
     };
 }
 
-/// The words of a batch besides its statements.
-pub const TRAILING_WORDS: usize = 2;
+/// The units of a batch besides its statements.
+pub const TRAILING_UNITS: usize = 2 + HEADER_UNITS;
 
 /// Completes the batch of `bytes` at `start`, and gives its end.
 ///
 /// # Safety
-/// There must be room for the padding and the trailing words.
-pub unsafe fn seal(start: *mut u64, bytes: usize, first_slot: Slot) -> *mut u64 {
-    let trailer: [u64; TRAILING_WORDS] =
-        [bytemuck::cast([bytes as u32, first_slot]), Entry::Statements.encode().to_word()];
+/// There must be room for the padding and the trailing units.
+pub unsafe fn seal(start: *mut Unit, bytes: usize, first_slot: Slot) -> *mut Unit {
+    let trailer = [[bytes as Unit, first_slot], Header::STATEMENTS];
     // SAFETY: passed on to the caller.
     unsafe {
-        let end = start.add(bytes.div_ceil(size_of::<u64>()));
-        end.cast::<[u64; TRAILING_WORDS]>().write(trailer);
-        end.add(TRAILING_WORDS)
+        let end = start.add(bytes.div_ceil(size_of::<Unit>()));
+        end.cast::<[Unit; TRAILING_UNITS]>().write(bytemuck::cast(trailer));
+        end.add(TRAILING_UNITS)
     }
 }
 
@@ -83,19 +82,18 @@ pub struct Batch<'a> {
     /// The statements that have not been swept.
     pub statements: &'a [u8],
     first_slot: Slot,
-    /// The words before the header.
-    pub words: usize,
+    /// The units before the header.
+    pub units: usize,
 }
 
 impl<'a> Batch<'a> {
-    /// The batch whose header would follow `words`, without the last `swept_bytes` of its statements.
+    /// The batch whose header would follow `units`, without the last `swept_bytes` of its statements.
     #[inline]
-    pub fn ending_with(words: &'a [u64], swept_bytes: u32) -> Self {
-        let (&last, before) = words.split_last().expect("a batch has a length");
-        let [bytes, first_slot]: [u32; 2] = bytemuck::cast(last);
-        let padded = (bytes as usize).div_ceil(size_of::<u64>());
+    pub fn ending_with(units: &'a [Unit], swept_bytes: u32) -> Self {
+        let (before, &[bytes, first_slot]) = units.split_last_chunk().expect("a batch has a length");
+        let padded = (bytes as usize).div_ceil(size_of::<Unit>());
         let statements = &bytemuck::cast_slice(&before[before.len() - padded..])[..(bytes - swept_bytes) as usize];
-        Self { statements, first_slot, words: padded + 1 }
+        Self { statements, first_slot, units: padded + 2 }
     }
 
     #[inline]

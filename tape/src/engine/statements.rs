@@ -3,7 +3,8 @@
 #![allow(unsafe_code)]
 
 use super::cursor::{self, CurrentRun, Cursor, UNKNOWN};
-use super::statement_batch::{ALIASES, Alias, StatementCursor, TRAILING_WORDS};
+use super::entry::Unit;
+use super::statement_batch::{ALIASES, Alias, StatementCursor, TRAILING_UNITS};
 use super::statement_kinds::{FRESH, KindId};
 use super::{CONSTANT, Id, Slot, record, stack, team};
 
@@ -118,10 +119,10 @@ unsafe fn prepare_on_stack(
     if operands.iter().all(|&id| id == CONSTANT) || !team::join_standing_invitation() {
         return false;
     }
-    let (words, variables) = (bytes.div_ceil(size_of::<u64>()) + TRAILING_WORDS, bytes / size_of::<KindId>());
+    let (units, variables) = (bytes.div_ceil(size_of::<Unit>()) + TRAILING_UNITS, bytes / size_of::<KindId>());
     let is_ready = stack::try_with(|stack| {
         record::find_on_stack(stack, operands, slots);
-        stack.innermost().is_some_and(|recording| recording.make_room_for::<f64>(words, variables))
+        stack.innermost().is_some_and(|recording| recording.make_room_for::<f64>(units, variables))
     });
     cursor::with(|cursor| {
         if is_ready == Some(true) || cursor.is_paused() {

@@ -1,9 +1,10 @@
-//! The words of a recording's entries, in chunks that never move and are kept for reuse.
+//! The units of a recording's entries, in chunks that never move and are kept for reuse.
 
+use super::entry::Unit;
 use super::{Result, Slot, memory, pool};
 
-const SMALLEST_CHUNK: usize = 1 << 9;
-const LARGEST_CHUNK: usize = 1 << 23;
+const SMALLEST_CHUNK: usize = 1 << 10;
+const LARGEST_CHUNK: usize = 1 << 24;
 
 /// A boundary between entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,9 +21,9 @@ impl Boundary {
 
 #[derive(Default)]
 struct Chunk {
-    words: Box<[u64]>,
+    units: Box<[Unit]>,
     used: usize,
-    /// The words used in all earlier chunks.
+    /// The units used in all earlier chunks.
     before: usize,
 }
 
@@ -36,7 +37,7 @@ pub struct Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         if self.is_pooled {
-            pool::give_back(self.chunks.drain(..).map(|chunk| chunk.words));
+            pool::give_back(self.chunks.drain(..).map(|chunk| chunk.units));
         }
     }
 }
@@ -54,16 +55,21 @@ impl Stream {
         stream
     }
 
-    /// The words in use.
+    /// The units in use.
     #[inline]
-    pub fn words(&self) -> usize {
+    fn units(&self) -> usize {
         let chunk = &self.chunks[self.current];
         chunk.before + chunk.used
     }
 
-    /// The words allocated.
-    pub fn capacity(&self) -> usize {
-        self.chunks.iter().map(|chunk| chunk.words.len()).sum()
+    /// The bytes in use.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.units() * size_of::<Unit>()
+    }
+
+    pub fn allocated_bytes(&self) -> usize {
+        self.chunks.iter().map(|chunk| size_of_val(&*chunk.units)).sum()
     }
 
     /// The end, given the next slot.
@@ -72,56 +78,55 @@ impl Stream {
         Boundary { chunk: self.current as u32, offset: self.chunks[self.current].used as u32, slot }
     }
 
-    /// The words in use in one chunk.
+    /// The units in use in one chunk.
     #[inline]
-    pub fn chunk(&self, index: u32) -> &[u64] {
+    pub fn chunk(&self, index: u32) -> &[Unit] {
         let chunk = &self.chunks[index as usize];
-        &chunk.words[..chunk.used]
+        &chunk.units[..chunk.used]
     }
 
     /// The unused rest of the current chunk.
     #[inline]
-    pub fn spare(&mut self) -> &mut [u64] {
+    pub fn spare(&mut self) -> &mut [Unit] {
         let chunk = &mut self.chunks[self.current];
-        &mut chunk.words[chunk.used..]
+        &mut chunk.units[chunk.used..]
     }
 
     /// Counts the start of [`spare`](Self::spare) as used, up to the address `end`.
     #[inline]
-    pub fn use_up_to(&mut self, end: *const u64) {
+    pub fn use_up_to(&mut self, end: *const Unit) {
         let chunk = &mut self.chunks[self.current];
-        chunk.used = (end.addr() - chunk.words.as_ptr().addr()) / size_of::<u64>();
+        chunk.used = (end.addr() - chunk.units.as_ptr().addr()) / size_of::<Unit>();
     }
 
-    /// Makes [`spare`](Self::spare) at least `words` long, which must fit a `u32`.
+    /// Makes [`spare`](Self::spare) at least `units` long, which must fit a `u32`.
     #[inline]
-    pub fn reserve(&mut self, words: usize) -> Result<()> {
-        if self.spare().len() >= words { Ok(()) } else { self.start_chunk(words) }
+    pub fn reserve(&mut self, units: usize) -> Result<()> {
+        if self.spare().len() >= units { Ok(()) } else { self.start_chunk(units) }
     }
 
-    fn start_chunk(&mut self, words: usize) -> Result<()> {
-        let (before, next) = (self.words(), self.current + 1);
+    fn start_chunk(&mut self, units: usize) -> Result<()> {
+        let (before, next) = (self.units(), self.current + 1);
         if next == self.chunks.len() {
             self.chunks.push(Chunk::default());
         }
         let chunk = &mut self.chunks[next];
-        if chunk.words.len() < words {
-            chunk.words = if self.is_pooled {
-                pool::borrow(before.clamp(SMALLEST_CHUNK, pool::LARGEST).max(words))?
+        if chunk.units.len() < units {
+            chunk.units = if self.is_pooled {
+                pool::borrow(before.clamp(SMALLEST_CHUNK, pool::LARGEST).max(units))?
             } else {
-                memory::zeroed(before.clamp(SMALLEST_CHUNK, LARGEST_CHUNK).max(words))?
+                memory::zeroed(before.clamp(SMALLEST_CHUNK, LARGEST_CHUNK).max(units))?
             };
         }
         (chunk.used, chunk.before, self.current) = (0, before, next);
         Ok(())
     }
 
-    /// Appends reserved words.
+    /// Appends reserved units.
     #[inline]
-    pub fn push(&mut self, word: u64) {
-        let chunk = &mut self.chunks[self.current];
-        chunk.words[chunk.used] = word;
-        chunk.used += 1;
+    pub fn push(&mut self, units: &[Unit]) {
+        self.spare()[..units.len()].copy_from_slice(units);
+        self.chunks[self.current].used += units.len();
     }
 
     pub fn truncate(&mut self, place: Boundary) {

@@ -1,16 +1,22 @@
 //! The variables that no operation makes: inputs, captures, imports, and the outputs of opaque entries.
 
-use super::entry::Entry;
+use super::entry::{HEADER_UNITS, Header, Unit};
 use super::opaque::{Handle, Stored};
 use super::recording::Recording;
 use super::run::Run;
 use super::{Error, ErrorKind, Id, Slot};
 
 impl Recording {
-    /// Appends reserved `words`, an entry that makes `count` variables.
+    /// Appends reserved `data` and a `header`, an entry that makes `count` variables.
     #[inline]
-    fn append(&mut self, words: &[u64], count: usize) -> Run {
-        words.iter().for_each(|&word| self.stream.push(word));
+    fn append(&mut self, data: &[Unit], header: Header, count: usize) -> Run {
+        self.stream.push(data);
+        self.stream.push(header.units());
+        self.issue(count)
+    }
+
+    #[inline]
+    fn issue(&mut self, count: usize) -> Run {
         let (start, first_slot) = (self.ids.current.end, self.ids.next_slot());
         self.ids.current.end += count as Id;
         self.status.extra_outputs += count.saturating_sub(1) as u32;
@@ -21,9 +27,9 @@ impl Recording {
     #[inline]
     pub fn fresh(&mut self, count: usize) -> Option<Run> {
         if count == 0 {
-            return Some(self.append(&[], 0));
+            return Some(self.issue(0));
         }
-        self.reserve(1, count).then(|| self.append(&[Entry::Fresh { outputs: count as u32 }.encode().to_word()], count))
+        self.reserve(HEADER_UNITS, count).then(|| self.append(&[], Header::fresh(count), count))
     }
 
     /// Makes `count` variables whose adjoints a gradient keeps.
@@ -50,7 +56,7 @@ impl Recording {
     pub fn import(&mut self, id: Id, block: Id, rank: Option<u32>, lowest: Id) -> Slot {
         let admitted = self.imports.admit(block, rank, lowest);
         self.absorb(0, admitted);
-        if !self.reserve(1, 1) {
+        if !self.reserve(HEADER_UNITS, 1) {
             return 0;
         }
         let next = self.ids.next_slot();
@@ -70,11 +76,10 @@ impl Recording {
         }
         self.status.charged += bytes;
         let outputs = outputs.max(1);
-        if !self.reserve(2, outputs) {
+        if !self.reserve(1 + HEADER_UNITS, outputs) {
             return None;
         }
-        let header = Entry::Opaque { outputs: outputs as u32 }.encode().to_word();
-        let run = self.append(&[self.opaques.len() as u64, header], outputs);
+        let run = self.append(&[self.opaques.len() as Unit], Header::opaque(outputs), outputs);
         self.opaques.push(Stored { handle: handle.clone(), first_slot: run.first_slot, bytes });
         Some(run)
     }

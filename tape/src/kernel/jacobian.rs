@@ -68,18 +68,19 @@ fn in_lanes<K: LoopBody + ?Sized, T: Scalar, const G: usize>(kernel: &K, input: 
         return in_passes(kernel, input);
     }
     let inputs = K::Input::<T>::COUNT;
-    let first = record::block_in_place(
+    let first = record::block_in_place::<f64>(
         inputs,
         #[inline(always)]
         |position| input.get(position, Private).split(Private).1,
         K::Output::<T>::COUNT,
         #[inline(always)]
-        |partials: &mut [f64]| {
+        |partials| {
             visit(
                 &output,
                 #[inline(always)]
                 |row, y: SimdDual<G>| {
-                    partials[row * inputs..][..inputs].copy_from_slice(&y.tangents.as_flattened()[..inputs])
+                    let units = bytemuck::cast_slice(&y.tangents.as_flattened()[..inputs]);
+                    partials[row * units.len()..][..units.len()].copy_from_slice(units);
                 },
             );
         },

@@ -30,7 +30,11 @@ macro_rules! binary {
         pub fn $name(self, other: impl Into<Self>) -> Self {
             let other = other.into();
             let result = self.primal.$name(other.primal);
-            if other.is_surely_constant() {
+            if self.is_surely_constant() && other.is_surely_constant() {
+                Self::passive(result)
+            } else if self.is_surely_constant() {
+                other.unary(result, rules::$name(self.primal, other.primal, result)[1])
+            } else if other.is_surely_constant() {
                 self.unary(result, rules::$name(self.primal, other.primal, result)[0])
             } else {
                 self.binary(other, result, rules::$name(self.primal, other.primal, result))
@@ -129,7 +133,8 @@ macro_rules! float {
             /// As [`f64::powi`].
             #[inline]
             pub fn powi(self, n: i32) -> Self {
-                self.unary(self.primal.powi(n), rules::powi(self.primal, n))
+                let result = self.primal.powi(n);
+                if self.is_surely_constant() { Self::passive(result) } else { self.unary(result, rules::powi(self.primal, n)) }
             }
 
             /// As [`f64::mul_add`].

@@ -96,7 +96,8 @@ impl<V: Value> Chain<V> for Real<V> {
     #[inline(always)]
     fn note_tie(self, other: Self) {
         std::hint::cold_path();
-        if self.id != other.id {
+        // Seen through, this test would be merged with the caller's, and so be made for every comparison.
+        if std::hint::black_box(self.id) != other.id {
             record::tie(self.id, other.id, std::panic::Location::caller());
         }
     }

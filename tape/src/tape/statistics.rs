@@ -90,7 +90,7 @@ impl Statistics {
             variables: sum(Recording::variables),
             bytes: recording.bytes(),
             allocated_bytes: sum(|tape| {
-                (tape.stream.capacity() + tape.adjoints.capacity()) * size_of::<u64>() + tape.outside_bytes()
+                tape.stream.allocated_bytes() + tape.adjoints.capacity() * size_of::<f64>() + tape.outside_bytes()
             }),
             imports: sum(|tape| tape.imports.count(0..Slot::MAX)),
             threads: recording.tapes().count(),

@@ -26,15 +26,15 @@ fn statistics_count_entries_and_their_bytes() {
     let x = tape.input(&[1.0; 100]);
     let _ = ((x[0] + x[1]) * x[2] * 0.5).sin();
     let statistics = tape.statistics();
-    // One word for the inputs, the sum and the half, two for the sine, three for the product; one for each adjoint.
-    assert_eq!((statistics.entries, statistics.variables, statistics.bytes), (5, 104, (8 + 104) * 8));
+    // 8 bytes for the inputs, 4 for the sum and the half, 12 for the sine, 20 for the product; 8 for each adjoint.
+    assert_eq!((statistics.entries, statistics.variables, statistics.bytes), (5, 104, 48 + 104 * 8));
 }
 
 #[test]
 fn a_tape_with_no_more_variables_is_an_error() {
     let tape = Tape::new();
     let x = tape.input(&2.0);
-    // Recording so many operations would take 32 GB.
+    // Recording so many operations would take 24 GB.
     hook::fresh((1 << 31) - 10).unwrap();
     let fitting = long_product(x, 9);
     assert!(fitting.is_active() && tape.check().is_ok());
@@ -71,4 +71,19 @@ fn a_recording_may_use_its_limit_but_no_wider_adjoints() {
     assert_eq!(tape.gradient(long_product(x, 1000)).unwrap().of(&x).unwrap(), 1000.0);
     tape.set_directions(2);
     assert_eq!(tape.sweep().unwrap_err().kind(), ErrorKind::Full);
+}
+
+#[test]
+fn operands_may_lie_any_way_back() {
+    for bits in [3, 14, 26, 28] {
+        let tape = Tape::new();
+        let [a, b] = tape.input(&[2.0, 3.0]);
+        // The first operations just reach the inputs with offsets of so many bits, and the later ones do not.
+        hook::fresh((1 << bits) - 8).unwrap();
+        let y: Real = (0..3).map(|_| (a * b - a) * b + (b - a) + a * 4.0 - b * 0.25 + (b + Real::ZERO)).sum();
+        tape.seed(&y, &1.0).unwrap();
+        tape.sweep().unwrap();
+        assert_eq!(tape.adjoint(&[a, b]).unwrap(), [27.0, 35.25], "{bits} bits");
+    }
+    release_memory();
 }
