@@ -72,6 +72,17 @@ typedef struct ampi_alias {
 
 #define AMPI_ALIASES 4096
 
+/* Inputs of another thread, which are imported AMPI_PAGE at a time. `id` is one if `index = id - first_id` is below
+ * `count`, and `id` is below `*end_id`, which needs a relaxed atomic load. Unless `slots[index / AMPI_PAGE]` is 0, the
+ * offset is that plus `index % AMPI_PAGE` plus the offset of a constant. */
+typedef struct ampi_pages {
+    uint64_t first_id, count;
+    const uint64_t* end_id;
+    const uint32_t* slots;
+} ampi_pages;
+
+#define AMPI_PAGE 256
+
 /* Where a thread writes statements. A statement is its data and then its kind, with no padding. */
 typedef struct ampi_cursor {
     /* A statement goes to `free`, and may reach up to `end`. */
@@ -82,10 +93,14 @@ typedef struct ampi_cursor {
     int32_t constant_offset;
     /* Whether the recording is stopped, so that all results are constants. */
     bool is_paused;
-    /* Null, or else `aliases[id % AMPI_ALIASES]` may be for `id`. It counts if its offset is from `aliases_from` up to
-     * below `count`. This is only a shortcut: `ampi_prepare_statement` finds every operand. */
+    /* The rest are only shortcuts: `ampi_prepare_statement` finds every operand. Unless this is null,
+     * `aliases[id % AMPI_ALIASES]` may be for `id`. It counts if its offset is from `aliases_from` up to below `count`.
+     */
     const ampi_alias* aliases;
     uint64_t aliases_from;
+    ampi_pages pages;
+    /* The library's own. */
+    uint64_t reserved[2];
 } ampi_cursor;
 
 /* Where a statement's data has an operand's offset, an int32_t, and its partial, a double. */

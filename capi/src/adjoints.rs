@@ -81,17 +81,25 @@ unsafe extern "C" fn ampi_adjoint(
     adjoints: *mut f64,
     count: usize,
 ) -> c_int {
+    // SAFETY: as `ampi.h` says.
+    unsafe {
+        // Programs ask for millions of adjoints one by one, and those on this thread's own tape need no recall.
+        if count == 1
+            && !adjoints.is_null()
+            && let Some(own) = values.as_ref().and_then(|value| own_adjoint(handle.0, direction, value))
+        {
+            *adjoints = own;
+            return 0;
+        }
+        read(handle, direction, values, adjoints, count)
+    }
+}
+
+#[inline(never)]
+unsafe fn read(handle: Handle, direction: usize, values: *const Real, adjoints: *mut f64, count: usize) -> c_int {
     guard("adjoint", || {
         // SAFETY: as `ampi.h` says.
         let (values, adjoints) = unsafe { (array(values, count, "values")?, array_mut(adjoints, count, "adjoints")?) };
-        // Programs ask for millions of adjoints one by one, and those on this thread's own tape need no recall.
-
-        let mut pairs = values.iter().zip(adjoints.iter_mut());
-        if count > 0
-            && pairs.all(|(value, adjoint)| own_adjoint(handle.0, direction, value).map(|own| *adjoint = own).is_some())
-        {
-            return Ok(());
-        }
         with_whole(handle, |open| {
             open.recording.adjoint_direction(direction, values).map(|read| adjoints.copy_from_slice(&read))
         })

@@ -3,7 +3,7 @@
 #include <ampi.h>
 #include <dlfcn.h>
 
-__thread ampi_cursor ampi_thread_cursor;
+__thread ampi_cursor ampi_thread_cursor __attribute__((tls_model("initial-exec")));
 
 __attribute__((visibility("hidden"))) ampi_cursor* ampi_own_cursor(void) { return &ampi_thread_cursor; }
 

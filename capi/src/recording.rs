@@ -56,11 +56,21 @@ extern "C" fn ampi_check(handle: Handle) -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ampi_input(handle: Handle, values: *mut Real, count: usize) -> c_int {
+    // SAFETY: as `ampi.h` says.
+    unsafe {
+        // Programs declare millions of inputs one by one.
+        let is_done = count == 1 && values.as_mut().is_some_and(|x| statements::make_next_input(x, handle.0));
+        if is_done { 0 } else { input(handle, values, count) }
+    }
+}
+
+#[inline(never)]
+unsafe fn input(handle: Handle, values: *mut Real, count: usize) -> c_int {
     guard("input", || {
         // SAFETY: as `ampi.h` says.
         let values = unsafe { array_mut(values, count, "values") }?;
         if threads::records_for(handle.0) {
-            values.iter_mut().for_each(statements::make_variable);
+            values.iter_mut().for_each(|x| statements::make_input(x, handle.0));
         } else {
             let inputs = job::find(handle)?.recording.input(&ampi::values(&*values));
             values.copy_from_slice(&inputs);

@@ -48,12 +48,24 @@ unsafe extern "C" fn ampi_prepare_statement(ids: *const u64, offsets: *mut i32, 
     })
 }
 
-/// Makes `x` a variable without operands on this thread's innermost tape.
-#[inline]
-pub fn make_variable(x: &mut Real) {
-    // SAFETY: the cursor is this thread's only one, and starts as zeros.
-    let id = unsafe { statements::variable(ampi_own_cursor()) };
-    *x = bytemuck::cast([x.value().to_bits(), id]);
+/// Makes `x` an input of this thread's innermost tape, which is part of the `recording` with this number.
+pub fn make_input(x: &mut Real, recording: u64) {
+    if !make_next_input(x, recording) {
+        // SAFETY: the cursor is this thread's only one, and starts as zeros.
+        *x = with_id(*x, unsafe { statements::input(ampi_own_cursor(), recording) });
+    }
+}
+
+/// As that, for any recording. False unless it follows another input so closely that nothing need be checked.
+#[inline(always)]
+pub fn make_next_input(x: &mut Real, recording: u64) -> bool {
+    // SAFETY: as above.
+    unsafe { statements::next_input(ampi_own_cursor(), recording) }.map(|id| *x = with_id(*x, id)).is_some()
+}
+
+#[inline(always)]
+fn with_id(x: Real, id: u64) -> Real {
+    bytemuck::cast([x.value().to_bits(), id])
 }
 
 #[unsafe(no_mangle)]

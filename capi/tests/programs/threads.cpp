@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <fstream>
 #include <optional>
@@ -53,14 +54,16 @@ void a_thousand_threads_leave_memory_flat() {
     EXPECT(recording.adjoint(x) == 1100);
 }
 
-// The worker comes back to each input after more than a thousand others, and its adjoints go home in short runs.
-void a_stencil_imports_each_value_about_once() {
+// The worker comes back to each input after more than a thousand others. They come by pages, or else in short runs.
+void a_stencil_imports_each_value_about_once(bool is_on_leading_inputs) {
     constexpr int WIDTH = 700;
     constexpr int FIELD = 60 * WIDTH;
     ampi::Recording recording(MPI_COMM_SELF);
     vector<Real> x(2 * std::size_t{FIELD});
     Doubles expected(x.size());
     for (int cell = 0; cell < 2 * FIELD; cell++) x[cell] = cell % 13;
+    Real earlier = 1;
+    if (!is_on_leading_inputs) recording.input(earlier), earlier *= earlier;
     recording.input(x);
     Real sum;
     std::thread([&] {
@@ -74,6 +77,42 @@ void a_stencil_imports_each_value_about_once() {
     }).join();
     recording.gradient(sum);
     EXPECT(recording.adjoints(x) == expected && recording.statistics().imports < x.size() * 11 / 10);
+}
+
+// The worker computes with each input while later ones are still being made, or after all of them.
+Doubles gradient_by_streamed_inputs(int lead) {
+    constexpr int COUNT = 9001;
+    ampi::Recording recording(MPI_COMM_SELF);
+    vector<Real> x(COUNT);
+    std::atomic<int> made{0};
+    std::atomic<int> used{0};
+    Real sum;
+    std::thread worker([&] {
+        for (int at = 1; at < COUNT; used = ++at) {
+            while (made < std::min(at + lead, COUNT)) std::this_thread::yield();
+            sum += x[at] * x[at - 1] * x[at / 2];
+        }
+    });
+    for (int at = 0; at < COUNT; made = ++at) {
+        while (at > used + lead + 1) std::this_thread::yield();
+        x[at] = std::sin(at);
+        recording.input(x[at]);
+    }
+    worker.join();
+    recording.gradient(sum);
+    Doubles found = recording.adjoints(x);
+    Doubles expected(COUNT);
+    for (int at = 1; at < COUNT; at++) {
+        const int cells[] = {at, at - 1, at / 2};
+        for (int k = 0; k < 3; k++) expected[cells[k]] += std::sin(cells[(k + 1) % 3]) * std::sin(cells[(k + 2) % 3]);
+    }
+    for (int at = 0; at < COUNT; at++) EXPECT(std::abs(found[at] - expected[at]) < 1e-14);
+    EXPECT(recording.statistics().stale_uses == 0);
+    return found;
+}
+
+void the_bits_do_not_depend_on_how_far_the_inputs_have_got() {
+    EXPECT(gradient_by_streamed_inputs(100) == gradient_by_streamed_inputs(10000));
 }
 
 // A thread's own sum, which it adds to the total as it ends.
@@ -179,7 +218,8 @@ int main(int argc, char** argv) {
     a_failure_on_one_thread_fails_the_sweep_on_all_ranks();
     threads_compute_while_they_end();
     if (world_rank() == 0 && level == MPI_THREAD_MULTIPLE) a_thousand_threads_leave_memory_flat();
-    if (world_rank() == 0 && level == MPI_THREAD_SINGLE) a_stencil_imports_each_value_about_once();
+    if (world_rank() == 1 && level == MPI_THREAD_SINGLE) the_bits_do_not_depend_on_how_far_the_inputs_have_got();
+    if (world_rank() != 1 && level == MPI_THREAD_SINGLE) a_stencil_imports_each_value_about_once(world_rank() == 0);
     Pool pool;
     for (int seed = std::stoi(argv[2]); seed <= std::stoi(argv[3]); seed++) {
         if (world_rank() == 0) (void)std::fprintf(stderr, "seed %d\n", seed);

@@ -1,8 +1,31 @@
-//! The cores that workers have recorded on, so that their tapes can be swept there.
+//! The cores that workers have recorded on, and the pool that sweeps their tapes there.
 //!
 //! A new thread inherits the cores of the one that starts it, and OpenMP may have bound that to a single core.
 
-pub use system::{count, note_own, run_on_all};
+use std::sync::Mutex;
+use std::thread;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+pub use system::note_own;
+use system::{count, run_on_all};
+
+use super::lock;
+
+/// Runs `job` on the sweeps' own pool. The threads of rayon's global one may all be busy with the program that sweeps.
+pub fn spawn(job: impl FnOnce() + Send + 'static) {
+    /// With the number of cores that it was made for.
+    static POOL: Mutex<Option<(ThreadPool, u32)>> = Mutex::new(None);
+
+    // A pool takes its size and its cores from the thread that makes it.
+    let make = || {
+        run_on_all();
+        let pool = ThreadPoolBuilder::new().thread_name(|index| format!("ampi-sweep-{index}")).build();
+        pool.ok().map(|pool| (pool, count()))
+    };
+    let pool = &mut *lock(&POOL);
+    pool.take_if(|(_, made_for)| *made_for < count());
+    pool.get_or_insert_with(|| thread::spawn(make).join().ok().flatten().expect("threads can be started")).0.spawn(job);
+}
 
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]

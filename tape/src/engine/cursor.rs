@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::ptr::null_mut;
 
 use super::entry::{HEADER_UNITS, Header, NEAR_BITS, Unit};
-use super::import_log::{Cached, Forecast, ImportLog};
+use super::import_log::{Forecast, ImportLog};
 use super::recording::Recording;
 use super::statement_batch::{self, StatementCursor, TRAILING_UNITS};
 use super::statement_kinds::KindId;
@@ -215,20 +215,6 @@ impl Cursor {
         }
     }
 
-    /// Sets the `offsets` of the first `operands`, as long as each is in `run` or a cached import. Gives how many are.
-    #[inline(always)]
-    pub fn find_quickly(&self, run: CurrentRun, operands: &[Id], offsets: &mut [i32]) -> usize {
-        // SAFETY: as in `import_in`.
-        let cached = unsafe { self.imports.get().as_ref() }.map_or_else(Cached::default, ImportLog::cached);
-        let mut found = 0;
-        for (offset, &id) in offsets.iter_mut().zip(operands) {
-            let Some(slot) = run.slot(id).or_else(|| cached.slot(id)) else { break };
-            *offset = slot.wrapping_sub(run.first_slot) as i32;
-            found += 1;
-        }
-        found
-    }
-
     /// What makes the variable of a new import, if there is room for its entry.
     #[inline(always)]
     fn import_entry(&self) -> Option<impl FnOnce()> {
@@ -325,10 +311,21 @@ impl Cursor {
             let end = free.wrapping_add(bytes.max(room.saturating_sub(TRAILING_UNITS) * size_of::<KindId>()));
             let constant_offset = (run.first_slot as i32).wrapping_neg();
             // SAFETY: as in `import_in`. A cursor that is not paused has a recording.
-            let (aliases, first_slot) = unsafe { &mut *self.imports.get() }.aliases();
+            let log = unsafe { &mut *self.imports.get() };
+            let ((aliases, first_slot), pages) = (log.aliases(), log.pages.table());
             let (first_id, count, aliases_from) =
                 (run.start, run.count, first_slot.saturating_sub(run.first_slot).into());
-            StatementCursor { free, end, first_id, count, constant_offset, is_paused: false, aliases, aliases_from }
+            StatementCursor {
+                free,
+                end,
+                first_id,
+                count,
+                constant_offset,
+                aliases,
+                aliases_from,
+                pages,
+                ..StatementCursor::CLOSED
+            }
         };
         // SAFETY: passed on to the caller.
         unsafe { statements.write(lent) };

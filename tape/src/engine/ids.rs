@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::blocks::{self, BLOCK, Claim, Published};
+use super::input_pages::LeadingInputs;
 use super::run::{Run, at_or_before, find};
 use super::{Id, SLOT_LIMIT, Slot, TapeId, lock};
 
 /// The identifiers of one recording after another. A recording has one run, and one more for each rewind.
 pub struct Ids {
     pub current: Run,
+    pub leading_inputs: LeadingInputs,
     earlier: Vec<Run>,
     /// The first identifier of the block that the current run lies in.
     block: Id,
@@ -20,7 +22,8 @@ pub struct Ids {
 impl Ids {
     pub fn new() -> Self {
         let Claim { published, block, unused } = blocks::claim();
-        Self { current: Run { start: unused, end: unused, first_slot: 1 }, earlier: Vec::new(), block, published }
+        let current = Run { start: unused, end: unused, first_slot: 1 };
+        Self { current, leading_inputs: LeadingInputs::default(), earlier: Vec::new(), block, published }
     }
 
     /// Starts a run, where it has room for all slots. The gap before it keeps the marks of positions apart.
@@ -32,6 +35,9 @@ impl Ids {
         }
         self.current = Run { start, end: start, first_slot };
         self.published.live_from.store(start, Ordering::Relaxed);
+        if first_slot == 1 {
+            self.leading_inputs.begin(self.block, start);
+        }
     }
 
     /// Tells other threads which recording these variables belong to.

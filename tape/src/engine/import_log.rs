@@ -1,8 +1,13 @@
 //! Which variables of other ranks and threads a tape has used, and under which slots.
+//!
+//! The lists are the truth. The rest only saves work: a source's cache saves importing a value again, the forecast saves
+//! logging each value of a buffer, and the aliases save a statement in C++ the call that asks the cache.
 
 use std::ops::Range;
 
 use super::blocks::BLOCK;
+use super::import_list::{ImportList, ImportRun};
+use super::input_pages::InputPages;
 use super::statement_batch::{ALIASES, Alias};
 use super::{CONSTANT, Error, ErrorKind, Id, Result, Slot};
 
@@ -20,113 +25,26 @@ impl Cache {
     fn new(size: usize) -> Self {
         Self { entries: vec![(0, 0); size].into(), reciprocal: u64::MAX / size as u64 + 1 }
     }
-}
 
-/// All that a look at one source's cache needs. A loop can keep it in registers.
-#[derive(Clone, Copy, Default)]
-pub struct Cached<'a> {
-    block: Id,
-    entries: &'a [(u32, Slot)],
-    reciprocal: u64,
-    from: Slot,
-}
-
-impl Cached<'_> {
+    /// The only entry that may hold `offset`.
     #[inline(always)]
-    fn index(self, offset: u32) -> usize {
+    fn entry(&mut self, offset: u32) -> &mut (u32, Slot) {
         let fraction = self.reciprocal.wrapping_mul(offset.into());
-        ((u128::from(fraction) * self.entries.len() as u128) >> u64::BITS) as usize
-    }
-
-    /// The slot of an earlier import of `id`.
-    #[inline(always)]
-    pub fn slot(self, id: Id) -> Option<Slot> {
-        let offset = id.wrapping_sub(self.block);
-        let &(cached, slot) = self.entries.get(self.index(offset as u32))?;
-        (Id::from(cached) == offset && slot > self.from).then_some(slot)
+        &mut self.entries[((u128::from(fraction) * self.entries.len() as u128) >> u64::BITS) as usize]
     }
 }
 
-/// Imports whose identifiers and slots both advance in equal steps. The arithmetic wraps, so a step may be backwards.
-#[derive(Clone, Copy)]
-pub struct ImportRun {
-    /// The first identifier's place in its block.
-    pub offset: u32,
-    pub offset_step: u32,
-    pub slot: Slot,
-    pub slot_step: Slot,
-    pub count: u32,
-}
-
-impl ImportRun {
-    #[inline(always)]
-    pub fn offset_at(&self, index: u32) -> u32 {
-        self.offset.wrapping_add(self.offset_step.wrapping_mul(index))
-    }
-
-    #[inline(always)]
-    pub fn slot_at(&self, index: u32) -> Slot {
-        self.slot.wrapping_add(self.slot_step.wrapping_mul(index))
-    }
-
-    /// How many of the imports have a slot below `slot`.
-    #[inline]
-    pub fn count_below(&self, slot: Slot) -> u32 {
-        // Most runs are short, and lie on one side. They need no division.
-        match slot.saturating_sub(self.slot) {
-            0 => 0,
-            beyond if u64::from(beyond) >= u64::from(self.slot_step) * u64::from(self.count) => self.count,
-            beyond => beyond.div_ceil(self.slot_step),
-        }
-    }
-
-    fn within(&self, slots: &Range<Slot>) -> Option<Self> {
-        let [first, end] = [slots.start, slots.end].map(|slot| self.count_below(slot));
-        (first < end).then(|| Self {
-            offset: self.offset_at(first),
-            slot: self.slot_at(first),
-            count: end - first,
-            ..*self
-        })
-    }
-}
-
-/// The imports from one block of identifiers, and so from one tape.
-pub struct Source {
-    pub block: Id,
-    /// The owner's world rank, or none for another thread of this process.
-    pub rank: Option<u32>,
+/// The imports from one tape that were made one by one.
+struct Source {
+    list: ImportList,
     /// The identifiers below this place in the block are not known to be live.
     lowest: u32,
-    runs: Vec<ImportRun>,
     cache: Cache,
 }
 
 impl Source {
-    /// The imports with these `slots`, in order.
-    pub fn within(&self, slots: Range<Slot>) -> impl Iterator<Item = ImportRun> {
-        let first = self.runs.partition_point(|run| run.slot <= slots.start).saturating_sub(1);
-        let end = self.runs.partition_point(|run| run.slot < slots.end);
-        self.runs[first..end.max(first)].iter().filter_map(move |run| run.within(&slots))
-    }
-
     fn bytes(&self) -> usize {
-        size_of::<Self>() + size_of_val(&*self.cache.entries) + self.runs.capacity() * size_of::<ImportRun>()
-    }
-
-    /// False if that would take more memory.
-    #[inline(always)]
-    fn push(&mut self, offset: u32, slot: Slot) -> bool {
-        let has_room = self.runs.len() < self.runs.capacity();
-        match self.runs.last_mut() {
-            Some(run) if offset == run.offset_at(run.count) && slot == run.slot_at(run.count) => run.count += 1,
-            Some(run) if run.count == 1 => {
-                (run.offset_step, run.slot_step, run.count) = (offset.wrapping_sub(run.offset), slot - run.slot, 2);
-            }
-            _ if has_room => self.runs.push(ImportRun { offset, offset_step: 1, slot, slot_step: 1, count: 1 }),
-            _ => return false,
-        }
-        true
+        size_of::<Self>() + size_of_val(&*self.cache.entries) + self.list.runs.capacity() * size_of::<ImportRun>()
     }
 }
 
@@ -160,63 +78,62 @@ pub struct ImportLog {
     cached_from: Slot,
     /// It is empty until statements need it. Identifiers are never used again, so it need never be cleared.
     aliases: Vec<Alias>,
+    pub pages: InputPages,
     bytes: usize,
 }
 
 impl ImportLog {
-    pub fn sources(&self) -> &[Source] {
-        &self.sources
+    pub fn lists(&self) -> impl Iterator<Item = &ImportList> {
+        self.sources.iter().map(|source| &source.list).chain([&self.pages.list])
     }
 
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.pages.bytes()
     }
 
     /// The slot that stands for `id`. If that is `next`, the import is new, and the caller must make the variable.
     ///
-    /// None unless `id` has been [admitted](Self::admit), or is like one that has.
+    /// None unless its page has been imported, or it has been [admitted](Self::admit) or is like one that has.
     #[inline(always)]
     pub fn slot(&mut self, id: Id, next: Slot) -> Option<Slot> {
-        if id.wrapping_sub(self.sources.get(self.last_used)?.block) >= BLOCK {
-            let index = self.sources.partition_point(|source| source.block <= id).checked_sub(1)?;
-            self.last_used = (id - self.sources[index].block < BLOCK).then_some(index)?;
+        if let Some((page, index)) = self.pages.place(id) {
+            return Some(self.pages.first_slot(page)? + index);
         }
-        let cached = self.cached();
-        let offset = (id - cached.block) as u32;
-        let index = cached.index(offset);
-        if let Some(slot) = cached.slot(id) {
-            return Some(slot);
+        if id.wrapping_sub(self.sources.get(self.last_used)?.list.block) >= BLOCK {
+            let index = self.sources.partition_point(|source| source.list.block <= id).checked_sub(1)?;
+            self.last_used = (id - self.sources[index].list.block < BLOCK).then_some(index)?;
         }
-        let source = &mut self.sources[self.last_used];
-        (offset >= source.lowest && source.push(offset, next)).then(|| {
-            source.cache.entries[index] = (offset, next);
-            next
-        })
+        let Source { list, lowest, cache } = &mut self.sources[self.last_used];
+        let offset = (id - list.block) as u32;
+        let entry = cache.entry(offset);
+        if entry.0 != offset || entry.1 <= self.cached_from {
+            *entry = (offset >= *lowest && list.push(offset, next)).then_some((offset, next))?;
+        }
+        Some(entry.1)
     }
 
     /// What follows the import that has just been made, if its run is long and stays inside its block.
     #[inline(always)]
     pub fn forecast(&self) -> Option<Forecast> {
-        let source = &self.sources[self.last_used];
-        let run = source.runs.last().filter(|run| run.count >= Forecast::AFTER_IMPORTS && run.offset_step > 0)?;
+        let list = &self.sources[self.last_used].list;
+        let run = list.runs.last().filter(|run| run.count >= Forecast::AFTER_IMPORTS && run.offset_step > 0)?;
         let (offset, slot) = (run.offset_at(run.count - 1), run.slot_at(run.count - 1));
         offset.checked_add(run.offset_step.checked_mul(Forecast::LENGTH)?)?;
-        let id = source.block + Id::from(offset);
+        let id = list.block + Id::from(offset);
         Some(Forecast { id, slot, id_step: run.offset_step, slot_step: run.slot_step, left: Forecast::LENGTH })
     }
 
     /// Logs the imports that `forecast` has counted. Nothing else may have changed the log since it was made.
     #[inline(never)]
     pub fn catch_up(&mut self, forecast: Forecast) {
-        let Source { runs, cache, .. } = &mut self.sources[self.last_used];
-        let (run, counted) = (runs.last_mut().expect("a forecast continues a run"), Forecast::LENGTH - forecast.left);
+        let Source { list, cache, .. } = &mut self.sources[self.last_used];
+        let (run, counted) =
+            (list.runs.last_mut().expect("a forecast continues a run"), Forecast::LENGTH - forecast.left);
         run.count += counted;
         for index in run.count - counted.min(cache.entries.len() as u32)..run.count {
             let offset = run.offset_at(index);
-            let place =
-                Cached { entries: &cache.entries, reciprocal: cache.reciprocal, ..Cached::default() }.index(offset);
-            cache.entries[place] = (offset, run.slot_at(index));
+            *cache.entry(offset) = (offset, run.slot_at(index));
         }
     }
 
@@ -229,21 +146,11 @@ impl ImportLog {
         (self.aliases.as_mut_ptr(), self.cached_from + 1)
     }
 
-    /// The cache of the source that was used last.
-    #[inline(always)]
-    pub fn cached(&self) -> Cached<'_> {
-        self.sources.get(self.last_used).map_or_else(Cached::default, |Source { block, cache, .. }| Cached {
-            block: *block,
-            entries: &cache.entries,
-            reciprocal: cache.reciprocal,
-            from: self.cached_from,
-        })
-    }
-
     /// Makes room for one more import from `block`, whose identifiers from `lowest` on may be live.
     pub fn admit(&mut self, block: Id, rank: Option<u32>, lowest: Id) -> Result<()> {
-        let index = self.sources.binary_search_by_key(&block, |source| source.block).unwrap_or_else(|index| {
-            let source = Source { block, rank, lowest: 0, runs: Vec::new(), cache: Cache::new(CACHE_SIZES[0]) };
+        let index = self.sources.binary_search_by_key(&block, |source| source.list.block).unwrap_or_else(|index| {
+            let list = ImportList { block, rank, runs: Vec::new() };
+            let source = Source { list, lowest: 0, cache: Cache::new(CACHE_SIZES[0]) };
             self.bytes += source.bytes();
             self.sources.insert(index, source);
             index
@@ -252,10 +159,10 @@ impl ImportLog {
         source.lowest = (lowest - block) as u32;
         let before = source.bytes();
         let refusal = |_| Error::new(ErrorKind::Full, "the tape is full: the system refused memory for its imports");
-        source.runs.try_reserve(1).map_err(refusal)?;
+        source.list.runs.try_reserve(1).map_err(refusal)?;
         // Many runs are the mark of a stencil or a mesh, which comes back to a value after many others.
         let size = source.cache.entries.len();
-        if let Some(&larger) = CACHE_SIZES.iter().find(|&&larger| larger > size && source.runs.len() > size) {
+        if let Some(&larger) = CACHE_SIZES.iter().find(|&&larger| larger > size && source.list.runs.len() > size) {
             source.cache = Cache::new(larger);
         }
         self.bytes += source.bytes() - before;
@@ -266,19 +173,20 @@ impl ImportLog {
     #[inline]
     pub fn forget_cached(&mut self, next: Slot) {
         self.cached_from = next - 1;
+        self.pages.forget();
     }
 
     /// Forgets the imports from `slot` on.
     #[inline]
     pub fn truncate(&mut self, slot: Slot) {
         self.forget_cached(slot);
+        self.pages.list.truncate(slot);
         self.sources.retain_mut(|source| {
-            while source.runs.pop_if(|run| run.slot >= slot).is_some() {}
-            let Some(last) = source.runs.last_mut() else {
+            source.list.truncate(slot);
+            if source.list.runs.is_empty() {
                 self.bytes -= source.bytes();
                 return false;
-            };
-            last.count = last.count_below(slot);
+            }
             source.cache.entries.fill((0, 0));
             true
         });
@@ -287,6 +195,6 @@ impl ImportLog {
 
     /// How many imports have these `slots`.
     pub fn count(&self, slots: Range<Slot>) -> usize {
-        self.sources.iter().flat_map(|source| source.within(slots.clone())).map(|run| run.count as usize).sum()
+        self.lists().flat_map(|list| list.within(slots.clone())).map(|run| run.count as usize).sum()
     }
 }

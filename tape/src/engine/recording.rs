@@ -322,6 +322,9 @@ impl Recording {
     pub fn position(&mut self) -> Position {
         let slot = self.ids.next_slot();
         self.imports.forget_cached(slot);
+        if slot > Boundary::START.slot {
+            self.ids.leading_inputs.close();
+        }
         Position { mark: self.ids.mark(), place: self.stream.end(slot), extra_outputs: self.status.extra_outputs }
     }
 

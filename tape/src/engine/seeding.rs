@@ -1,6 +1,7 @@
 //! Setting and clearing a recording's adjoints, on its workers' tapes too.
 
-use std::thread;
+use std::mem::take;
+use std::sync::mpsc;
 
 use super::recording::Recording;
 use super::{Error, ErrorKind, Position, Result, Slot, cores};
@@ -8,7 +9,7 @@ use super::{Error, ErrorKind, Position, Result, Slot, cores};
 /// Keeps the size of the adjoints far from overflowing.
 const MAX_DIRECTIONS: usize = 1 << 20;
 
-/// Zeroing so many words takes much longer than starting a thread.
+/// Zeroing so many words takes much longer than waking a thread.
 const WORDS_FOR_A_THREAD: usize = 1 << 20;
 
 impl Recording {
@@ -58,19 +59,21 @@ impl Recording {
             return;
         }
         let words = |tape: &Self| tape.ids.next_slot() as usize * tape.stride();
-        let own = words(self);
-        // If memory or a thread is refused here, the seed or the sweep tries again.
-        thread::scope(|scope| {
-            for tape in &mut self.workers.open {
-                if words(tape) >= tape.adjoints.used().len() + WORDS_FOR_A_THREAD {
-                    _ = thread::Builder::new().spawn_scoped(scope, move || {
-                        cores::run_on_all();
-                        _ = tape.all_adjoints();
-                    });
-                }
+        // If memory is refused here, the seed or the sweep tries again.
+        let (done, zeroed) = mpsc::channel();
+        for (index, tape) in self.workers.open.iter_mut().enumerate() {
+            let count = words(tape);
+            if count >= tape.adjoints.used().len() + WORDS_FOR_A_THREAD {
+                let (mut adjoints, done) = (take(&mut tape.adjoints), done.clone());
+                cores::spawn(move || {
+                    _ = adjoints.first(count);
+                    _ = done.send((index, adjoints));
+                });
             }
-            _ = self.adjoints.first(own);
-        });
+        }
+        drop(done);
+        _ = self.all_adjoints();
+        zeroed.into_iter().for_each(|(index, adjoints)| self.workers.open[index].adjoints = adjoints);
     }
 
     /// Adds the words of one value to the adjoint of `slot` in `direction`.

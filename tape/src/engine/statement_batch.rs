@@ -10,9 +10,10 @@ use std::ptr::null_mut;
 
 use super::entry::{HEADER_UNITS, Header, Unit};
 use super::feed::Feed;
+use super::input_pages::PageTable;
 use super::memory::prefetch;
 use super::partial::{Partial, Private};
-use super::statement_kinds::{ADDITION, Kind, KindId, Operand};
+use super::statement_kinds::{ADDITION, FRESH, Kind, KindId, Operand};
 use super::{Id, Slot};
 
 /// Where a thread writes statements. C's `ampi_cursor` has the same layout.
@@ -34,6 +35,11 @@ pub struct StatementCursor {
     pub aliases: *mut Alias,
     /// An alias counts only if its offset is this one or higher, and below `count`.
     pub aliases_from: u64,
+    /// The inputs that have been imported by pages.
+    pub pages: PageTable,
+    /// The number of the recording whose inputs may be written here, or 0, and the leading inputs of this thread's tape.
+    pub(super) inputs_for: u64,
+    pub(super) leading_inputs: *const (),
 }
 
 /// An identifier from outside the current run, and the tape's own for the same variable. With these, only the first use of
@@ -58,6 +64,9 @@ impl StatementCursor {
         is_paused: false,
         aliases: null_mut(),
         aliases_from: 0,
+        pages: PageTable::EMPTY,
+        inputs_for: 0,
+        leading_inputs: std::ptr::null(),
     };
 }
 
@@ -125,6 +134,10 @@ impl<'a> Batch<'a> {
         let (mut statements, mut slot, mut due) = (self.statements, *next_slot, feed.next_due() as usize);
         while !statements.is_empty() {
             if IS_FED && slot - 1 <= due {
+                // Inputs and imports pass nothing on, so the adjoints of a whole row of them are added at once.
+                let row = statements.as_rchunks().1.iter().rev().take_while(|&&id| id == FRESH.to_ne_bytes());
+                let skipped = row.take((slot - 1).saturating_sub(feed.stop as usize)).count().saturating_sub(1);
+                (statements, slot) = (&statements[..statements.len() - skipped * size_of::<KindId>()], slot - skipped);
                 feed.add_down_to(slot as Slot - 1, adjoints, directions);
                 due = feed.next_due() as usize;
                 if slot - 1 <= due {
@@ -186,20 +199,24 @@ unsafe fn sweep_quickly(
         let (mut id, mut adjoint) = (id_before(at), *own);
         let mut bytes = size_of::<KindId>() + Kind::of(id).bytes();
         loop {
-            let (kind, end) = (Kind::of(id), at);
-            at = at.sub(bytes);
+            let (kind, end, output) = (Kind::of(id), at, own);
+            let data = at.sub(bytes);
+            (at, own) = (data, own.sub(1));
             // The next kind is read a step ahead, and its size only if it is another. The processor can guess that
             // branch, and then need not wait for the table to learn where a statement begins.
-            if at > floor && id_before(at) != id {
-                id = id_before(at);
-                bytes = size_of::<KindId>() + Kind::of(id).bytes();
+            while at > floor && id_before(at) != id {
+                if id_before(at) != FRESH {
+                    id = id_before(at);
+                    bytes = size_of::<KindId>() + Kind::of(id).bytes();
+                    break;
+                }
+                (at, own) = (at.sub(size_of::<KindId>()), own.sub(1));
             }
             prefetch(at.wrapping_sub(4096));
             prefetch(own.wrapping_sub(256));
-            own = own.sub(1);
             let is_plain = is_finite_and_not_zero(adjoint);
             if is_plain && let terms @ 1.. = kind.added_terms() {
-                let sum = reverse_addition(at, terms, adjoint, by_offset);
+                let sum = reverse_addition(data, terms, adjoint, by_offset);
                 adjoint += *sum;
                 *sum = adjoint;
                 // In a dot product the sum is the statement before, which a way through memory would stall.
@@ -208,9 +225,9 @@ unsafe fn sweep_quickly(
                 }
             } else {
                 if is_plain && let Some(reverse) = kind.reverse() {
-                    reverse(at, adjoint, by_offset);
+                    reverse(data, adjoint, by_offset);
                 } else if kind.bytes() > 0 && adjoint != 0.0 {
-                    return (end, own.add(1));
+                    return (end, output);
                 }
                 adjoint = *own;
             }

@@ -2,8 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use super::cursor::{self, CurrentRun, Cursor, UNKNOWN};
+use super::cursor::{self, Cursor, UNKNOWN};
 use super::entry::Unit;
+use super::input_pages::LeadingInputs;
 use super::statement_batch::{ALIASES, Alias, StatementCursor, TRAILING_UNITS};
 use super::statement_kinds::{FRESH, KindId};
 use super::{CONSTANT, Id, Slot, record, stack, team};
@@ -24,44 +25,48 @@ pub unsafe fn prepare(statements: *mut StatementCursor, operands: &[Id], offsets
             true => find_offsets(cursor, &mut *statements, operands, offsets, bytes),
             false => (0, false),
         });
-        let is_ready = if found == operands.len() {
-            is_active
-        } else {
-            prepare_on_stack(statements, operands, offsets, found, bytes)
-        };
-        let StatementCursor { first_id, count, aliases, .. } = *statements;
-        if is_ready && !aliases.is_null() {
-            for (&id, &offset) in operands.iter().zip(&*offsets) {
-                if id.wrapping_sub(first_id) >= count
-                    && let Ok(offset) = Id::try_from(offset)
-                {
-                    aliases.add(id as usize % ALIASES).write(Alias { id, own_id: first_id + offset });
-                }
-            }
-        }
-        is_ready
+        if found == operands.len() { is_active } else { prepare_on_stack(statements, operands, offsets, found, bytes) }
     }
 }
 
-/// Makes a variable without operands on the innermost tape, even if that is paused. It is a constant if the tape is full.
+/// Makes an input on the innermost tape, even if that is paused. It is a constant if the tape is full.
+///
+/// The tape must be part of the `recording` with this number, for which [`next_input`] then serves.
 ///
 /// # Safety
 /// As [`prepare`].
-#[inline]
-pub unsafe fn variable(statements: *mut StatementCursor) -> Id {
-    // SAFETY: passed on to the caller. A cursor with room is lent by the innermost tape.
+pub unsafe fn input(statements: *mut StatementCursor, recording: u64) -> Id {
+    let id = stack::with_innermost(|tape| tape.fresh(1)).flatten().map_or(CONSTANT, |run| run.start);
+    // SAFETY: passed on to the caller. The cursor is closed before the tape changes or moves.
+    unsafe {
+        let is_open = prepare(statements, &[id], &mut [0], size_of::<KindId>());
+        stack::peek(|tape| {
+            tape.ids.leading_inputs.note(id, 1);
+            if is_open {
+                ((*statements).inputs_for, (*statements).leading_inputs) =
+                    (recording, (&raw const tape.ids.leading_inputs).cast());
+            }
+        });
+    }
+    id
+}
+
+/// A quick way to one more [`input`] of the `recording`. None if the cursor has been closed since, or is full.
+///
+/// # Safety
+/// As [`prepare`].
+#[inline(always)]
+pub unsafe fn next_input(statements: *mut StatementCursor, recording: u64) -> Option<Id> {
+    // SAFETY: passed on to the caller. There is room, and `input` has set the pointer.
     unsafe {
         let open = &mut *statements;
-        if open.end.addr() - open.free.addr() >= size_of::<KindId>() {
-            open.free.cast::<KindId>().write_unaligned(FRESH);
-            open.free = open.free.add(size_of::<KindId>());
-            open.count += 1;
-            return open.first_id + open.count - 1;
-        }
-        let id = stack::with_innermost(|recording| recording.fresh(1)).flatten().map_or(CONSTANT, |run| run.start);
-        // This opens the cursor for the next one.
-        prepare(statements, &[id], &mut [0], size_of::<KindId>());
-        id
+        let has_room = open.end.addr() - open.free.addr() >= size_of::<KindId>();
+        (has_room && recording != 0 && open.inputs_for == recording).then(|| {
+            let id = open.first_id + open.count;
+            open.append_fresh();
+            (*open.leading_inputs.cast::<LeadingInputs>()).note(id, 1);
+            id
+        })
     }
 }
 
@@ -77,23 +82,59 @@ fn find_offsets(
     if statements.end.addr() - statements.free.addr() < bytes + operands.len() * size_of::<KindId>() {
         return (0, false);
     }
-    let (mut found, mut is_active) = (0, false);
-    loop {
-        let run = CurrentRun { count: statements.count, ..cursor.current_run() };
-        let known = cursor.find_quickly(run, &operands[found..], &mut offsets[found..]);
-        (found, is_active) = (found + known, is_active || known > 0);
-        let Some(&id) = operands.get(found) else { return (found, is_active) };
-        let slot = cursor.find_in(run, id, || {
-            // SAFETY: there is room for one such statement for each operand.
-            unsafe { statements.free.cast::<KindId>().write_unaligned(FRESH) };
-            statements.free = statements.free.wrapping_add(size_of::<KindId>());
-            statements.count += 1;
-        });
+    let (mut run, mut is_active) = (cursor.current_run(), false);
+    for (found, (offset, &id)) in offsets.iter_mut().zip(operands).enumerate() {
+        run.count = statements.count;
+        if let Some(known) = statements.offset(id) {
+            (*offset, is_active) = (known, true);
+            continue;
+        }
+        // SAFETY: there is room for one such statement for each operand.
+        let slot = cursor.find_in(run, id, || unsafe { statements.append_fresh() });
         if slot == UNKNOWN {
             return (found, is_active);
         }
-        offsets[found] = slot.wrapping_sub(run.first_slot) as i32;
-        (found, is_active) = (found + 1, is_active || slot != 0);
+        (*offset, is_active) = (slot.wrapping_sub(run.first_slot) as i32, is_active || slot != 0);
+        statements.remember(id, *offset);
+    }
+    (operands.len(), is_active)
+}
+
+impl StatementCursor {
+    /// # Safety
+    /// There must be room for a kind.
+    #[inline(always)]
+    unsafe fn append_fresh(&mut self) {
+        // SAFETY: passed on to the caller.
+        unsafe { self.free.cast::<KindId>().write_unaligned(FRESH) };
+        self.free = self.free.wrapping_add(size_of::<KindId>());
+        self.count += 1;
+    }
+    #[inline(always)]
+    fn alias(&mut self, id: Id) -> Option<&mut Alias> {
+        // SAFETY: while the cursor is lent, they are the tape's, and only this thread uses them.
+        (!self.aliases.is_null()).then(|| unsafe { &mut *self.aliases.add(id as usize % ALIASES) })
+    }
+
+    /// The offset of a variable that is of the current run, or has an alias.
+    #[inline(always)]
+    fn offset(&mut self, id: Id) -> Option<i32> {
+        let Self { first_id, count, aliases_from, .. } = *self;
+        let own = id.wrapping_sub(first_id);
+        if own < count {
+            return Some(own as i32);
+        }
+        let aliased = self.alias(id).filter(|alias| alias.id == id)?.own_id.wrapping_sub(first_id);
+        (aliases_from..count).contains(&aliased).then_some(aliased as i32)
+    }
+
+    /// Gives an operand from outside the current run an alias, if its `offset` lies in that run.
+    #[inline(always)]
+    fn remember(&mut self, id: Id, offset: i32) {
+        let own_id = Id::try_from(offset).map(|offset| self.first_id + offset);
+        if let (Some(alias), Ok(own_id)) = (self.alias(id), own_id) {
+            *alias = Alias { id, own_id };
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use std::mem::{replace, take};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 
+use super::input_pages::LeadingInputs;
 use super::memory::Allowance;
 use super::recording::{Recording, Settings, ValueType, WorkerTape};
 use super::regions::Label;
@@ -24,6 +25,7 @@ pub struct Team {
     is_paused: bool,
     reach: Arc<[TapeId]>,
     label: Label,
+    inputs: LeadingInputs,
     /// The bytes that all threads together may still take.
     budget: Option<Arc<AtomicUsize>>,
     tapes: Mutex<Tapes>,
@@ -66,8 +68,8 @@ pub fn invite() -> Option<Arc<Team>> {
         let open = recording.workers.open.drain(..).map(Some).collect();
         let tapes = Mutex::new(Tapes { open, spare: take(&mut recording.workers.spare), is_recalled: false });
         let Recording { name, settings, directions, .. } = *recording;
-        let is_paused = !recording.is_recording();
-        Some(Arc::new(Team { name, value_type, settings, directions, is_paused, reach, label, budget, tapes }))
+        let (is_paused, inputs) = (!recording.is_recording(), recording.ids.leading_inputs.clone());
+        Some(Arc::new(Team { name, value_type, settings, directions, is_paused, reach, label, inputs, budget, tapes }))
     })
 }
 
@@ -101,6 +103,7 @@ impl Team {
         });
         let mut tape = tapes.open[index].take().expect("it is idle").into_inner();
         (tape.last_thread, tape.settings, tape.directions) = (thread, self.settings, self.directions);
+        tape.imports.pages.follow(&self.inputs);
         tape.status.pauses = self.is_paused.into();
         tape.status.allowance = self.budget.clone().map(|budget| Allowance::new(budget, tape.bytes()));
         (index, tape)

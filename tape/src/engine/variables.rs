@@ -1,6 +1,7 @@
 //! The variables that no operation makes: inputs, captures, imports, and the outputs of opaque entries.
 
 use super::entry::{HEADER_UNITS, Header, Unit};
+use super::input_pages::PAGE;
 use super::opaque::{Handle, Stored};
 use super::recording::Recording;
 use super::run::Run;
@@ -35,6 +36,7 @@ impl Recording {
     /// Makes `count` variables whose adjoints a gradient keeps.
     pub fn input(&mut self, count: usize) -> Option<Run> {
         let run = self.fresh(count)?;
+        self.ids.leading_inputs.note(run.start, count);
         match self.inputs.last_mut() {
             Some(last) if last.end == run.start => last.end = run.end,
             _ if count > 0 => self.inputs.push(run),
@@ -54,6 +56,11 @@ impl Recording {
 
     /// Gives a variable of another rank or thread a slot in this tape. The arguments are those of its origin.
     pub fn import(&mut self, id: Id, block: Id, rank: Option<u32>, lowest: Id) -> Slot {
+        if let Some((page, index)) = self.imports.pages.place(id) {
+            let first_slot =
+                self.imports.pages.first_slot(page).or_else(|| self.import_page(page, id - Id::from(index)));
+            return first_slot.map_or(0, |slot| slot + index);
+        }
         let admitted = self.imports.admit(block, rank, lowest);
         self.absorb(0, admitted);
         if !self.reserve(HEADER_UNITS, 1) {
@@ -65,6 +72,13 @@ impl Recording {
             self.fresh(1);
         }
         slot
+    }
+
+    /// Gives the first slot of the page that begins with the identifier `first`.
+    fn import_page(&mut self, page: usize, first: Id) -> Option<Slot> {
+        let slot = self.fresh(PAGE)?.first_slot;
+        self.imports.pages.add(page, first, slot);
+        Some(slot)
     }
 
     /// Appends an opaque entry that holds `bytes`. It gets a slot even without outputs, as every entry has one.

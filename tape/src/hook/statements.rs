@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 pub use crate::engine::stack::outlast_thread_locals;
 pub use crate::engine::statement_batch::StatementCursor;
 pub use crate::engine::statement_kinds::{KindId, Operand, Reverse, register};
-pub use crate::engine::statements::{prepare, variable};
+pub use crate::engine::statements::{input, next_input, prepare};
 pub use crate::engine::team::{Team, invite, join_standing_invitation};
 use crate::engine::{CONSTANT, Id, TapeId, record, stack};
 pub use crate::external::function::call_shared as call_external;
@@ -52,8 +52,8 @@ pub fn record(value: f64, operands: &[Real], partials: &[f64]) -> Real {
 #[inline]
 pub fn own_adjoint(tape: u64, direction: usize, x: &Real) -> Option<f64> {
     stack::peek(|recording| {
-        let is_readable =
-            recording.name.number() == tape && direction < recording.directions && recording.check().is_ok();
+        let is_sound = recording.status.poison.is_none() && !recording.status.adjoints_are_borrowed;
+        let is_readable = recording.name.number() == tape && direction < recording.directions && is_sound;
         let slot = recording.ids.slot(x.id).filter(|_| is_readable)?;
         recording.adjoints.used().get(slot as usize * recording.directions + direction).copied()
     })?

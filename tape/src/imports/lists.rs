@@ -52,8 +52,7 @@ impl Lists {
     #[inline]
     pub fn are_needed(name: TapeId, start: Position, end: Position) -> bool {
         stack::with_open(name, |recording| {
-            let mut sources = recording.imports.sources().iter();
-            sources.any(|source| source.within(start.place.slot..end.place.slot).next().is_some())
+            recording.imports.lists().any(|list| list.within(start.place.slot..end.place.slot).next().is_some())
                 || !recording.workers.open.is_empty()
                 || recording.status.for_owners.has_any()
         })
@@ -77,7 +76,7 @@ impl Lists {
         let (mut requests, mut tapes, mut key) = (BTreeMap::<Peer, Request>::new(), Vec::new(), 0);
         for (tape, slots) in recording.tapes().zip(slot_ranges(recording, range)) {
             let mut outbound = Vec::new();
-            for source in tape.imports.sources() {
+            for source in tape.imports.lists() {
                 let runs: Vec<_> = source.within(slots.clone()).collect();
                 if !runs.is_empty() {
                     // What a worker took from a rank outside this recording is an enclosing recording's business.

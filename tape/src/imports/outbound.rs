@@ -3,7 +3,7 @@
 use super::Peer;
 use super::request::ListKey;
 use crate::engine::Slot;
-use crate::engine::import_log::ImportRun;
+use crate::engine::import_list::ImportRun;
 
 /// Adjoints on their way to an owner.
 pub struct Batch {
@@ -33,7 +33,9 @@ impl Outbound {
         while let Some(run) = self.runs.last_mut() {
             let kept = run.count_below(slot);
             let slots = (kept..run.count).rev().map(|index| run.slot_at(index) as usize);
-            if stride == 1 {
+            if (stride, run.slot_step) == (1, 1) {
+                words.extend(adjoints[run.slot as usize..][kept as usize..run.count as usize].iter().rev());
+            } else if stride == 1 {
                 words.extend(slots.map(|slot| adjoints[slot]));
             } else {
                 slots.for_each(|slot| words.extend_from_slice(&adjoints[slot * stride..][..stride]));

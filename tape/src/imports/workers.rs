@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
 use rustc_hash::FxHashMap;
 
 use super::outbound::Batch;
@@ -17,22 +16,6 @@ use super::{Peer, Step};
 use crate::engine::recording::WorkerTape;
 use crate::engine::reverse::Sweep;
 use crate::engine::{Error, Result, cores, lock, sync};
-
-/// Runs `job` on the sweeps' own pool. The threads of rayon's global one may all be busy with the program that sweeps.
-fn spawn(job: impl FnOnce() + Send + 'static) {
-    /// With the number of cores that it was made for.
-    static POOL: Mutex<Option<(ThreadPool, u32)>> = Mutex::new(None);
-
-    // A pool takes its size and its cores from the thread that makes it.
-    let make = || {
-        cores::run_on_all();
-        let pool = ThreadPoolBuilder::new().thread_name(|index| format!("ampi-sweep-{index}")).build();
-        pool.ok().map(|pool| (pool, cores::count()))
-    };
-    let pool = &mut *lock(&POOL);
-    pool.take_if(|(_, made_for)| *made_for < cores::count());
-    pool.get_or_insert_with(|| thread::spawn(make).join().ok().flatten().expect("threads can be started")).0.spawn(job);
-}
 
 /// For each list that comes in: its tape, and its index there. The recording's own tape is 0.
 pub type Routes = FxHashMap<(Peer, ListKey), (usize, usize)>;
@@ -113,7 +96,7 @@ impl Mailboxes {
     fn start(self: &Arc<Self>, tape: usize, worker: Box<Worker>) {
         let mailboxes = self.clone();
         sync::note_release(&*worker);
-        spawn(move || {
+        cores::spawn(move || {
             sync::note_acquire(&*worker);
             mailboxes.run(tape, worker);
         });

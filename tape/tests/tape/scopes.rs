@@ -183,3 +183,48 @@ fn other_threads_are_still_refused() {
         assert_eq!(tape.check().unwrap_err().kind(), ErrorKind::Unsupported);
     });
 }
+
+/// The sum of the squares of `x` at `places`, from one of the scope's threads.
+fn squares_on_a_worker(x: &[Real], places: &[usize]) -> Real {
+    parallel::scope(|| places.iter().map(|&place| x[place] * x[place]).sum())
+}
+
+#[test]
+fn leading_inputs_are_imported_by_pages_that_end_with_them() {
+    with_threads(1, || {
+        let (tape, places) = (Tape::new(), [7, 5000, 9999, 5001, 10_000, 4096]);
+        tape.set_strict(true);
+        let start = tape.position();
+        // After a rewind to the start, the inputs lead again.
+        for _ in 0..2 {
+            let mut x = tape.input(&(0..10_000).map(f64::from).collect::<Vec<_>>());
+            x.push(x[3] * 2.0);
+            let objective = squares_on_a_worker(&x, &places) + squares_on_a_worker(&x, &[5000]);
+            let mut expected = vec![0.0; 10_000];
+            [7, 5000, 9999, 5001, 4096, 5000].into_iter().for_each(|place| expected[place] += 2.0 * place as f64);
+            expected[3] = 24.0;
+            assert_eq!(tape.gradient(objective).unwrap().of(&x[..10_000].to_vec()).unwrap(), expected);
+            // Two values come alone, and the last page has 16. The second scope imports again, and both sums come home.
+            assert_eq!(tape.statistics().imports, 2 + 2 * 256 + 16 + 256 + 2);
+            tape.rewind(start).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_page_of_inputs_ends_at_a_position() {
+    with_threads(1, || {
+        let tape = Tape::new();
+        let (start, x) = (tape.position(), tape.input(&vec![3.0; 5000]));
+        let first = tape.position();
+        tape.input(&vec![1.0; 5000]);
+        let second = tape.position();
+        let objective = squares_on_a_worker(&x, &[4999]);
+        // The later inputs have been swept, so no adjoint may come for them.
+        tape.sweep_between(first, second).unwrap();
+        tape.seed(&objective, &1.0).unwrap();
+        tape.sweep_between(second, tape.position()).unwrap();
+        tape.sweep_between(start, first).unwrap();
+        assert_eq!(tape.adjoint(&x[4999]).unwrap(), 6.0);
+    });
+}

@@ -152,6 +152,22 @@ AMPI_DETAIL_INLINE std::uint64_t finish(unsigned char* at, Kind kind, std::uint6
     return first_id + count;
 }
 
+// Sets the `offset` of a variable that has been imported already. False if the cursor does not know it.
+AMPI_DETAIL_INLINE bool find_import(std::uint64_t id, std::uint64_t first_id, std::uint64_t count,
+                                    std::uint64_t& offset) {
+    const ampi_cursor& cursor = ampi_thread_cursor;
+    const std::uint64_t index = id - cursor.pages.first_id;
+    if (index < cursor.pages.count && id < __atomic_load_n(cursor.pages.end_id, __ATOMIC_RELAXED)) {
+        const std::uint32_t slot = cursor.pages.slots[index / AMPI_PAGE];
+        offset = slot + index % AMPI_PAGE + static_cast<std::uint64_t>(cursor.constant_offset);
+        return slot != 0;
+    }
+    if (cursor.aliases == nullptr) return false;
+    const ampi_alias& alias = cursor.aliases[id % AMPI_ALIASES];
+    offset = alias.own_id - first_id;
+    return alias.id == id && offset < count && offset >= cursor.aliases_from;
+}
+
 // For a new kind, a full cursor, or an operand that only the library can find, such as another rank's or thread's.
 [[gnu::noinline]] inline std::uint64_t record_slowly(const Form& form, const Term* terms) {
     std::uint64_t ids[MOST_OPERANDS];
@@ -211,12 +227,7 @@ template <class Tree, std::size_t... I> class Statement<Tree, std::index_sequenc
             std::uint64_t offset = term.id - first_id;
             if (AMPI_DETAIL_UNLIKELY(offset >= count)) {
                 if (AMPI_DETAIL_UNLIKELY(term.id != 0)) {
-                    const ampi_alias* aliases = ampi_thread_cursor.aliases;
-                    if (aliases == nullptr) return false;
-                    const ampi_alias& alias = aliases[term.id % AMPI_ALIASES];
-                    offset = alias.own_id - first_id;
-                    if (alias.id != term.id || offset >= count || offset < ampi_thread_cursor.aliases_from)
-                        return false;
+                    if (!find_import(term.id, first_id, count, offset)) return false;
                 } else if constexpr (to.is_in_tail) {
                     end -= PAIR_BYTES, kind--;
                     // Without this, GCC prepares each possible address on the path that has no constants.
