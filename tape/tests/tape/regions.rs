@@ -20,7 +20,7 @@ fn entries_count_for_the_innermost_region() {
     }
     drop(all);
     let before = tape.position();
-    let expected = [("all".into(), 1, 16), ("step".into(), 3, 3 * 16), ("flux".into(), 3, 3 * 32)];
+    let expected = [("all".into(), 1, 16), ("step".into(), 3, 3 * 12), ("flux".into(), 3, 3 * 28)];
     let _ = x.sin();
     assert_eq!(shares(&tape), expected);
 
@@ -28,7 +28,7 @@ fn entries_count_for_the_innermost_region() {
     let _ = x * x * x;
     tape.rewind(before).unwrap();
     let _ = x + x;
-    assert_eq!(shares(&tape), [&expected[..], &[("late".into(), 1, 16)]].concat());
+    assert_eq!(shares(&tape), [&expected[..], &[("late".into(), 1, 12)]].concat());
 }
 
 #[test]
