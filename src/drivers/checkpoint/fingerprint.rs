@@ -21,43 +21,40 @@ const DOUBLING: f64 = (1_u64 << 40) as f64;
 /// The weights of the logarithms lie between this and twice this, in size.
 const LEAST_WEIGHT: i64 = 128;
 
-const LANES: usize = 16;
-const ROWS: usize = 32;
+const LANES: usize = 8;
+const PAIRS: usize = 32;
 
-/// A field is summed in blocks. An entry's weight is that of its place in the block, times one for the block.
-type Block<T> = [[T; LANES]; ROWS];
+/// A field is summed in blocks, two rows at a time. An entry's weight is that of its place, times one for the block.
+type Block = [[[f64; LANES]; 2]; PAIRS];
 
-/// For each place in a block, its weight in the projection, and all ones if its logarithm is subtracted.
-static PLACES: LazyLock<(Block<f64>, Block<u64>)> = LazyLock::new(|| {
-    let weight = |purpose, row: usize, lane: usize| random([purpose, row as u64, lane as u64]);
-    let mask = |row, lane| if weight(1, row, lane) < 0.0 { u64::MAX } else { 0 };
-    (from_fn(|row| from_fn(|lane| 0.5 * weight(0, row, lane))), from_fn(|row| from_fn(|lane| mask(row, lane))))
+static WEIGHTS: LazyLock<Block> = LazyLock::new(|| {
+    from_fn(|pair| from_fn(|row| from_fn(|lane| 0.5 * random([pair, row, lane].map(|index| index as u64)))))
 });
 
-/// The sum of the squares, the projection, and the weighted sum of the logarithms.
+/// The sum of the squares, the projection, and the weighted sum of the logarithms. It runs at nearly the speed of memory.
 #[multiversion(targets("x86_64+avx2"))]
-fn sums(blocks: &[Block<f64>]) -> (f64, f64, i64) {
-    let (weights, masks) = &*PLACES;
-    let (mut squares, mut projections, mut logarithms) = ([0.0; LANES], [0.0; LANES], 0_u64);
+fn sums(blocks: &[Block]) -> (f64, f64, i64) {
+    let (mut squares, mut projections, mut logarithms, weights) = ([0.0; LANES], [0.0; LANES], 0_i64, &*WEIGHTS);
     for (number, block) in blocks.iter().enumerate() {
         let (mut products, mut bits) = ([0.0; LANES], [0_u64; LANES]);
-        for row in 0..ROWS {
+        for ([x, y], [of_x, of_y]) in block.iter().zip(weights) {
             for lane in 0..LANES {
-                // Adding zero takes the sign from a zero.
-                let x = block[row][lane] + 0.0;
-                squares[lane] += x * x;
-                products[lane] += x * weights[row][lane];
-                bits[lane] += (x.to_bits() ^ masks[row][lane]) >> 12;
+                let (xx, yy) = (x[lane] * x[lane], y[lane] * y[lane]);
+                squares[lane] += xx + yy;
+                products[lane] += x[lane] * of_x[lane] + y[lane] * of_y[lane];
+                bits[lane] = bits[lane].wrapping_add(xx.to_bits().wrapping_add(yy.to_bits()));
             }
         }
-        let (factor, choices) = (random([number as u64]), mix([number as u64]));
+        let (factor, choices) = (random([number as u64]), mix([number as u64]).to_le_bytes());
         for lane in 0..LANES {
             projections[lane] += factor * products[lane];
-            let weight = LEAST_WEIGHT as u64 + (choices >> (3 * lane)) % LEAST_WEIGHT as u64;
-            logarithms = logarithms.wrapping_add(bits[lane].wrapping_mul(weight));
+            let choice = i64::from(choices[lane].cast_signed());
+            let weight = choice + if choice < 0 { -LEAST_WEIGHT } else { LEAST_WEIGHT };
+            // One more bit is dropped, since a square has twice the logarithm.
+            logarithms = logarithms.wrapping_add((bits[lane] >> 13) as i64 * weight);
         }
     }
-    (squares.iter().sum(), projections.iter().sum(), logarithms as i64)
+    (squares.iter().sum(), projections.iter().sum(), logarithms)
 }
 
 #[derive(Clone, Copy)]
@@ -81,16 +78,18 @@ impl Fingerprint {
     }
 
     fn of_field(words: &[f64]) -> Self {
-        let (whole, rest) = words.split_at(words.len() / (ROWS * LANES) * ROWS * LANES);
-        let (squares, projection, logarithms) = sums(whole.as_chunks().0.as_chunks().0);
+        let (whole, rest) = words.split_at(words.len() - words.len() % (PAIRS * 2 * LANES));
+        let (squares, projection, logarithms) = sums(bytemuck::cast_slice(whole));
         // Outside this range, a square has underflowed or overflowed, or an entry is not finite.
         let is_sound = (1e-280..1e280).contains(&squares) || whole.iter().all(|&x| x == 0.0);
         if !is_sound {
             return Self::of_numbers(words.into());
         }
         let (norm, pattern) = (squares.sqrt(), (whole.len() as u64) << 1 | 1);
-        Self { projection: finite_or_zero(projection / norm), norm, logarithms, pattern }
-            .followed_by(Self::of_numbers(rest.into()))
+        let projection = finite_or_zero(projection / norm);
+        // The squares have lost the signs. This shows them in the field's own unit, however large the other fields are.
+        let logarithms = logarithms.wrapping_add((projection * LEAST_WEIGHT as f64 * DOUBLING) as i64);
+        Self { projection, norm, logarithms, pattern }.followed_by(Self::of_numbers(rest.into()))
     }
 
     /// The fingerprint of two parts of a state.
@@ -176,5 +175,37 @@ impl Fingerprint {
             1 => block.words.as_chunks().0.iter().map(of_format_1).collect(),
             _ => block.words.as_chunks().0.iter().copied().map(Self::from_words).collect(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ampi_tape::hook::shapes::{AnyField, Leaves, buffer_of};
+
+    use super::Fingerprint;
+
+    /// A field of tiny numbers, after `change`, beside a scalar that makes up the whole norm.
+    fn of(change: impl Fn(usize, f64) -> f64) -> Fingerprint {
+        let words: Vec<f64> = (0..1500).map(|index| change(index, 1e-30 * (2.0 + (index / 100) as f64))).collect();
+        Fingerprint::of(Leaves { scalars: vec![1.0], fields: vec![AnyField::constant(buffer_of(&words))] })
+    }
+
+    #[test]
+    fn each_change_of_a_field_shows_but_rounding_does_not() {
+        let first = of(|_, x| x);
+        let distance = |change: &dyn Fn(usize, f64) -> f64| {
+            let now = of(change);
+            now.distance_by_entry(first).max(now.distance_in_norm(first))
+        };
+        assert!(distance(&|index, x| x * (1.0 + 2e-16 * (index % 3) as f64)) < 1e-10);
+        for factor in [1.0 + 1e-8, 2.0, -1.0, 0.0, f64::NAN] {
+            assert!(distance(&|_, x| x * factor) > 1e-9, "all times {factor}");
+            for changed in (0..1500).step_by(37) {
+                assert!(
+                    distance(&|index, x| if index == changed { x * factor } else { x }) > 1e-9,
+                    "{changed} times {factor}"
+                );
+            }
+        }
     }
 }
