@@ -8,8 +8,8 @@ use ampi::{Real, Tape};
 use ampi_tape::hook;
 
 use super::callback::{Arguments, Callback, Mode, Span};
-use super::frame::Ranks;
-use crate::arguments::{Loan, check_version, required};
+use super::frame::{Ranks, lend};
+use crate::arguments::check_version;
 use crate::error::{Result, guard};
 use crate::threads;
 
@@ -65,13 +65,6 @@ impl Solver for Function {
     fn solve_transposed(&mut self, b: &[f64]) -> Result<Vec<f64>, Failure> {
         self.reverse.map(Mode::Direct, b).map_err(failure)
     }
-}
-
-fn lend(outputs: Vec<Real>, target: Option<&mut Span>) -> Result<()> {
-    let (count, mut loan) = (outputs.len(), Loan::default());
-    *required(target, "outputs")? = Span { start: loan.array(outputs), count };
-    loan.keep();
-    Ok(())
 }
 
 #[unsafe(no_mangle)]

@@ -2,10 +2,11 @@
 
 use std::ffi::c_int;
 
-use ampi::Communicator;
 use ampi::mpi::ffi::MPI_Comm;
+use ampi::{Communicator, Real};
 
-use crate::arguments::{array_mut, check_version};
+use super::callback::Span;
+use crate::arguments::{Loan, array_mut, check_version, required};
 use crate::error::{Result, guard};
 use crate::mpi::check_no_open_reduction;
 use crate::{job, threads};
@@ -51,4 +52,12 @@ impl Ranks {
 pub unsafe fn deliver<T: Copy>(results: &[T], target: *mut T) -> Result<()> {
     // SAFETY: passed on to the caller.
     unsafe { array_mut(target, results.len(), "results") }.map(|target| target.copy_from_slice(results))
+}
+
+/// Lends a driver's `outputs` to the caller, who does not know their number.
+pub fn lend(outputs: Vec<Real>, target: Option<&mut Span>) -> Result<()> {
+    let (count, mut loan) = (outputs.len(), Loan::default());
+    *required(target, "outputs")? = Span { start: loan.array(outputs), count };
+    loan.keep();
+    Ok(())
 }

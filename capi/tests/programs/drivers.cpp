@@ -181,6 +181,36 @@ void checkpointed_loops() {
     ring.expect(after(1));
 }
 
+void checkpointed_loops_as_parts() {
+    Ring ring;
+    // The state's last entry counts the steps, and the rate is held.
+    const auto counting = [&](std::size_t index, Reals u, const Reals& /*parameters*/) {
+        u.resize(CELLS);
+        u = flow(u, ring.rate);
+        u.emplace_back(static_cast<double>(index + 1));
+        return u;
+    };
+    const auto is_last = [](std::size_t, const Reals& u) { return u.size() > CELLS && u.back() == 4; };
+    Reals middle = ampi::Checkpointed(2).run_until(MPI_COMM_WORLD, is_last, flow(ring.u, ring.rate), {}, counting);
+    middle.pop_back();
+
+    vector<ampi::Progress> seen;
+    bool fails = false;
+    const auto watcher = [&](const ampi::Progress& progress) {
+        if (fails && world_rank() == 1) throw std::runtime_error("the log is full");
+        seen.push_back(progress);
+    };
+    const auto step = [](std::size_t, const Reals& u, const Reals& p) { return flow(u, p[0]); };
+    const auto split = ampi::Checkpointed(3).folder("parts", 1).watch(watcher);
+    const Real objective = share(split.run(MPI_COMM_WORLD, 9, middle, {ring.rate}, step));
+    ring.recording.gradient_of_sum(objective);
+    ring.expect(after(1 + 4 + 9));
+    // As for ten steps above, of which the last is what follows the loop.
+    EXPECT(seen.size() == 24 && seen[0].calls_left == 23U && seen.back().is_reversing && seen.back().step == 0);
+    fails = true;
+    expect_error(AMPI_ERROR_OTHER, "the log is full", [&] { ring.recording.gradient_of_sum(objective); });
+}
+
 void the_gradient_check() {
     const Distributed<Real> at{{1.0 + world_rank(), 0.5 - world_rank()}, {RATE}};
     const auto check = [&](bool is_careless, bool is_shared) {
@@ -237,6 +267,7 @@ int main(int argc, char** argv) {
     fixed_points();
     exceptions_of_callbacks_are_errors_on_all_ranks();
     checkpointed_loops();
+    checkpointed_loops_as_parts();
     the_gradient_check();
     MPI_Finalize();
 }

@@ -89,6 +89,12 @@ int ampi_detail_reverse_time_loop(ampi_detail_ranks ranks, ampi_detail_checkpoin
                                   ampi_detail_parts parameters, ampi_detail_callback step,
                                   ampi_detail_callback objective_share, ampi_detail_outcome* outcome);
 
+/* `is_last`, if given, replaces the number of steps, and gives 1 or 0. The state that `watcher` gets is the step,
+ * whether it is being reversed, the calls so far, and the calls left or -1. */
+int ampi_detail_run_checkpointed(ampi_detail_ranks ranks, ampi_detail_checkpoints options, size_t in_memory,
+                                 ampi_detail_span initial, ampi_detail_span parameters, ampi_detail_callback step,
+                                 ampi_detail_callback is_last, ampi_detail_callback watcher, ampi_detail_span* last);
+
 typedef struct ampi_detail_check {
     double tolerance;
     uint64_t seed;
