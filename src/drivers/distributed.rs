@@ -1,6 +1,6 @@
 //! A vector that is spread over the ranks.
 
-use ampi_tape::{Real, Scalar, Value};
+use ampi_tape::{Real, Scalar, Shape, Value};
 
 use crate::communicator::Communicator;
 use crate::error::Result;
@@ -17,9 +17,10 @@ use crate::recording::Recording;
 /// # Ok(()) });
 /// ```
 ///
-/// It is no [`Shape`](crate::Shape), since `input` would take the replicated entries as each rank's own:
+/// Only one of `Real`s is a [`Shape`], so that `gradient.of` takes it. `input` would take the replicated entries as each
+/// rank's own, and so refuses it. Use [`distributed_input`](Recording::distributed_input).
 ///
-/// ```compile_fail,E0277
+/// ```compile_fail,E0308
 /// # fn record(recording: &ampi::Recording) {
 /// recording.input(&ampi::Distributed::replicated([2.0]));
 /// # }
@@ -35,6 +36,19 @@ pub struct Distributed<T> {
 impl<T> Default for Distributed<T> {
     fn default() -> Self {
         Self { local: Vec::new(), replicated: Vec::new() }
+    }
+}
+
+impl<V: Value> Shape for Distributed<Real<V>> {
+    type Scalar = Real<V>;
+    type With<T: Scalar> = Distributed<T>;
+
+    fn map_scalars<T: Scalar>(this: &Self, f: &mut impl FnMut(Real<V>) -> T) -> Distributed<T> {
+        this.map(|&x| f(x))
+    }
+
+    fn for_each_scalar(this: &Self, f: &mut impl FnMut(Real<V>)) {
+        this.iter().copied().for_each(f);
     }
 }
 
@@ -112,15 +126,6 @@ impl<V: Value> Recording<V> {
     /// Makes [`input`](Self::input)s of the local entries, and [`replicated_input`](Self::replicated_input)s of the others.
     pub fn distributed_input(&self, values: &Distributed<V>) -> Distributed<Real<V>> {
         Distributed { local: self.input(&values.local), replicated: self.replicated_input(&values.replicated) }
-    }
-
-    pub(super) fn distributed_adjoint(
-        &self,
-        direction: usize,
-        values: &Distributed<Real<V>>,
-    ) -> Result<Distributed<V>> {
-        let part = |values: &[Real<V>]| self.adjoint_row(direction, values);
-        Ok(Distributed { local: part(&values.local)?, replicated: part(&values.replicated)? })
     }
 
     /// As [`adjoint_direction`](Self::adjoint_direction), with a type that generic code can see.

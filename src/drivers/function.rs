@@ -53,7 +53,7 @@ pub fn gradient<V: Value>(
     let outputs = recording.evaluate(|| function.evaluate(world, &inputs)).at(site)?;
     recording.sweep_weighted(&outputs, &[outputs.map(|_| V::one())]).at(site)?;
     recording.refuse_stale("the function").at(site)?;
-    let derivatives = recording.distributed_adjoint(0, &inputs)?;
+    let derivatives = recording.adjoint(&inputs)?;
     Ok((outputs.map(|output| output.primal()).sum(world)?, derivatives))
 }
 
@@ -111,7 +111,7 @@ pub fn jacobian(
         recording.sweep_weighted(&outputs, &weights).at(site)?;
         recording.refuse_stale("the function").at(site)?;
         for direction in 0..weights.len() {
-            rows.push(recording.distributed_adjoint(direction, &inputs)?);
+            rows.push(recording.adjoint_direction(direction, &inputs)?);
         }
     }
     Ok(rows)

@@ -8,6 +8,7 @@ mod complex;
 mod datatypes;
 mod equations;
 mod growth;
+mod habits;
 mod hints;
 mod imports;
 mod insight;

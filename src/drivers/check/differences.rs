@@ -102,7 +102,7 @@ impl<F: Function<f64> + Function<Real>> Line<'_, F> {
         let outputs = recording.evaluate(|| self.function.evaluate(world, &inputs))?;
         recording.sweep_weighted(&outputs, std::slice::from_ref(self.weights))?;
         recording.refuse_stale("the function")?;
-        let gradient = recording.distributed_adjoint(0, &inputs)?;
+        let gradient = recording.adjoint(&inputs)?;
         drop(recording);
         let derivative = gradient.weighted_sum(world, self.direction)?;
         let scale = norm(world, &gradient.weighted(self.direction).owned(world))?;

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use ampi_tape::hook::shapes::{self, Leaves};
+use ampi_tape::hook::shapes::{self, Leaves, ShapeOrResult};
 use ampi_tape::{Real, Scalar, Shape};
 
 use super::differences::{Line, agree};
@@ -25,18 +25,21 @@ thread_local! {
     static PROBES: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
 }
 
-/// Runs `body` as a named [`region`](crate::region), and lets a [`Check`](super::Check) see its result.
+/// Runs `body` as a named [`region`](crate::region), and lets a [`Check`](super::Check) see its result: a
+/// [`Shape`], or a `Result` of one.
 ///
 /// When a check fails, it names the first region whose result has a wrong derivative. Otherwise this costs nothing more.
-pub fn region<S: Shape>(name: &str, body: impl FnOnce() -> S) -> S {
+pub fn region<S: ShapeOrResult>(name: &str, body: impl FnOnce() -> S) -> S {
     let result = {
         let _region = ampi_tape::region(name);
         body()
     };
     PROBES.with_borrow_mut(|probes| {
-        if let Some(probes) = probes.as_mut().and_then(|probes| probes.downcast_mut::<Vec<Probe<S::Scalar>>>()) {
-            let Leaves { mut scalars, fields } = Leaves::of(&result);
-            scalars.extend(fields.into_iter().flat_map(shapes::scalars_of::<S::Scalar>));
+        let probes =
+            probes.as_mut().and_then(|probes| probes.downcast_mut::<Vec<Probe<<S::Shape as Shape>::Scalar>>>());
+        if let Some((probes, shape)) = probes.zip(S::shape(&result)) {
+            let Leaves { mut scalars, fields } = Leaves::of(shape);
+            scalars.extend(fields.into_iter().flat_map(shapes::scalars_of::<<S::Shape as Shape>::Scalar>));
             probes.push((name.into(), scalars));
         }
     });
@@ -97,7 +100,7 @@ pub(super) fn first_wrong_region<F: Function<f64> + Function<Real>>(
         let results = Distributed::local(chosen().flat_map(|probe| probe.0).copied().collect::<Vec<_>>());
         let weights = Distributed::local(chosen().flat_map(|probe| &probe.1).copied().collect::<Vec<_>>());
         recording.sweep_weighted(&results, &[weights])?;
-        let derivative = recording.distributed_adjoint(0, &inputs)?.weighted_sum(world, line.direction)?;
+        let derivative = recording.adjoint(&inputs)?.weighted_sum(world, line.direction)?;
         let difference = world.all_reduce(chosen().map(|probe| probe.2).sum::<f64>(), Sum)?;
         Ok(!agree(derivative, difference, 1.0, 10.0 * tolerance))
     };

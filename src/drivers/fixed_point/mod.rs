@@ -86,7 +86,7 @@ impl FixedPoint<'_> {
             recording
                 .sweep_weighted(&outputs, &[Distributed { local: self.weights(&iterate), replicated: vec![1.0] }])?;
             recording.refuse_stale(STEP)?;
-            recording.distributed_adjoint(0, &parameters)
+            recording.adjoint(&parameters)
         };
         let gradient = convergence.is_converged.then(|| pull_back().at(site)).transpose()?;
         Ok(Adjoint { iterate, convergence, state_residual: finding.residual, refusal, gradient, tape_bytes, site })

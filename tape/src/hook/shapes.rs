@@ -6,7 +6,7 @@ use crate::engine::{CONSTANT, Result};
 pub use crate::external::on_shapes::{Held, Pullback, attach};
 use crate::loops::Field;
 pub use crate::scalar::shape::Leaves;
-use crate::scalar::{Private, Real, Scalar, Value, words};
+use crate::scalar::{Private, Real, Scalar, Shape, Value, words};
 pub use crate::tape::adjoints::Adjoints;
 use crate::tape::{Tape, adjoints};
 
@@ -45,4 +45,30 @@ pub fn untaped<T: Scalar>(x: T) -> T::Untaped {
 /// The highest order of the derivatives of `T`.
 pub fn order<T: Scalar>() -> usize {
     T::mode(Private).order
+}
+
+/// A shape, or a `Result` that may hold one.
+#[diagnostic::on_unimplemented(message = "`{Self}` is neither a `Shape` nor a `Result` of one")]
+pub trait ShapeOrResult {
+    /// The type of the shape.
+    type Shape: Shape;
+
+    /// The shape, unless there is an error.
+    fn shape(this: &Self) -> Option<&Self::Shape>;
+}
+
+impl<S: Shape> ShapeOrResult for S {
+    type Shape = S;
+
+    fn shape(this: &S) -> Option<&S> {
+        Some(this)
+    }
+}
+
+impl<S: Shape, E> ShapeOrResult for Result<S, E> {
+    type Shape = S;
+
+    fn shape(this: &Self) -> Option<&S> {
+        this.as_ref().ok()
+    }
 }

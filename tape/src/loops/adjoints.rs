@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 use std::marker::PhantomData;
+use std::sync::Once;
 
 use bytemuck::cast_slice;
 
@@ -113,7 +114,7 @@ impl<V: Value> Tape<V> {
         self.input(&Field::<V, W>::new(rows))
     }
 
-    /// The present adjoints of an input field, which are zeros until a sweep has reached it.
+    /// The present adjoints of an input field, which are zeros until a sweep has reached it. Before any sweep it warns.
     ///
     /// [`Gradient::of`](crate::Gradient::of) gives them as a field, and cannot be called too early.
     ///
@@ -131,6 +132,10 @@ impl<V: Value> Tape<V> {
     ) -> Result<Vec<[V; W]>> {
         self.with(|recording| {
             recording.check()?;
+            if recording.swept.is_empty() && recording.adjoints.used().is_empty() {
+                static WARNING: Once = Once::new();
+                WARNING.call_once(|| eprintln!("ampi: `field_adjoint` gives zeros, since nothing has been swept yet"));
+            }
             recording.ids.slot(field.erased().id()).ok_or_else(no_input)
         })?;
         Ok(cast_slice(self.adjoint_direction(direction, field)?.erased().words()).to_vec())
