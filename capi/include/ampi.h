@@ -153,6 +153,9 @@ int ampi_input(ampi_recording* recording, ampi_real* values, size_t count);
 /* Makes variables that all ranks share: all give the same values, and each gets the sum of the derivatives. */
 int ampi_replicated_input(ampi_recording* recording, ampi_real* values, size_t count);
 
+/* As that, for variables that only the ranks of `sharers` share. All of those call it. */
+int ampi_shared_input(ampi_recording* recording, MPI_Comm sharers, ampi_real* values, size_t count);
+
 /* Fails if something has poisoned this rank's recording, such as the tape's limit. */
 int ampi_check(ampi_recording* recording);
 

@@ -91,6 +91,17 @@ unsafe extern "C" fn ampi_replicated_input(handle: Handle, values: *mut Real, co
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn ampi_shared_input(handle: Handle, sharers: MPI_Comm, values: *mut Real, count: usize) -> c_int {
+    on_whole("shared_input", handle, |open| {
+        // SAFETY: as `ampi.h` says.
+        let (sharers, values) = unsafe { (job::communicator(sharers)?, array_mut(values, count, "values")?) };
+        let inputs = open.recording.shared_input(&sharers, &ampi::values(&*values))?;
+        values.copy_from_slice(&inputs);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn ampi_set_hint(handle: Handle, key: *const c_char, value: *const c_char) -> c_int {
     on_whole("set_hint", handle, |open| {
         // SAFETY: as `ampi.h` says.

@@ -16,7 +16,7 @@ pub(crate) use journal::{
     Arena, CollectiveAdjoint, CollectiveEnd, CollectiveStart, Description, Edge, Schedule, Sizes,
 };
 pub use record::Position;
-pub(crate) use record::{OpenRequestGuard, Record};
+pub(crate) use record::{OpenRequestGuard, Record, Replicated};
 pub(crate) use recorder::Recorder;
 pub(crate) use rule::{Replay, Rule, winners};
 pub(crate) use sweep::{Objectives, settle_imports, sweep};

@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 use ampi_tape::hook::shapes::{self, Leaves};
 use ampi_tape::{Field, Gradient, Real, Shape, Statistics, Tape, Value, hook};
 
-use crate::adjoint::{self, Objectives, Position, Record};
+use crate::adjoint::{self, Objectives, Position, Record, Replicated};
 use crate::communicator::Communicator;
 use crate::error::{At, Error, Result, Site, error};
 use crate::request::background::{self, Background};
@@ -84,6 +84,42 @@ impl<V: Value> Recording<V> {
     ///
     /// All ranks declare the same values in the same order, which the next sweep checks.
     pub fn replicated_input<S: Shape<Scalar = V> + ?Sized>(&self, values: &S) -> S::With<Real<V>> {
+        self.input_of(&self.communicator, values)
+    }
+
+    /// As [`replicated_input`](Self::replicated_input), for variables that only the ranks of `sharers` share. It does not
+    /// communicate.
+    ///
+    /// A model that is cut up within each group of ranks is shared by the ranks that have the same part:
+    ///
+    /// ```
+    /// # ampi::testing::on_ranks(4, |world| {
+    /// let (group, part) = (world.rank() / 2, world.rank() % 2);
+    /// let sharers = world.split(part, group as i32)?.unwrap();
+    /// let recording = world.record()?;
+    /// let model = recording.shared_input(&sharers, &[3.0, 5.0][part])?;
+    /// let gradient = recording.gradient_of_sum(model * model * (group + 1) as f64)?;
+    /// assert_eq!(gradient.of(&model)?, (1.0 + 2.0) * [6.0, 10.0][part]);
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// # Errors
+    /// If `sharers` is an intercommunicator, or has ranks outside the recording.
+    #[track_caller]
+    pub fn shared_input<S: Shape<Scalar = V> + ?Sized>(
+        &self,
+        sharers: &Communicator,
+        values: &S,
+    ) -> Result<S::With<Real<V>>> {
+        let site = Site::here("shared_input");
+        sharers.context.refuse_intercommunicator().at(site)?;
+        if !self.record.includes_all(&sharers.context.membership) {
+            return Err(error!(InvalidArgument, "the input would be shared with ranks outside the recording").at(site));
+        }
+        Ok(self.input_of(sharers, values))
+    }
+
+    fn input_of<S: Shape<Scalar = V> + ?Sized>(&self, sharers: &Communicator, values: &S) -> S::With<Real<V>> {
         let Leaves { scalars: row, fields } = Leaves::of(values);
         let slots_before = hook::slot_count(&self.tape);
         let inputs = Leaves {
@@ -91,9 +127,12 @@ impl<V: Value> Recording<V> {
             fields: fields.into_iter().map(|field| shapes::input_field(&self.tape, field)).collect(),
         };
         // A tape that is full or poisoned cannot be swept, so nothing more is kept for it.
-        if self.tape.check().is_ok() {
+        let is_empty = row.is_empty() && inputs.fields.iter().all(|field| field.words().is_empty());
+        if !is_empty && self.tape.check().is_ok() {
             let (end, words, fields) = (self.tape.position(), bytemuck::cast_slice(&row), inputs.fields.clone());
-            self.record.replicated.borrow_mut().push(end, slots_before as u32, row.len(), words, fields);
+            let (mut all, context) = (self.record.replicated.borrow_mut(), &sharers.context);
+            let shared = all.entry(context.id).or_insert_with(|| Replicated::new(context.membership.clone()));
+            shared.push(end, slots_before as u32, row.len(), words, fields);
         }
         inputs.into_shape(values)
     }

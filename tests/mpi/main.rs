@@ -21,6 +21,7 @@ mod panics;
 mod pauses;
 mod requests;
 mod scales;
+mod shared_inputs;
 mod simulations;
 mod sizes;
 mod solvers;

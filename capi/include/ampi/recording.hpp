@@ -74,6 +74,14 @@ public:
         detail::for_each_number(values, [&](Real& x) { x = *next++; });
     }
 
+    // As that, for variables that only the ranks of `sharers` share. All of those call it.
+    template <class T> void shared_input(MPI_Comm sharers, T&& values, Place place = Place()) {
+        std::vector<Real> reals = detail::flattened<Real>(values);
+        detail::check(ampi_shared_input(handle_, sharers, detail::to_c(reals.data()), reals.size()), place);
+        const Real* next = reals.data();
+        detail::for_each_number(values, [&](Real& x) { x = *next++; });
+    }
+
     // Clears the adjoints, and sweeps for an objective that is the same on all ranks. It is collective.
     void gradient(const Real& objective, Place place = Place()) {
         detail::check(ampi_gradient(handle_, detail::to_c(&objective), 1), place);

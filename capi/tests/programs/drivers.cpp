@@ -211,6 +211,17 @@ void checkpointed_loops_as_parts() {
     expect_error(AMPI_ERROR_OTHER, "the log is full", [&] { ring.recording.gradient_of_sum(objective); });
 }
 
+void an_input_that_two_of_three_ranks_share() {
+    MPI_Comm sharers = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, world_rank() % 2, 0, &sharers);
+    ampi::Recording recording(MPI_COMM_WORLD);
+    Real part = 3.0 + world_rank() % 2;
+    recording.shared_input(sharers, part);
+    MPI_Comm_free(&sharers);
+    recording.gradient_of_sum(part * part * (world_rank() + 1));
+    EXPECT(recording.adjoint(part) == (world_rank() == 1 ? 8 * 2 : 6 * (1 + 3)));
+}
+
 void the_gradient_check() {
     const Distributed<Real> at{{1.0 + world_rank(), 0.5 - world_rank()}, {RATE}};
     const auto check = [&](bool is_careless, bool is_shared) {
@@ -268,6 +279,7 @@ int main(int argc, char** argv) {
     exceptions_of_callbacks_are_errors_on_all_ranks();
     checkpointed_loops();
     checkpointed_loops_as_parts();
+    an_input_that_two_of_three_ranks_share();
     the_gradient_check();
     MPI_Finalize();
 }

@@ -5,6 +5,7 @@ mod replicated;
 
 use std::cell::{Cell, RefCell};
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use rustc_hash::FxBuildHasher;
 
 pub(crate) use self::open_requests::OpenRequestGuard;
 use self::open_requests::OpenRequests;
-use self::replicated::Replicated;
+pub(crate) use self::replicated::Replicated;
 use super::any_tape::AnyTape;
 use super::journal::{
     Action, Arena, CollectiveAdjoint, CollectiveEnd, CollectiveStart, Description, Event, Journal, Mark, OutOfMemory,
@@ -66,7 +67,8 @@ pub(crate) struct Record {
     pub membership: Rc<Membership>,
     /// The recording's own settings, and those that it inherits from its communicator.
     settings: Cell<[Settings; 2]>,
-    pub replicated: RefCell<Replicated>,
+    /// The inputs that are shared, by the id of the communicator that shares them.
+    pub replicated: RefCell<BTreeMap<u64, Replicated>>,
     pub(super) spans_the_world: bool,
     pub(super) journal: RefCell<Journal>,
 
@@ -145,13 +147,16 @@ impl Record {
         self.tape.rewind(position.tape)?;
         ffi::begin_period();
         hook::charge(-(journal.rewind(position.mark) as isize));
-        self.replicated.borrow_mut().rewind(position.tape);
+        self.replicated.borrow_mut().retain(|_, inputs| {
+            inputs.rewind(position.tape);
+            !inputs.is_empty()
+        });
         Ok(())
     }
 
     /// Turns the replicated inputs' summed adjoints back into shares, so that more can be added to them.
     pub fn replicated_sums_to_shares(&self) {
-        self.replicated.borrow_mut().sums_to_shares(&*self.tape, self.membership.rank == 0);
+        self.replicated.borrow_mut().values_mut().for_each(|inputs| inputs.sums_to_shares(&*self.tape));
     }
 
     /// Each region's name, its sends and collectives, and the seconds that sweeps have waited there.

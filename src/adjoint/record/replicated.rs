@@ -1,8 +1,10 @@
-//! Inputs that all ranks share.
+//! Inputs that several ranks share.
 //!
 //! Each rank has its own variable for such an input, whose adjoint is that rank's *share* of the derivative. A sweep
 //! ends by giving every rank the sum of the shares. Before more is added, the sums must become shares again, or the
 //! next sweep would count them once for each rank.
+
+use std::rc::Rc;
 
 use ampi_tape::hook::shapes::AnyField;
 use bytemuck::cast_slice;
@@ -10,15 +12,17 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::adjoint::any_tape::AnyTape;
 use crate::support::pool::Bytes;
+use crate::transport::Membership;
 use crate::wire::{Run, add_to_slots, mix, read_slots};
 
-#[derive(Default)]
+/// The inputs that the same ranks share.
 pub(crate) struct Replicated {
+    pub sharers: Rc<Membership>,
     inputs: Vec<Input>,
     is_summed: bool,
 }
 
-/// What one call of `replicated_input` declared.
+/// What one call of `replicated_input` or `shared_input` declared.
 struct Input {
     end: ampi_tape::Position,
     slots: Run,
@@ -32,6 +36,9 @@ struct Input {
 }
 
 impl Replicated {
+    pub fn new(sharers: Rc<Membership>) -> Self {
+        Self { sharers, inputs: Vec::new(), is_summed: false }
+    }
     /// `words` are the scalars' values, and `end` is the tape's position after the declaration.
     pub fn push(
         &mut self,
@@ -80,15 +87,15 @@ impl Replicated {
             _ if self.fields().next().is_some() => {
                 format!("fields and values, among them {firsts:?} (hash {:04x})", self.digest() as u16)
             }
-            0 => "none".into(),
+
             count if count == firsts.len() => format!("{firsts:?} (hash {:04x})", self.digest() as u16),
             count => format!("{count} values, among them {firsts:?} (hash {:04x})", self.digest() as u16),
         }
     }
 
     /// Turns the sums back into shares: the first rank keeps the sum, and the others get zero.
-    pub fn sums_to_shares(&mut self, tape: &dyn AnyTape, is_first_rank: bool) {
-        if std::mem::take(&mut self.is_summed) && !is_first_rank {
+    pub fn sums_to_shares(&mut self, tape: &dyn AnyTape) {
+        if std::mem::take(&mut self.is_summed) && self.sharers.rank > 0 {
             self.overwrite(tape, Bytes::zeros(self.count() * tape.width()).words());
             self.fields().for_each(|(field, _)| tape.move_field_adjoints(field, &mut []));
         }

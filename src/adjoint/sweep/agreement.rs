@@ -24,9 +24,10 @@ impl Summary {
 
     fn of(proposal: &Proposal<'_>) -> Self {
         let Proposal { record, objectives, fault, .. } = proposal;
-        let (tape, inputs) = (&record.tape, record.replicated.borrow().digest());
-        let common = record.membership.ring_share(mix([tape.directions() as u64, tape.value_words() as u64, inputs]));
-        let checksum = proposal.checksum_terms().fold(common, |sum, (_, term)| sum.wrapping_add(term));
+        let (tape, replicated) = (&record.tape, record.replicated.borrow());
+        let common = record.membership.ring_share(mix([tape.directions() as u64, tape.value_words() as u64]));
+        let of_inputs = replicated.iter().map(|(&id, inputs)| inputs.sharers.ring_share(mix([id, inputs.digest()])));
+        let checksum = proposal.checksum_terms().map(|(_, term)| term).chain(of_inputs).fold(common, u64::wrapping_add);
 
         let flags = [
             (fault.is_some(), Self::IS_FAULTY),

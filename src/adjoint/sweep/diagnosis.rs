@@ -71,7 +71,10 @@ impl Findings {
                 format!("{} directions, values of {} words", tape.directions(), tape.value_words()),
                 rank,
             ),
-            inputs: RankReports::one(record.replicated.borrow().describe(), rank),
+            inputs: RankReports::one(
+                record.replicated.borrow().get(&record.id.comm_id).map_or("none".into(), |it| it.describe()),
+                rank,
+            ),
             objectives: RankReports::one(
                 if objectives.is_empty() { "not declared as replicated".into() } else { format!("{objectives:?}") },
                 rank,
@@ -119,7 +122,9 @@ impl Findings {
             lines.push(format!("{} more calls do not match", unmatched_in_all - MOST_SHOWN));
         }
         if lines.is_empty() {
-            lines.push("the replicated inputs differ between ranks".into());
+            lines.push(
+                "the replicated inputs differ between ranks, or a shared input between the ranks that share it".into(),
+            );
         }
         Error::new(ErrorKind::Mismatch, lines.join("\n"))
     }

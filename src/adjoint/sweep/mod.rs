@@ -208,13 +208,15 @@ impl<'a, F: Future<Output = Result<()>>> Sweep<'a, F> {
 
     /// Sums the adjoints of the replicated inputs, and waits until all ranks are through.
     fn close(&mut self) -> Result<()> {
-        let (replicated, tape) = (&self.record.replicated, &*self.record.tape);
-        let mut comm = self.comm(CLOSING, &self.record.membership);
-        if !replicated.borrow().is_empty() {
-            let sum = comm.all_reduce(replicated.borrow().shares(tape));
-            let sums = self.progress.wait_for_step(sum, "to sum the replicated inputs' adjoints")?;
-            replicated.borrow_mut().set_sums(tape, &sums);
+        let (record, tape) = (self.record, &*self.record.tape);
+        // All ranks take their communicators in one order, so no two wait for each other.
+        for (&id, inputs) in record.replicated.borrow_mut().iter_mut() {
+            let sharers = inputs.sharers.clone();
+            let mut comm = ScheduleComm::new(self.channel, self.inbox, mix([CLOSING, id]), &sharers);
+            let sum = comm.all_reduce(inputs.shares(tape));
+            inputs.set_sums(tape, &self.progress.wait_for_step(sum, "to sum the replicated inputs' adjoints")?);
         }
+        let mut comm = self.comm(CLOSING, &record.membership);
         // This barrier keeps a rank from returning a gradient while another can still fail.
         self.progress.wait_for_step(comm.all_reduce(Bytes::new(0)), "to finish the sweep").map(drop)
     }
