@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use ampi::ErrorKind::{InvalidArgument, NotConverged};
+use ampi::checkpoint::{Checkpointed, Simulation};
 use ampi::fixed_point::FixedPoint;
 use ampi::linear::System;
 use ampi::testing::{Job, on_ranks};
@@ -193,6 +194,50 @@ fn what_does_not_solve_the_equations_is_refused() {
             recording.gradient_of_sum(System::symmetric(Kind::Linear, solve).solution(world, &p, &p)?.1)
         });
         refused(not_symmetric, NotConverged, &["the transposed solver"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_solver_is_never_given_only_zeros() {
+    on_ranks(3, |world| {
+        let (recording, plain) = (world.record()?, parameters(world));
+        let p = recording.input(&plain);
+        let solve = |b: &_| iterated(world, Kind::Linear, b, &plain);
+        let system = System::new(Kind::Linear, solve, |_| Err(ampi::Error::other("it divides by zero")));
+        let gradient = world.scope(|world| recording.gradient_of_sum(system.solution(world, &p, &p)?.1 * 0.0 + p.1))?;
+        assert_eq!(gradient.of(&p.1)?, 1.0);
+        Ok(())
+    });
+}
+
+/// Each step solves for the next state, with the last one as the parameters.
+struct Implicit;
+
+impl<T: Scalar> Simulation<T> for Implicit {
+    type State = Pair<T>;
+    type Parameters = [T; 0];
+
+    fn step(&self, world: &Communicator, index: usize, state: Pair<T>, _: &[T; 0]) -> Result<Pair<T>> {
+        solved(world, [Kind::Residual, Kind::Linear][index % 2], &state)
+    }
+}
+
+#[test]
+fn a_checkpointed_step_may_solve_on_fields() {
+    on_ranks(3, |world| {
+        let recording = world.record()?;
+        let first = recording.input(&parameters(world));
+        let last = Checkpointed::new(Implicit, 2).run(world, 2, first.clone(), &[])?;
+        let taped = [Kind::Residual, Kind::Linear]
+            .into_iter()
+            .try_fold(first.clone(), |u, kind| iterated(world, kind, &u, &u))?;
+        let gradient = recording.gradients_of_sums(&[objective(last)?, objective(taped)?])?;
+        let [found, expected] = [0, 1].map(|direction| {
+            let (field, gain) = gradient.of_direction(direction, &first).unwrap();
+            [field.to_vec().concat(), vec![gain]].concat()
+        });
+        assert_relative_eq!(found[..], expected, max_relative = 1e-9);
         Ok(())
     });
 }

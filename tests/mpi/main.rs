@@ -25,6 +25,7 @@ mod shared_inputs;
 mod simulations;
 mod sizes;
 mod solvers;
+mod stored_states;
 mod structures;
 mod threads;
 

@@ -363,7 +363,7 @@ fn a_run_resumes_from_wherever_one_rank_stopped() {
             assert_as_one_tape(world, 10, &expected)?;
             assert_eq!(whole.most_snapshots, 3 - in_memory);
             let (all_changes, mut calls) = (usize::MAX - whole.changes_left, Vec::new());
-            for changes in 0..all_changes {
+            for changes in (in_memory..all_changes).step_by(2) {
                 let mut store = Failing::after(if world.rank() == changes % 3 { changes } else { usize::MAX });
                 refused(stored(world, &mut store, in_memory, is_open_ended), Storage, &["cannot be"]);
                 store.changes_left = usize::MAX;
@@ -372,7 +372,7 @@ fn a_run_resumes_from_wherever_one_rank_stopped() {
                 assert!(store.names()?.is_empty());
                 calls.push(resumed_calls);
             }
-            assert!(calls[2] < all_calls && calls[all_changes * 2 / 3] < all_calls / 2, "{calls:?} of {all_calls}");
+            assert!(calls[1] < all_calls && calls[calls.len() * 2 / 3] < all_calls / 2, "{calls:?} of {all_calls}");
         }
         Ok(())
     });

@@ -62,6 +62,8 @@ impl<'a, L: Simulation<V> + 'a, V: Value> Checkpointed<'a, L, V> {
     }
 
     /// By how much each entry of a state that is computed again may differ from the first, relatively. The default is 10⁻⁹.
+    ///
+    /// Infinity turns the check off, and saves its pass over each new state.
     pub fn replay_tolerance(mut self, tolerance: f64) -> Self {
         self.options.replay_tolerance = tolerance;
         self

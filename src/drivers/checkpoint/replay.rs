@@ -52,6 +52,9 @@ impl<V: Value, L: Simulation<V> + Simulation<Real<V>>> Reversal<'_, L, V> {
         let progress = Progress { step: index, is_reversing: is_taped, calls: self.calls, calls_left: self.calls_left };
         let (private, mut by_entry) = (self.private.clone(), 0.0);
         let state = private.sharing_panic(|| step(self).inspect(|_| self.options.show(progress))).and_then(|state| {
+            if tolerance == f64::INFINITY {
+                return Ok(state);
+            }
             let now = Fingerprint::of(Leaves::mapped(&state, Scalar::value));
             if !first.is_known() {
                 self.fingerprints[index] = if self.compares_entries { now } else { now.without_entries() };

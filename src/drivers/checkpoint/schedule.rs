@@ -52,10 +52,10 @@ pub(super) fn replaced(kept: &[usize], step: usize) -> Option<usize> {
     // Once a snapshot has gone, each later stretch has one more to spare.
     let mut later: usize = (1..count).map(|index| untaped(start(index + 1) - start(index), count - index)).sum();
     let (mut earlier, mut best) = (0, (untaped_from(kept, step + 1, count), None));
-    for index in 1..count {
+    for (index, &candidate) in kept.iter().enumerate().skip(1) {
         let spare = count - index;
         later -= untaped(start(index + 1) - start(index), spare);
-        best = best.min((earlier + untaped(start(index + 1) - start(index - 1), spare) + later, Some(kept[index])));
+        best = best.min((earlier + untaped(start(index + 1) - start(index - 1), spare) + later, Some(candidate)));
         earlier += untaped(start(index) - start(index - 1), spare);
     }
     best.1

@@ -10,7 +10,7 @@ use crate::drivers::scope::InScope;
 use crate::drivers::shapes::same;
 use crate::drivers::vectors::{add_scaled, dot, finite_or_zero, norm};
 use crate::error::{Result, ensure};
-use crate::op::Sum;
+use crate::op::{LogicalOr, Sum};
 
 /// A larger relative residual means that the solver and the product do not describe the same system.
 const LARGEST_RESIDUAL: f64 = 1e-3;
@@ -130,7 +130,12 @@ impl<E: Equations<f64>> Method<E> for Solvers<'_, E::State> {
 }
 
 fn call<E: Equations<f64>>(solver: &mut Solver<'_, E::State>, solved: &Solved<E>, b: &[f64]) -> Result<Vec<f64>> {
-    solved.world.private()?.agree_on(|| solved.lengths.vector(&solver(&solved.shaped(b))?))
+    let private = solved.world.private()?;
+    // Seeds and tangents are often zero, and many solvers would divide by that.
+    if !private.all_reduce(b.iter().any(|&entry| entry != 0.0), LogicalOr)? {
+        return Ok(b.into());
+    }
+    private.agree_on(|| solved.lengths.vector(&solver(&solved.shaped(b))?))
 }
 
 /// If Aᵀ ψ = b, then ψ · A x = b · x. So one product can show that a matrix is not symmetric after all.
