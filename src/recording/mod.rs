@@ -121,9 +121,10 @@ impl<V: Value> Recording<V> {
 
     fn input_of<S: Shape<Scalar = V> + ?Sized>(&self, sharers: &Communicator, values: &S) -> S::With<Real<V>> {
         let Leaves { scalars: row, fields } = Leaves::of(values);
-        let slots_before = hook::slot_count(&self.tape);
+        let scalars = self.tape.input(&row);
+        let first_slot = hook::slot_count(&self.tape).saturating_sub(row.len()) as u32;
         let inputs = Leaves {
-            scalars: self.tape.input(&row),
+            scalars,
             fields: fields.into_iter().map(|field| shapes::input_field(&self.tape, field)).collect(),
         };
         // A tape that is full or poisoned cannot be swept, so nothing more is kept for it.
@@ -132,7 +133,7 @@ impl<V: Value> Recording<V> {
             let (end, words, fields) = (self.tape.position(), bytemuck::cast_slice(&row), inputs.fields.clone());
             let (mut all, context) = (self.record.replicated.borrow_mut(), &sharers.context);
             let shared = all.entry(context.id).or_insert_with(|| Replicated::new(context.membership.clone()));
-            shared.push(end, slots_before as u32, row.len(), words, fields);
+            shared.push(end, first_slot, row.len(), words, fields);
         }
         inputs.into_shape(values)
     }
