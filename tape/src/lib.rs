@@ -42,7 +42,7 @@ pub use engine::{Error, ErrorKind, Position, Result};
 pub use functions::linalg;
 pub use functions::{complex, special};
 pub use kernel::Kernel;
-pub use loops::{Field, Map};
+pub use loops::{Field, Grid, Map, Stencil};
 pub use num_traits::{Float, FloatConst};
 pub use scalar::shape::{constants, values};
 pub use scalar::{

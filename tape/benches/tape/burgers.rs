@@ -1,6 +1,6 @@
 //! Upwind steps of the 2-D viscous Burgers equations: little arithmetic on much data.
 
-use ampi_tape::{Arithmetic, Field, Kernel, Map, Result, Scalar};
+use ampi_tape::{Arithmetic, Field, Grid, Kernel, Result, Scalar, Stencil};
 
 use crate::workload::{Workload, call, sum_of_squares, sum_of_squares_by_loops};
 
@@ -12,12 +12,12 @@ struct Step;
 
 impl Kernel for Step {
     type Input<A: Arithmetic> = ([[A; 1]; 5], [[A; 1]; 5]);
-    type Output<A: Arithmetic> = ([[A; 1]; 1], [[A; 1]; 1]);
+    type Output<A: Arithmetic> = ([A; 1], [A; 1]);
 
     #[inline(always)]
     fn evaluate<A: Arithmetic>(&self, (u, v): Self::Input<A>) -> Self::Output<A> {
         let velocity = [u[0][0], v[0][0]];
-        ([[advance(u, velocity)]], [[advance(v, velocity)]])
+        ([advance(u, velocity)], [advance(v, velocity)])
     }
 }
 
@@ -34,17 +34,14 @@ fn upwind<A: Arithmetic>(speed: A, before: A, here: A, after: A) -> A {
 }
 
 pub struct Burgers {
-    interior: Map<1>,
-    stencils: Map<5>,
+    interior: Grid<2>,
+    stencils: Stencil<5>,
 }
 
 impl Burgers {
-    pub fn new() -> Self {
-        let interior = || (1..N - 1).flat_map(|j| (1..N - 1).map(move |i| j * N + i));
-        Self {
-            interior: interior().map(|c| [c]).collect(),
-            stencils: interior().map(|c| [c, c - 1, c + 1, c - N, c + N]).collect(),
-        }
+    pub fn new() -> Result<Self> {
+        let interior = Grid::new([N, N]).interior(1);
+        Ok(Self { stencils: interior.stencil([[0, 0], [0, -1], [0, 1], [-1, 0], [1, 0]])?, interior })
     }
 }
 
@@ -63,7 +60,7 @@ impl Workload<2, 1> for Burgers {
                 let (u, v, next_u, next_v) = (&u[j - 1..j + 2], &v[j - 1..j + 2], &mut next_u[j], &mut next_v[j]);
                 for i in 1..N - 1 {
                     let around = |w: &[[[T; 1]; N]]| [w[1][i], w[1][i - 1], w[1][i + 1], w[0][i], w[2][i]];
-                    ([next_u[i]], [next_v[i]]) = call::<_, T, KERNELS>(&Step, (around(u), around(v)));
+                    (next_u[i], next_v[i]) = call::<_, T, KERNELS>(&Step, (around(u), around(v)));
                 }
             }
             std::mem::swap(&mut state, &mut next);

@@ -3,12 +3,13 @@
 mod burgers;
 mod roe;
 mod threads;
+mod wave;
 mod workload;
 
 use std::hint::black_box;
 use std::time::Instant;
 
-use ampi_tape::{Result, release_memory};
+use ampi_tape::{Field, Result, release_memory};
 use clap::{Parser, ValueEnum};
 
 use workload::{Level, Workload, plain_with_simd};
@@ -17,6 +18,7 @@ use workload::{Level, Workload, plain_with_simd};
 enum Name {
     Burgers,
     Roe,
+    Wave,
 }
 
 /// Times gradients, recording and sweep together, against the same program on f64.
@@ -27,7 +29,7 @@ struct Options {
     #[arg(long)]
     json: bool,
     /// The workloads to run
-    #[arg(long, value_delimiter = ',', default_value = "burgers,roe")]
+    #[arg(long, value_delimiter = ',', default_value = "burgers,roe,wave")]
     workload: Vec<Name>,
     /// The levels to run
     #[arg(long, value_delimiter = ',', default_value = "operators,preaccumulated,kernel,loop")]
@@ -45,6 +47,9 @@ struct Options {
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    // Once it has freed a block this large, glibc keeps smaller ones. Else the plain programs would pay for fresh pages in
+    // each run, and the ratios would flatter the tape, which keeps its memory.
+    drop(black_box(vec![0_u8; 30 << 20]));
     if options.threads {
         return threads::measure(options.runs);
     }
@@ -53,7 +58,8 @@ fn main() -> Result<()> {
     }
     for &name in &options.workload {
         match name {
-            Name::Burgers => measure(name, &burgers::Burgers::new(), &options)?,
+            Name::Burgers => measure(name, &burgers::Burgers::new()?, &options)?,
+            Name::Wave => measure(name, &wave::Wave::new()?, &options)?,
             Name::Roe => measure(name, &roe::Roe::new(), &options)?,
         }
     }
@@ -76,11 +82,11 @@ fn measure<L: Workload<FIELDS, W>, const FIELDS: usize, const W: usize>(
     options: &Options,
 ) -> Result<()> {
     let start = workload.start();
-    for &level in options.level.iter().filter(|&&level| level != Level::Preaccumulated || L::PREACCUMULATED.is_some()) {
+    for &level in options.level.iter().filter(|level| L::LEVELS.contains(level)) {
         release_memory();
         let (cold, outcome) = timed(|| workload.differentiate(level, &start));
         let outcome = outcome?;
-        let (mut plain, mut warm) = (f64::INFINITY, f64::INFINITY);
+        let (mut plain, mut warm, mut loops) = (f64::INFINITY, f64::INFINITY, None);
         // The two take turns, so that both meet the same load on the machine.
         for _ in 0..options.runs {
             // Wider instructions are not always faster, so the baseline is the better of both builds.
@@ -89,6 +95,12 @@ fn measure<L: Workload<FIELDS, W>, const FIELDS: usize, const W: usize>(
                 let (seconds, objective) = timed(|| baseline(workload, state));
                 assert_eq!(objective, outcome.objective, "every level must give the bits of f64");
                 plain = plain.min(seconds);
+            }
+            if level == Level::Loop {
+                let state = start.each_ref().map(|rows| Field::new(rows));
+                let (seconds, objective) = timed(|| workload.objective_by_loops(state));
+                assert_eq!(objective?, outcome.objective, "loops on f64 must give the bits of f64");
+                loops = Some(seconds.min(loops.unwrap_or(seconds)));
             }
             let (seconds, again) = timed(|| workload.differentiate(level, &start));
             assert!(again?.gradient == outcome.gradient, "a reused tape must give the same gradient");
@@ -100,7 +112,7 @@ fn measure<L: Workload<FIELDS, W>, const FIELDS: usize, const W: usize>(
             let line = serde_json::json!({
                 "workload": name, "level": level, "ratio": ratio, "tape_bytes": outcome.tape_bytes,
                 "gradient_norm2": norm2, "objective": outcome.objective,
-                "seconds": { "f64": plain, "gradient": warm, "cold_gradient": cold },
+                "seconds": { "f64": plain, "gradient": warm, "cold_gradient": cold, "loops_on_f64": loops },
             });
             println!("{line}");
         } else {

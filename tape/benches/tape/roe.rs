@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use ampi_tape::{Arithmetic, Field, Kernel, Map, Result, Scalar, parallel, preaccumulate};
 
-use crate::workload::{Objective, Workload, call, sum_of_squares, sum_of_squares_by_loops};
+use crate::workload::{Level, Objective, Workload, call, sum_of_squares, sum_of_squares_by_loops};
 
 const N: usize = 300;
 const STEPS: usize = 8;
@@ -137,6 +137,7 @@ impl Roe {
 }
 
 impl Workload<1, 4> for Roe {
+    const LEVELS: &[Level] = &[Level::Operators, Level::Preaccumulated, Level::Kernel, Level::Loop];
     const PREACCUMULATED: Option<Objective<Self, 1, 4>> = Some(|roe, [mut state]| {
         roe.advance(&mut state, |flux, ends| preaccumulate(|| flux.evaluate(ends)));
         sum_of_squares::<_, 4, false>(&[state])

@@ -16,6 +16,8 @@ pub type Objective<L, const FIELDS: usize, const W: usize> = fn(&L, [Vec<[Real; 
 
 /// An objective of `FIELDS` arrays with rows of `W` numbers, all of which are inputs.
 pub trait Workload<const FIELDS: usize, const W: usize> {
+    const LEVELS: &[Level] = &[Level::Operators, Level::Kernel, Level::Loop];
+
     fn start(&self) -> [Vec<[f64; W]>; FIELDS];
 
     /// Ordinary loops, which record each operation, or else each call of a kernel. On `f64` this is the baseline.

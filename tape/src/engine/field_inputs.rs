@@ -9,7 +9,7 @@ use crate::loops::variable::{AdjointCell, FieldVariable};
 impl Recording {
     /// Makes a variable that shares the numbers of `field`, and whose adjoints a gradient keeps.
     pub fn input_field(&mut self, field: AnyField) -> AnyField {
-        let cell = AdjointCell::on(self, field.words().len());
+        let cell = AdjointCell::on(self, field.words().len(), field.values.buffer.aligned_word());
         let input = self.fresh(1).map(|run| FieldSlot {
             slot: run.first_slot,
             variable: FieldVariable { id: run.start, tape: self.name, cell, is_input: true },

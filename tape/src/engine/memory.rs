@@ -14,17 +14,21 @@ pub fn refused(bytes: usize) -> Error {
 
 /// `count` zeros. The system supplies their pages only when they are touched.
 pub fn zeroed<T: Pod>(count: usize) -> Result<Box<[T]>> {
-    let mut memory =
-        bytemuck::try_zeroed_slice_box(count).map_err(|()| refused(count.saturating_mul(size_of::<T>())))?;
+    let mut memory = zeroed_in_small_pages(count)?;
     prefer_huge_pages(bytemuck::cast_slice_mut(&mut memory));
     Ok(memory)
 }
 
+pub fn zeroed_in_small_pages<T: Pod>(count: usize) -> Result<Box<[T]>> {
+    bytemuck::try_zeroed_slice_box(count).map_err(|()| refused(count.saturating_mul(size_of::<T>())))
+}
+
+pub const HUGE_PAGE: usize = 2 << 20;
+
 /// Page faults are most of the cost of a first recording, and a huge page saves 511 of them.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-fn prefer_huge_pages(memory: &mut [u8]) {
-    const HUGE_PAGE: usize = 2 << 20;
+pub fn prefer_huge_pages(memory: &mut [u8]) {
     if let Some(aligned) = memory.get_mut(memory.as_ptr().align_offset(HUGE_PAGE)..)
         && aligned.len() >= HUGE_PAGE
     {
@@ -36,7 +40,7 @@ fn prefer_huge_pages(memory: &mut [u8]) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages(_: &mut [u8]) {}
+pub fn prefer_huge_pages(_: &mut [u8]) {}
 
 /// A stream's units in a cache line.
 pub const LINE: usize = 16;

@@ -56,7 +56,11 @@ pub fn attach<V: Value>(
         return Leaves { scalars: results.scalars.into_iter().map(Real::passive).collect(), fields: results.fields };
     };
     let operand = |field: &AnyField| field.variable.as_ref().and_then(|it| Some((it.operand()?.slot, it.cell.clone())));
-    let cells: Vec<_> = results.fields.iter().map(|field| AdjointCell::new(field.words().len())).collect();
+    let cells: Vec<_> = results
+        .fields
+        .iter()
+        .map(|field| AdjointCell::new(field.words().len(), field.values.buffer.aligned_word()))
+        .collect();
     let entry = ShapeEntry {
         name,
         tape,

@@ -21,6 +21,7 @@ pub use crate::engine::reverse::sweep_between as sweep_own_tape;
 use crate::engine::{Error, ErrorKind, Result, record, reduction, stack};
 pub use crate::external::function::{call as call_external, call_generic as call_generic_external};
 pub use crate::imports::{Exchange, Lists, Request, Step};
+pub use crate::loops::place::RowList;
 pub use crate::scalar::data::{Basic, Fold, Reader, Sequence, Signature, Writer};
 
 pub use crate::scalar::structure::{Description, Flaw, Skeleton, SkeletonReader, Source, Visitor, VisitorMut, Walked};

@@ -4,7 +4,7 @@ mod jacobian;
 mod simd_dual;
 
 use crate::engine::Result;
-use crate::loops::{self, Arguments, LoopBody, Targets};
+use crate::loops::{self, Apart, FitsInput, FitsOutput, InPlace, LoopBody, Pair};
 use crate::scalar::{Arithmetic, Numbers, Private, Scalar};
 
 /// A branch-free function of a fixed size, such as a flux, which the tape records as a whole.
@@ -70,29 +70,102 @@ pub trait Kernel {
 
     /// Applies the function to each item of a [loop](loops), in order. The tape gets one entry.
     ///
+    /// The [arguments](loops::Arguments) must give each item the shape of the input, and the [targets](loops::Targets) take
+    /// that of the output. Otherwise it does not compile:
+    ///
+    /// ```compile_fail,E0277
+    /// use ampi_tape::{Arithmetic, Field, Kernel, Map};
+    ///
+    /// struct Difference;
+    ///
+    /// impl Kernel for Difference {
+    ///     type Input<A: Arithmetic> = [[A; 1]; 2];
+    ///     type Output<A: Arithmetic> = [A; 1];
+    ///
+    ///     fn evaluate<A: Arithmetic>(&self, [[a], [b]]: [[A; 1]; 2]) -> [A; 1] {
+    ///         [b - a]
+    ///     }
+    /// }
+    ///
+    /// let (u, triangles) = (Field::<f64, 1>::zeros(3), Map::new([[0, 1, 2]]));
+    /// Difference.for_each(u.read(&triangles), Field::zeros(1).write(..));
+    /// ```
+    ///
     /// # Errors
     /// If the places disagree on the number of items, name a row that their field lacks, or would
     /// [`write`](crate::Field::write) a row twice. No field changes then.
     fn for_each<T: Scalar>(
         &self,
-        arguments: impl Arguments<T, Item = Self::Input<T::Untaped>>,
-        targets: impl Targets<T, Item = Self::Output<T::Untaped>>,
+        arguments: impl FitsInput<T, Self::Input<T::Untaped>>,
+        targets: impl FitsOutput<T, Self::Output<T::Untaped>>,
     ) -> Result<()> {
-        loops::run(self, arguments, targets)
+        loops::run(self, arguments, targets, Apart)
     }
 
     /// As [`for_each`](Self::for_each), on the threads of rayon's current pool, and so is the sweep.
     ///
-    /// Values and derivatives have the same bits as those of `for_each`, for any number of threads.
+    /// Values and derivatives have the same bits as those of `for_each`, for any number of threads. One thread stores all
+    /// results, so a light kernel on a grid or a regular map runs on that one alone.
     fn par_for_each<T: Scalar>(
         &self,
-        arguments: impl Arguments<T, Item = Self::Input<T::Untaped>>,
-        targets: impl Targets<T, Item = Self::Output<T::Untaped>>,
+        arguments: impl FitsInput<T, Self::Input<T::Untaped>>,
+        targets: impl FitsOutput<T, Self::Output<T::Untaped>>,
     ) -> Result<()>
     where
         Self: Sync,
     {
-        loops::run_in_parallel(self, arguments, targets)
+        loops::run_in_parallel(self, arguments, targets, Apart)
+    }
+
+    /// As [`for_each`](Self::for_each), for a kernel that also needs what its targets hold. Its input is a pair: the
+    /// arguments, which may be `()`, and the targets' rows.
+    ///
+    /// A field that no clone and no tape shares is changed where it is, and so are its adjoints.
+    ///
+    /// ```
+    /// use ampi_tape::{Arithmetic, Field, Kernel};
+    ///
+    /// struct Leapfrog;
+    ///
+    /// impl Kernel for Leapfrog {
+    ///     type Input<A: Arithmetic> = ([A; 1], [A; 1]);
+    ///     type Output<A: Arithmetic> = [A; 1];
+    ///
+    ///     fn evaluate<A: Arithmetic>(&self, ([now], [before]): Self::Input<A>) -> [A; 1] {
+    ///         [now * 2.0 - before]
+    ///     }
+    /// }
+    ///
+    /// let (mut older, newer) = (Field::<f64, 1>::constant(&[[1.0]]), Field::constant(&[[3.0]]));
+    /// Leapfrog.for_each_in_place(newer.read(..), older.write(..))?;
+    /// assert_eq!(older.as_slice(), [[5.0]]);
+    /// # Ok::<(), ampi_tape::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As `for_each`, and if two items would change the same row.
+    fn for_each_in_place<T: Scalar>(
+        &self,
+        arguments: impl FitsInput<T, <Self::Input<T::Untaped> as Pair<Self::Output<T::Untaped>>>::Read>,
+        targets: impl FitsOutput<T, Self::Output<T::Untaped>>,
+    ) -> Result<()>
+    where
+        Self::Input<T::Untaped>: Pair<Self::Output<T::Untaped>>,
+    {
+        loops::run(self, arguments, targets, InPlace)
+    }
+
+    /// As [`for_each_in_place`](Self::for_each_in_place), on threads as [`par_for_each`](Self::par_for_each) is.
+    fn par_for_each_in_place<T: Scalar>(
+        &self,
+        arguments: impl FitsInput<T, <Self::Input<T::Untaped> as Pair<Self::Output<T::Untaped>>>::Read>,
+        targets: impl FitsOutput<T, Self::Output<T::Untaped>>,
+    ) -> Result<()>
+    where
+        Self: Sync,
+        Self::Input<T::Untaped>: Pair<Self::Output<T::Untaped>>,
+    {
+        loops::run_in_parallel(self, arguments, targets, InPlace)
     }
 }
 

@@ -3,9 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::place::{Index, Place, Rows};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::place::{Index, Item, Place};
+use super::rows::FieldAccess;
+use super::storage;
 use super::variable::{FieldValues, FieldVariable};
-use crate::engine::{Error, ErrorKind, Result};
 use crate::scalar::numbers::for_tuples;
 use crate::scalar::{Private, Scalar};
 
@@ -23,28 +26,32 @@ impl<T: Scalar, S: Store<T>> Targets<T> for S {}
 pub trait Fetch<T: Scalar>: Sync {
     type Item;
 
-    fn fetch(&self, item: usize, _: Private) -> Self::Item;
+    const PLACES: usize;
+
+    /// `shifts` starts with the [`Item::shift`] of each place.
+    fn fetch(&self, number: usize, shifts: &[usize], _: Private) -> Self::Item;
 
     fn list<'a>(&'a self, list: &mut Vec<&'a Argument<'a>>, _: Private);
 }
 
 /// The private part of [`Targets`].
-pub trait Store<T: Scalar> {
+pub trait Store<T: Scalar>: Sync {
     type Item;
 
-    fn store(&mut self, item: usize, values: Self::Item, _: Private);
+    const PLACES: usize;
+
+    /// Gives each field memory of its own to change. Until then, a [`Target`] has no words.
+    fn open(&mut self, _: Private);
+
+    /// Copies the rows that stay into a field's new memory. After the loop, their cache lines are near.
+    fn close(&mut self, _: Private);
+
+    /// What the item's rows held before the loop.
+    fn load(&self, number: usize, shifts: &[usize], _: Private) -> Self::Item;
+
+    fn store(&mut self, number: usize, shifts: &[usize], values: Self::Item, _: Private);
 
     fn list<'a>(&'a mut self, list: &mut Vec<Target<'a>>, _: Private);
-}
-
-/// Where in a field a loop works.
-#[derive(Clone)]
-pub struct FieldAccess {
-    pub rows: Rows,
-    /// How many rows the field has.
-    pub len: usize,
-    /// How many numbers a row has.
-    pub width: usize,
 }
 
 /// A [`Read`] with its type erased.
@@ -58,6 +65,9 @@ pub struct Argument<'a> {
 pub struct Target<'a> {
     pub access: &'a FieldAccess,
     pub overwrites: bool,
+    /// The numbers before the loop. Once it is open: only if `words` does not have them.
+    pub before: Option<&'a Arc<FieldValues>>,
+    pub words: &'a mut [f64],
     pub variable: &'a mut Option<FieldVariable>,
 }
 
@@ -72,7 +82,11 @@ pub struct Read<'a, T: Scalar, const W: usize, P: Place> {
 /// Rows that a loop changes, from [`Field::increment`](super::Field::increment) or [`write`](super::Field::write).
 #[must_use = "only a loop changes the rows"]
 pub struct Update<'a, T: Scalar, const W: usize, P: Place, const OVERWRITES: bool> {
+    /// The field's numbers until the loop has passed its checks, and then `rows` has them.
+    pub(super) values: Option<&'a mut Arc<FieldValues>>,
     pub(super) rows: &'a mut [[T::Untaped; W]],
+    /// The numbers before the loop, while it overwrites rows in new memory because these are shared.
+    pub(super) shared: Option<Arc<FieldValues>>,
     pub(super) index: P::Index,
     pub(super) access: FieldAccess,
     pub(super) variable: &'a mut Option<FieldVariable>,
@@ -81,9 +95,11 @@ pub struct Update<'a, T: Scalar, const W: usize, P: Place, const OVERWRITES: boo
 impl<T: Scalar, const W: usize, P: Place> Fetch<T> for Read<'_, T, W, P> {
     type Item = <P::Index as Index>::Each<[T::Untaped; W]>;
 
+    const PLACES: usize = 1;
+
     #[inline(always)]
-    fn fetch(&self, item: usize, _: Private) -> Self::Item {
-        self.index.fetch(item, self.rows)
+    fn fetch(&self, number: usize, shifts: &[usize], _: Private) -> Self::Item {
+        self.index.fetch(Item { number, shift: shifts[0] }, self.rows)
     }
 
     fn list<'a>(&'a self, list: &mut Vec<&'a Argument<'a>>, _: Private) {
@@ -94,10 +110,34 @@ impl<T: Scalar, const W: usize, P: Place> Fetch<T> for Read<'_, T, W, P> {
 impl<T: Scalar, const W: usize, P: Place, const OVERWRITES: bool> Store<T> for Update<'_, T, W, P, OVERWRITES> {
     type Item = <P::Index as Index>::Each<[T::Untaped; W]>;
 
+    const PLACES: usize = 1;
+
     #[inline(always)]
-    fn store(&mut self, item: usize, values: Self::Item, _: Private) {
+    fn load(&self, number: usize, shifts: &[usize], _: Private) -> Self::Item {
+        let rows = self.shared.as_ref().map_or(&*self.rows, |shared| cast_slice(&shared.buffer));
+        self.index.fetch(Item { number, shift: shifts[0] }, rows)
+    }
+
+    fn open(&mut self, _: Private) {
+        if let Some(values) = self.values.take() {
+            let (words, shared) = storage::detached(values, storage::likely_start(values, &self.access));
+            (self.rows, self.shared) = (cast_slice_mut(words), shared);
+            if !OVERWRITES {
+                self.close(Private);
+            }
+        }
+    }
+
+    fn close(&mut self, _: Private) {
+        if let Some(shared) = self.shared.take() {
+            storage::copy(cast_slice_mut(self.rows), &shared, OVERWRITES.then_some(&self.access));
+        }
+    }
+
+    #[inline(always)]
+    fn store(&mut self, number: usize, shifts: &[usize], values: Self::Item, _: Private) {
         self.index.store(
-            item,
+            Item { number, shift: shifts[0] },
             self.rows,
             values,
             #[inline(always)]
@@ -110,8 +150,20 @@ impl<T: Scalar, const W: usize, P: Place, const OVERWRITES: bool> Store<T> for U
     }
 
     fn list<'a>(&'a mut self, list: &mut Vec<Target<'a>>, _: Private) {
-        list.push(Target { access: &self.access, overwrites: OVERWRITES, variable: self.variable });
+        let (before, words) = (self.values.as_deref().or(self.shared.as_ref()), cast_slice_mut(self.rows));
+        list.push(Target { access: &self.access, overwrites: OVERWRITES, before, words, variable: self.variable });
     }
+}
+
+/// A loop in place may read nothing else.
+impl<T: Scalar> Fetch<T> for () {
+    type Item = ();
+
+    const PLACES: usize = 0;
+
+    fn fetch(&self, _: usize, _: &[usize], _: Private) {}
+
+    fn list<'a>(&'a self, _: &mut Vec<&'a Argument<'a>>, _: Private) {}
 }
 
 macro_rules! tuple {
@@ -119,9 +171,15 @@ macro_rules! tuple {
         impl<T: Scalar, $($part: Fetch<T>),*> Fetch<T> for ($($part,)*) {
             type Item = ($($part::Item,)*);
 
+            const PLACES: usize = 0 $(+ $part::PLACES)*;
+
             #[inline(always)]
-            fn fetch(&self, item: usize, _: Private) -> Self::Item {
-                ($(self.$index.fetch(item, Private),)*)
+            fn fetch(&self, number: usize, shifts: &[usize], _: Private) -> Self::Item {
+                let mut end = 0;
+                ($({
+                    end += $part::PLACES;
+                    self.$index.fetch(number, &shifts[end - $part::PLACES..], Private)
+                },)*)
             }
 
             fn list<'a>(&'a self, list: &mut Vec<&'a Argument<'a>>, _: Private) {
@@ -132,9 +190,32 @@ macro_rules! tuple {
         impl<T: Scalar, $($part: Store<T>),*> Store<T> for ($($part,)*) {
             type Item = ($($part::Item,)*);
 
+            const PLACES: usize = 0 $(+ $part::PLACES)*;
+
+            fn open(&mut self, _: Private) {
+                $(self.$index.open(Private);)*
+            }
+
+            fn close(&mut self, _: Private) {
+                $(self.$index.close(Private);)*
+            }
+
             #[inline(always)]
-            fn store(&mut self, item: usize, values: Self::Item, _: Private) {
-                $(self.$index.store(item, values.$index, Private);)*
+            fn load(&self, number: usize, shifts: &[usize], _: Private) -> Self::Item {
+                let mut end = 0;
+                ($({
+                    end += $part::PLACES;
+                    self.$index.load(number, &shifts[end - $part::PLACES..], Private)
+                },)*)
+            }
+
+            #[inline(always)]
+            fn store(&mut self, number: usize, shifts: &[usize], values: Self::Item, _: Private) {
+                let mut end = 0;
+                $(
+                    end += $part::PLACES;
+                    self.$index.store(number, &shifts[end - $part::PLACES..], values.$index, Private);
+                )*
             }
 
             fn list<'a>(&'a mut self, list: &mut Vec<Target<'a>>, _: Private) {
@@ -144,33 +225,6 @@ macro_rules! tuple {
     };
 }
 for_tuples!(tuple);
-
-/// The number of items, if all places agree on it and lie inside their fields.
-pub fn count_items(arguments: &[&Argument<'_>], targets: &[Target<'_>]) -> Result<usize> {
-    let refuse = |cause: String| Err(Error::new(ErrorKind::InvalidArgument, format!("in a loop, {cause}")));
-    let read = arguments.iter().zip(1..).map(|(argument, number)| ("argument", number, &argument.access));
-    let changed = targets.iter().zip(1..).map(|(target, number)| ("target", number, target.access));
-    let mut first = None;
-    for (side, number, access) in read.chain(changed) {
-        if let Some(fault) = access.rows.fault(access.len) {
-            return refuse(format!("{side} {number} {fault}"));
-        }
-        let Some(items) = access.rows.items() else { continue };
-        let (first_side, first_number, expected) = *first.get_or_insert((side, number, items));
-        if items != expected {
-            return refuse(format!(
-                "{side} {number} has {items} items, but {first_side} {first_number} has {expected}"
-            ));
-        }
-    }
-    let items = first.map_or(1, |(_, _, items)| items);
-    for (target, number) in targets.iter().zip(1..).filter(|(target, _)| target.overwrites) {
-        if let Some(row) = target.access.rows.repeated(items) {
-            return refuse(format!("target {number} would write row {row} twice; to add to a row, use `increment`"));
-        }
-    }
-    Ok(items)
-}
 
 impl<T: Scalar, const W: usize, P: Place> fmt::Debug for Read<'_, T, W, P> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

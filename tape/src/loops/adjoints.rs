@@ -98,7 +98,7 @@ impl<T: Scalar, const W: usize> Structure for Field<T, W> {
 
     fn visit_parts_mut<'a>(this: &'a mut Self, visitor: &mut impl VisitorMut<'a>) {
         let () = Self::IS_PLAIN_IN_STRUCTURES;
-        visitor.elements::<T::Untaped>(bytemuck::cast_slice_mut(super::field::unshared(&mut this.values)));
+        visitor.elements::<T::Untaped>(bytemuck::cast_slice_mut(super::storage::unshared(&mut this.values)));
     }
 
     fn read_parts<'a>(source: &mut impl Source<'a>) -> Walked<Self> {

@@ -7,20 +7,23 @@ use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::access::{Argument, FieldAccess, Read, Update};
+use super::access::{Argument, Read, Update};
 use super::place::Place;
-use super::transfer;
+use super::rows::FieldAccess;
+use super::storage;
+use super::transfer::{self, Taken, Variables};
 use super::variable::{FieldValues, FieldVariable};
-use crate::engine::CONSTANT;
 use crate::engine::any_field::allocated;
 use crate::engine::buffer::Buffer;
-use crate::scalar::{Private, Scalar, words};
+use crate::engine::{CONSTANT, Id};
+use crate::scalar::{Private, Scalar, Value, words};
 
 /// Rows of `W` scalars that [loops](super) read and change, such as the state at each point of a mesh.
 ///
 /// A clone shares the memory until one of the two changes, and so does the tape. A field of [`Real`](crate::Real)s is a single
 /// variable there, and its adjoints exist only while the sweep needs them. So keep data in fields from loop to loop,
-/// and use [`to_vec`](Self::to_vec) and [`new`](Self::new) where other code takes over.
+/// take out single rows with [`get`](Self::get), and use [`to_vec`](Self::to_vec) and [`new`](Self::new) only where other
+/// code takes over.
 ///
 /// A field with derivatives stays in its recording: using it in a nested one poisons that. What is made, changed or
 /// taken apart during a pause is constant.
@@ -42,9 +45,13 @@ impl<T: Scalar, const W: usize> Field<T, W> {
     pub fn new(rows: &[[T; W]]) -> Self {
         let mut field = Self::mapped(rows, |x| x.split(Private).0);
         if T::mode(Private).is_taped {
-            field.variable = transfer::pack::<T::Untaped>(rows.as_flattened().iter().map(|x| x.split(Private).1));
+            field.variable = transfer::pack::<T::Untaped>(Self::variables(rows));
         }
         field
+    }
+
+    pub(super) fn variables(rows: &[[T; W]]) -> Variables {
+        Variables::among(rows.as_flattened().iter().map(|x| x.split(Private).1))
     }
 
     /// A copy of `rows`, which have no derivatives.
@@ -54,7 +61,7 @@ impl<T: Scalar, const W: usize> Field<T, W> {
 
     /// `len` rows of zeros.
     pub fn zeros(len: usize) -> Self {
-        Self::passive(allocated(Buffer::zeroed(len.saturating_mul(Self::ROW))))
+        Self { values: storage::zeros(len.saturating_mul(Self::ROW)), variable: None, scalar: PhantomData }
     }
 
     pub(super) fn mapped<S: Copy>(rows: &[[S; W]], primal: impl Fn(S) -> T::Untaped) -> Self {
@@ -79,10 +86,23 @@ impl<T: Scalar, const W: usize> Field<T, W> {
 
     /// A copy of the rows, with their derivatives.
     pub fn to_vec(&self) -> Vec<[T; W]> {
-        let run = self.variable.as_ref().and_then(transfer::unpack::<T::Untaped>);
-        let id = |number: usize| run.map_or(CONSTANT, |run| run.start + number as u64);
-        let rows = self.rows().iter().enumerate();
-        rows.map(|(i, row)| from_fn(|k| T::join(row[k], id(i * W + k), Private))).collect()
+        self.taken_out(self.resolve(..).1)
+    }
+
+    pub(super) fn taken_out(&self, access: FieldAccess) -> Vec<[T; W]> {
+        let (rows, mut taken) = (self.rows(), Vec::with_capacity(access.rows.count()));
+        let id = self.ids_of(access.clone(), Taken::Each);
+        access.rows.for_each_in_order(|span| {
+            let numbered = rows[span].iter().zip(taken.len()..);
+            taken.extend(numbered.map(|(row, i)| from_fn(|k| T::join(row[k], id(i * W + k), Private))));
+        });
+        taken
+    }
+
+    /// Records that rows are taken out, and gives the identifier of each result.
+    pub(super) fn ids_of(&self, access: FieldAccess, taken: Taken) -> impl Fn(usize) -> Id {
+        let run = self.variable.as_ref().and_then(|variable| transfer::unpack::<T::Untaped>(variable, access, taken));
+        move |number| run.map_or(CONSTANT, |run| run.start + number as Id)
     }
 
     pub(super) fn rows(&self) -> &[[T::Untaped; W]] {
@@ -108,12 +128,26 @@ impl<T: Scalar, const W: usize> Field<T, W> {
 
     fn update<P: Place, const OVERWRITES: bool>(&mut self, place: P) -> Update<'_, T, W, P, OVERWRITES> {
         let (index, access) = self.resolve(place);
-        Update { rows: cast_slice_mut(unshared(&mut self.values)), index, access, variable: &mut self.variable }
+        Update {
+            values: Some(&mut self.values),
+            rows: &mut [],
+            shared: None,
+            index,
+            access,
+            variable: &mut self.variable,
+        }
     }
 
-    fn resolve<P: Place>(&self, place: P) -> (P::Index, FieldAccess) {
+    pub(super) fn resolve<P: Place>(&self, place: P) -> (P::Index, FieldAccess) {
         let (index, rows) = place.resolve(self.len(), Private);
         (index, FieldAccess { rows, len: self.len(), width: W })
+    }
+}
+
+impl<V: Value, const W: usize> Field<V, W> {
+    /// The rows of a field that has no tape, with no copy.
+    pub fn as_slice(&self) -> &[[V; W]] {
+        cast_slice(&self.values.buffer)
     }
 }
 
@@ -121,16 +155,4 @@ impl<T: Scalar, const W: usize> fmt::Debug for Field<T, W> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_list().entries(self.rows()).finish()
     }
-}
-
-/// The numbers, copied first if a clone or the tape has them too.
-pub(super) fn unshared(values: &mut Arc<FieldValues>) -> &mut [f64] {
-    if Arc::get_mut(values).is_none() {
-        let mut copy = allocated(Buffer::dirty(values.buffer.len()));
-        copy.copy_from_slice(&values.buffer);
-        *values = FieldValues::new(copy);
-    }
-    let values = Arc::get_mut(values).expect("the copy has no other owner");
-    values.digest.take();
-    &mut values.buffer
 }

@@ -12,6 +12,7 @@ use crate::engine::finite_check::NonFinite;
 use crate::engine::memory::{Meter, Metered};
 use crate::engine::opaque::OpaqueAdjoints;
 use crate::engine::recording::Recording;
+use crate::engine::run::Run;
 use crate::engine::{CONSTANT, Error, ErrorKind, Id, Result, Slot, TapeId, stack};
 
 /// The numbers of a field, shared by its clones and by the loops that need them in the sweep.
@@ -30,10 +31,18 @@ impl FieldValues {
     }
 
     /// Whether the innermost recording counts the buffer already.
-    pub fn is_counted(&self) -> bool {
+    fn is_counted(&self) -> bool {
         let id = self.counted_by.load(Ordering::Relaxed);
         stack::with_innermost(|recording| recording.ids.slot(id).is_some()) == Some(true)
     }
+}
+
+/// Has `append` record an entry that keeps `values`. It gets the bytes of those that the recording does not count yet.
+pub fn keeping(values: &[Arc<FieldValues>], append: impl FnOnce(usize) -> Option<Run>) -> Option<Run> {
+    let uncounted: Vec<_> = values.iter().filter(|values| !values.is_counted()).collect();
+    let run = append(uncounted.iter().map(|values| size_of_val(&*values.buffer)).sum())?;
+    uncounted.iter().for_each(|values| values.counted_by.store(run.start, Ordering::Relaxed));
+    Some(run)
 }
 
 /// The adjoints of a field, direction by direction.
@@ -47,21 +56,21 @@ pub struct AdjointCell {
     adjoints: Mutex<Option<FieldAdjoints>>,
     /// The `f64` words of one direction.
     pub words: usize,
+    /// The word at which loops over the field most likely start.
+    first: usize,
     pub meter: Arc<Meter>,
 }
 
 impl AdjointCell {
     /// For a field of the innermost recording, which must exist.
-    pub fn new(words: usize) -> Arc<Self> {
-        stack::with_innermost(|recording| Self::on(recording, words)).expect("fields vary only in a recording")
+    pub fn new(words: usize, first: usize) -> Arc<Self> {
+        let cell = stack::with_innermost(|recording| Self::on(recording, words, first));
+        cell.expect("fields vary only in a recording")
     }
 
-    pub fn on(recording: &mut Recording, words: usize) -> Arc<Self> {
-        Arc::new(Self {
-            adjoints: Mutex::new(None),
-            words,
-            meter: recording.status.passing.get_or_insert_default().clone(),
-        })
+    pub fn on(recording: &mut Recording, words: usize, first: usize) -> Arc<Self> {
+        let meter = recording.status.passing.get_or_insert_default().clone();
+        Arc::new(Self { adjoints: Mutex::new(None), words, first, meter })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Option<FieldAdjoints>> {
@@ -74,7 +83,7 @@ impl AdjointCell {
     }
 
     pub fn zeros(&self, directions: usize) -> Result<FieldAdjoints> {
-        let buffer = Buffer::zeroed(self.words * directions)?;
+        let buffer = Buffer::zeroed_aligned_at(self.words * directions, self.first)?;
         Ok(FieldAdjoints { _metered: self.meter.hold(size_of_val(&*buffer)), buffer })
     }
 }

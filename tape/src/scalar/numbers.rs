@@ -59,6 +59,18 @@ impl<A: Arithmetic> Sealed<A> for A {
     }
 }
 
+impl<A> Sealed<A> for () {
+    const COUNT: usize = 0;
+
+    fn build(_: usize, _: &impl Fn(usize) -> A, _: Private) {}
+
+    fn visit(&self, _: usize, _: &mut impl FnMut(usize, A), _: Private) {}
+
+    fn get(&self, _: usize, _: Private) -> A {
+        unreachable!("there are no numbers")
+    }
+}
+
 /// A `for` loop whose first rounds are written out. A kernel is fast only if the compiler knows each number's position,
 /// but left to itself it neither unrolls a large body nor inlines `array::from_fn`.
 macro_rules! unrolled {

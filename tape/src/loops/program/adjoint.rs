@@ -10,15 +10,25 @@ use crate::scalar::function_names::{with_binary_functions, with_unary_functions}
 use crate::scalar::rules;
 
 impl KernelGraph {
-    /// The program that gives the adjoints of the inputs for which `is_active` is set.
-    pub fn adjoint(self, is_active: &[bool]) -> Program {
+    /// The program that gives the outputs, unless it would need users' own functions.
+    pub fn primal(&self) -> Option<Program> {
+        let results: Vec<_> = self.outputs.iter().map(|output| output.0).enumerate().collect();
+        (self.graph.logged == 0).then(|| Program::new(&self.graph, &results))
+    }
+    /// The program that gives the adjoints of the inputs for which `is_active` is set. It leaves out those that are always
+    /// zero, except of the inputs that are `required`.
+    pub fn adjoint(self, is_active: &[bool], required: impl Iterator<Item = usize>) -> Program {
         let is_varying = varying(&self.graph, is_active);
         let mut builder = AdjointBuilder { adjoints: vec![None; is_varying.len()], is_varying };
         let (graph, results) = extend(self.graph, || {
             for (position, &output) in self.outputs.iter().enumerate() {
                 builder.add(output, || SignedAdjoint::plus(Traced::load(LoadSource::Seed(position))));
             }
-            (0..builder.is_varying.len() as NodeId).rev().filter_map(|id| builder.reverse(id)).collect::<Vec<_>>()
+            let mut results: Vec<_> =
+                (0..builder.is_varying.len() as NodeId).rev().filter_map(|id| builder.reverse(id)).collect();
+            let missing: Vec<_> = required.filter(|&input| results.iter().all(|&(other, _)| other != input)).collect();
+            results.extend(missing.into_iter().map(|input| (input, Traced::constant(0.0).0)));
+            results
         });
         Program::new(&graph, &results)
     }
@@ -67,7 +77,9 @@ impl SignedAdjoint {
         match with_graph(|graph| graph.node(partial.0)) {
             Node::Apply(Operation::Negate, [negated, ..]) => -self.times(Traced(negated)),
             Node::Constant(bits) if f64::from_bits(bits) == 1.0 => self,
-            Node::Constant(bits) if f64::from_bits(bits).is_normal() => self.map(|number| number * partial),
+            Node::Constant(bits) if f64::from_bits(bits).is_normal() => {
+                Self::plus(self.number * if self.is_negated { -partial } else { partial })
+            }
             _ => self.map(|number| number.binary(Operation::Chain, partial)),
         }
     }

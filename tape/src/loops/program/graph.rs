@@ -89,6 +89,13 @@ with_step_functions!(functions, Staircase, (0));
 with_binary_functions!(functions, Binary, (0 1));
 
 impl Operation {
+    /// Whether a kernel's operation is one that processors have, and so rounds alike wherever it runs.
+    pub fn is_basic(self) -> bool {
+        match self {
+            Self::Unary(function) => matches!(function, Unary::abs | Unary::recip | Unary::sqrt),
+            _ => !matches!(self, Self::Term(_) | Self::Binary(_) | Self::Staircase(_) | Self::Power(_)),
+        }
+    }
     /// It is inlined, so that the `match` vanishes where the operation is a constant.
     #[inline(always)]
     pub fn apply<V: Value>(self, a: V, b: V, c: V) -> V {
@@ -152,7 +159,18 @@ impl Graph {
         {
             node = Node::Constant(operation.apply(a, b, c).to_bits());
         }
-        self.nodes.insert_full(node).0 as NodeId
+        self.nodes.insert_full(self.without_negation(node).unwrap_or(node)).0 as NodeId
+    }
+
+    /// A sum with a negated term as a difference, which has the same bits.
+    fn without_negation(&self, node: Node) -> Option<Node> {
+        let Node::Apply(Operation::Add, [a, b, _]) = node else { return None };
+        [[a, b], [b, a]].into_iter().find_map(|[first, second]| match self.node(second) {
+            Node::Apply(Operation::Negate, [negated, ..]) => {
+                Some(Node::Apply(Operation::Subtract, [first, negated, first]))
+            }
+            _ => None,
+        })
     }
 
     pub fn node(&self, id: NodeId) -> Node {

@@ -1,5 +1,7 @@
 //! Runs a program on a block of items, each instruction in SIMD lanes.
 
+use bytemuck::{Pod, Zeroable};
+
 use super::graph::{Operation, Unary};
 use super::schedule::{Instruction, Program};
 use crate::scalar::terms::Term;
@@ -11,8 +13,16 @@ pub const LANES: usize = 32;
 
 /// One number of each item of a block.
 #[derive(Clone, Copy)]
-#[repr(align(64))]
+#[repr(C, align(64))]
 pub struct Lanes<V>(pub [V; LANES]);
+
+// SAFETY: it is an array of such numbers.
+#[allow(unsafe_code)]
+unsafe impl<V: Value> Zeroable for Lanes<V> {}
+
+// SAFETY: a value is a whole number of words, so the array's size is a multiple of the alignment, and there is no padding.
+#[allow(unsafe_code)]
+unsafe impl<V: Value> Pod for Lanes<V> {}
 
 /// Registers for `program`, with its constants in place.
 pub fn registers<V: Value>(program: &Program) -> Vec<Lanes<V>> {

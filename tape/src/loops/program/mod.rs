@@ -9,7 +9,7 @@ pub mod machine;
 mod schedule;
 mod traced;
 
-pub use graph::LoadSource;
+pub use graph::{LoadSource, Operation, Unary};
 pub use machine::LANES;
-pub use schedule::Program;
+pub use schedule::{Instruction, Program, Register};
 pub use traced::{KernelGraph, trace};

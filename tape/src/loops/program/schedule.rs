@@ -4,7 +4,7 @@ use super::graph::{Graph, LoadSource, Node, NodeId, Operation};
 
 pub type Register = u32;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Instruction {
     pub operation: Operation,
     pub operands: [Register; 3],
@@ -19,7 +19,7 @@ pub struct Program {
     pub constants: Vec<(f64, Register)>,
     pub loads: Vec<(LoadSource, Register)>,
     pub instructions: Vec<Instruction>,
-    /// The positions of inputs, and where their adjoints end up.
+    /// Where the results end up, each with the position of its output, or of the input whose adjoint it is.
     pub results: Vec<(usize, Register)>,
     /// The numbers in an item's log.
     pub logged: usize,

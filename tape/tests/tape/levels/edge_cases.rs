@@ -1,8 +1,8 @@
 //! Every function of a kernel, and the conventions at zero and infinity, at each level.
 
-use ampi_tape::{Arithmetic, Dual, Elementary, Field, Kernel, Scalar, Tape};
+use ampi_tape::{Arithmetic, Dual, Elementary, Field, Grid, Kernel, Scalar, Tape};
 
-use super::assert_close;
+use super::{assert_close, noise};
 
 const INFINITY: f64 = f64::INFINITY;
 
@@ -171,6 +171,36 @@ fn every_function_agrees_with_the_operators() {
                 assert!(found[0].to_bits() == plain.to_bits() || (found[0].is_nan() && plain.is_nan()));
                 assert_close(&found, &expected, 1e-14);
             }
+        }
+    }
+}
+
+/// A loop this long runs as generated code where there is any: straight on the arrays, or through a map, block by block.
+#[test]
+fn every_function_agrees_with_the_operators_in_long_loops() {
+    let samples = [0.0, -0.0, 0.4, -0.7, 1.0, -2.5, 3.0, 1e-320, INFINITY, f64::NAN];
+    let special = samples.iter().flat_map(|&x| samples.map(|y| [x, y]));
+    // In a line, all items after the first NaN go one by one. So the ordinary points come first.
+    let points: Vec<_> = (0..501).map(|k| [0.9 * noise(k), 1.0 + noise(k + 501)]).chain(special).collect();
+    let backwards: Vec<_> = (0..points.len()).rev().collect();
+    let four_by_four = Grid::new([points.len(), 5]).within([0..points.len(), 0..4]).unwrap();
+    for &formula in FORMULAS {
+        println!("{formula:?}");
+        let expected: Vec<_> = points.iter().flat_map(|&point| reverse(formula, Level::Operators, point)).collect();
+        for way in 0..3 {
+            let (tape, copies) = (Tape::new(), [1, 1, 5][way]);
+            let x = tape.field_input(&points.iter().flat_map(|&point| vec![point; copies]).collect::<Vec<_>>());
+            let mut y = Field::zeros(x.len());
+            match way {
+                0 => formula.for_each(x.read(..), y.write(..)),
+                1 => formula.for_each(x.read(&backwards), y.write(&backwards)),
+                _ => formula.for_each(x.read(&four_by_four), y.write(&four_by_four)),
+            }
+            .unwrap();
+            let by_x = tape.gradient(y.sum(..).unwrap()[0]).unwrap().of(&x).unwrap();
+            let rows = y.to_vec().into_iter().zip(by_x.as_slice()).step_by(copies);
+            let found: Vec<_> = rows.flat_map(|([y], &[by_x, by_y])| [y.value(), by_x, by_y]).collect();
+            assert_close(&found, &expected, 1e-14);
         }
     }
 }

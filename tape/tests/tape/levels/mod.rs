@@ -2,6 +2,8 @@
 
 mod edge_cases;
 mod fields;
+mod grids;
+mod operations;
 mod residual;
 
 /// Repeatable numbers between 0 and 1.
