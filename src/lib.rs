@@ -40,6 +40,7 @@ mod request;
 mod collective;
 mod communicator;
 mod composite;
+mod halo;
 mod one_sided;
 mod point_to_point;
 mod recording;
@@ -60,9 +61,10 @@ pub use ampi_tape::linalg;
 #[cfg(feature = "serde")]
 pub use ampi_tape::with_derivatives;
 pub use ampi_tape::{
-    Arithmetic, Data, DataMut, Dual, Element, Elementary, Field, Float, FloatConst, Gradient, Kernel, Map, Number,
-    Numbers, Paused, Real, Region, RegionStatistics, Scalar, Shape, Statistics, Structure, Tape, TiePlace, Value,
-    complex, constants, external, import, is_paused, loops, parallel, pause, preaccumulate, region, special, values,
+    Arithmetic, Data, DataMut, Dual, Element, Elementary, Field, Float, FloatConst, Gradient, Grid, Kernel, Map,
+    Number, Numbers, Paused, Real, Region, RegionStatistics, Scalar, Shape, Statistics, Stencil, Structure, Tape,
+    TiePlace, Value, complex, constants, external, import, is_paused, loops, parallel, pause, preaccumulate, region,
+    special, values,
 };
 pub use ampi_tape::{Error as TapeError, ErrorKind as TapeErrorKind, Position as TapePosition};
 pub use collective::{Blocked, Blocks, InPlace, ReceiveBuffer, Root, SendBuffer};
@@ -70,6 +72,7 @@ pub use communicator::{Cartesian, Communicator, Dimension, Group, attach, run};
 pub use composite::Composite;
 pub use drivers::{Distributed, Equations, InScope, Scope, check, checkpoint, fixed_point, function, linear};
 pub use error::{Error, ErrorKind, Result};
+pub use halo::{Halo, HaloData, HaloExchange};
 /// The `mpi` crate (rsmpi), in the version that [`attach`] and [`Communicator::import_rsmpi`] take.
 pub use mpi;
 pub use one_sided::{Epoch, Lock, Locked, Targets, Window};

@@ -117,7 +117,7 @@ fn free_stream(euler: &Euler<f64>) -> Flow {
 
 /// For each own point, its volume over its time step at a CFL number of 1.
 fn wave_speeds(euler: &Euler<f64>, state: &[State<f64>]) -> Result<Vec<f64>> {
-    let all = euler.domain.halo.extend(state)?;
+    let all = euler.domain.with_ghosts(state)?;
     let mut speeds = vec![0.0; all.len()];
     for ([a, b], normal) in euler.normals.with_edges(euler.domain) {
         let speed = Gas::of(from_fn(|k| (all[a][k] + all[b][k]) / 2.0)).spectral_radius(normal);

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use ampi_tape::{Data, DataMut, Element};
+use ampi_tape::hook::RowList;
+use ampi_tape::{Data, DataMut, Element, Map};
 
 use crate::error::{At, Result, Site, ensure, error};
 
@@ -11,6 +12,8 @@ use crate::error::{At, Result, Site, ensure, error};
 ///
 /// A layout only says where elements lie. The other side may use any layout, or none, with the same sequence of basic
 /// types. A position may be sent twice, but not received twice.
+///
+/// A reference to a layout also names rows of a [`Field`](crate::Field), as in `field.get(&layout)`.
 ///
 /// ```
 /// use ampi::Layout;
@@ -39,6 +42,8 @@ struct Positions {
     end: usize,
     is_contiguous: bool,
     repeated: OnceLock<Option<usize>>,
+    /// The list as fields take it, which the tape then shares.
+    map: OnceLock<Map<1>>,
 }
 
 impl Layout {
@@ -48,7 +53,8 @@ impl Layout {
         let list: Vec<usize> = positions.into_iter().collect();
         let end = list.iter().max().map_or(0, |last| last.saturating_add(1));
         let is_contiguous = list.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
-        Self { positions: Arc::new(Positions { list, end, is_contiguous, repeated: OnceLock::new() }), extent: end }
+        let positions = Positions { list, end, is_contiguous, repeated: OnceLock::new(), map: OnceLock::new() };
+        Self { positions: Arc::new(positions), extent: end }
     }
 
     /// The first `count` positions.
@@ -136,6 +142,11 @@ impl Layout {
         })
     }
 
+    /// Fails unless a buffer of `length` elements can be received into through it.
+    pub(crate) fn check_receiving(&self, length: usize) -> Result<()> {
+        self.check_fit(length).and_then(|()| crate::wire::check_writable(self.repeated_position()))
+    }
+
     /// Lays it over a buffer, borrowed or owned. The result is sent and received like any other data.
     ///
     /// # Errors
@@ -146,7 +157,7 @@ impl Layout {
         Ok(Laid { buffer, layout: self.clone() })
     }
 
-    fn check_fit(&self, length: usize) -> Result<()> {
+    pub(crate) fn check_fit(&self, length: usize) -> Result<()> {
         let end = self.positions.end;
         ensure!(
             end <= length,
@@ -175,9 +186,7 @@ impl Layout {
     /// Copies `packed` to its positions in `field`.
     #[track_caller]
     pub fn unpack<E: Element>(&self, packed: &[E], field: &mut [E]) -> Result<()> {
-        let checked = self
-            .check_packed(field.len(), packed.len())
-            .and_then(|()| crate::wire::check_writable(self.repeated_position()));
+        let checked = self.check_packed(field.len(), packed.len()).and_then(|()| self.check_receiving(field.len()));
         checked.at(Site::here("Layout::unpack"))?;
         packed.iter().zip(self.positions()).for_each(|(item, &position)| field[position] = *item);
         Ok(())
@@ -195,6 +204,12 @@ impl Layout {
 
     fn as_range(&self) -> Option<Range<usize>> {
         self.positions.is_contiguous.then(|| self.positions.end - self.count()..self.positions.end)
+    }
+}
+
+impl RowList for Layout {
+    fn to_map(this: &Self) -> Map<1> {
+        this.positions.map.get_or_init(|| RowList::to_map(this.positions())).clone()
     }
 }
 

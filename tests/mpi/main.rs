@@ -9,6 +9,7 @@ mod datatypes;
 mod equations;
 mod growth;
 mod habits;
+mod halos;
 mod hints;
 mod imports;
 mod insight;

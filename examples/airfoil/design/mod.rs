@@ -122,7 +122,7 @@ impl Search<'_, '_> {
         }
         self.trials += 1;
         let case = Case { points: self.deformation.points(parameters), ..self.last.case.clone() };
-        let (domain, points) = (case.domain, case.domain.halo.extend(&case.points)?);
+        let (domain, points) = (case.domain, case.domain.with_ghosts(&case.points)?);
         let smallest = domain.mesh.cells.iter().map(|cell| signed_area(cell, &points)).fold(f64::INFINITY, f64::min);
         if domain.least(smallest)? <= 0.0 {
             return Ok(None);

@@ -4,12 +4,11 @@ mod halo;
 
 use std::collections::BTreeMap;
 
-use ampi::{Communicator, Min, Structure, Sum};
+use ampi::{Communicator, Element, Halo, Min, Structure, Sum};
 use anyhow::Result;
 
 use crate::mesh::partition::{Piece, split};
 use crate::mesh::{Mesh, points_of, sides};
-pub use halo::Halo;
 
 /// The rank that holds the whole mesh, and prints and writes the results.
 pub const ROOT: usize = 0;
@@ -29,7 +28,7 @@ macro_rules! say {
 /// A field has one entry for each own point, followed, after a halo exchange, by one for each ghost.
 pub struct Domain<'a> {
     pub world: &'a Communicator,
-    pub halo: Halo<'a>,
+    pub halo: Halo,
     /// The cells around the own points.
     pub mesh: Mesh,
     /// For each own point, its index in the whole mesh.
@@ -64,7 +63,7 @@ impl<'a> Domain<'a> {
     }
 
     fn new(world: &'a Communicator, piece: Piece) -> Result<Self> {
-        let halo = Halo::new(world, &piece);
+        let halo = halo::of(world, &piece);
         let Piece { mesh, mut global, owner } = piece;
         let owned = owner.partition_point(|&owner| owner == world.rank());
         global.truncate(owned);
@@ -78,11 +77,11 @@ impl<'a> Domain<'a> {
             |segments| points_of(segments).into_iter().filter(|&point| point < owned).collect::<Vec<_>>();
         let (wall, farfield) = (own_points_of(&mesh.wall), own_points_of(&mesh.farfield));
 
-        let mut degree = vec![0; owned];
-        edges.iter().flatten().filter(|&&point| point < owned).for_each(|&point| degree[point] += 1);
-        let mut on_boundary = vec![false; owned];
+        let (mut degree, mut on_boundary) = (vec![0; owner.len()], vec![false; owner.len()]);
+        edges.iter().flatten().for_each(|&point| degree[point] += 1);
         wall.iter().chain(&farfield).for_each(|&point| on_boundary[point] = true);
-        let (degree, on_boundary) = (halo.extend(&degree)?, halo.extend(&on_boundary)?);
+        halo.exchange(&mut degree)?;
+        halo.exchange(&mut on_boundary)?;
         let (interior, cut) = edges.into_iter().partition(|edge| edge[1] < owned);
         Ok(Self { world, halo, mesh, global, interior, cut, wall, farfield, degree, on_boundary })
     }
@@ -99,6 +98,13 @@ impl<'a> Domain<'a> {
     /// The coordinates of the own points, as they were read.
     pub fn points(&self) -> &[[f64; 2]] {
         &self.mesh.points[..self.owned()]
+    }
+
+    /// The values at the own points, and then at the ghosts.
+    pub fn with_ghosts<E: Element>(&self, own: &[E]) -> ampi::Result<Vec<E>> {
+        let mut all: Vec<_> = own.iter().copied().cycle().take(self.mesh.points.len()).collect();
+        self.halo.exchange(&mut all)?;
+        Ok(all)
     }
 
     /// The least of the ranks' values.

@@ -110,6 +110,7 @@ kernels! {
 pub struct Weights<T: Scalar> {
     /// For the interior and the cut edges: whether each end counts the other, and the scale of the dissipation.
     edges: [Field<T, 3>; 2],
+    owned: usize,
     farfield: Map<1>,
     farfield_normals: Field<T, 2>,
 }
@@ -122,6 +123,7 @@ impl<T: Scalar> Weights<T> {
         Self {
             edges: [&domain.interior, &domain.cut]
                 .map(|edges| Field::constant(&edges.iter().map(weights).collect::<Vec<_>>())),
+            owned: domain.owned(),
             farfield: domain.farfield.iter().map(|&point| [point]).collect(),
             farfield_normals: Field::new(&normals.farfield),
         }
@@ -136,23 +138,23 @@ pub fn add_fluxes<T: Scalar>(
     balance: &mut Field<T, 4>,
 ) -> Result<()> {
     let (mut primitives, mut sums, mut sensors) =
-        (Field::zeros(state.len()), Field::zeros(balance.len()), Field::zeros(state.len()));
-    Primitives.for_each(state.read(..), primitives.write(..))?;
-    let along_cut = edges.visit(&primitives, |set, edges, primitives| {
-        let arguments = (primitives.read(&edges.rows), edges.normals.read(..), weights.edges[set].read(..));
+        (Field::zeros(state.len()), Field::zeros(state.len()), Field::zeros(state.len()));
+    let own = || 0..weights.owned;
+    Primitives.for_each(state.read(own()), primitives.write(own()))?;
+    edges.visit(&mut primitives, |set, edges, primitives| {
+        let arguments = (primitives.read(&edges.ends), edges.normals.read(..), weights.edges[set].read(..));
         NeighbourSums.for_each(arguments, sums.increment(&edges.ends))
     })?;
     FarfieldSpeed.for_each(
         (state.read(&weights.farfield), weights.farfield_normals.read(..)),
         sums.increment(&weights.farfield),
     )?;
-    Sensors.for_each(sums.read(0..state.len()), sensors.write(..))?;
-    edges.visit(&sensors, |set, edges, sensors| {
-        let (ends, sensors) = ([&primitives, &along_cut][set].read(&edges.rows), sensors.read(&edges.rows));
+    Sensors.for_each(sums.read(own()), sensors.write(own()))?;
+    edges.visit(&mut sensors, |set, edges, sensors| {
+        let (ends, sensors) = (primitives.read(&edges.ends), sensors.read(&edges.ends));
         Flux.for_each(
             (ends, sensors, edges.normals.read(..), weights.edges[set].read(..)),
             balance.increment(&edges.ends),
         )
-    })?;
-    Ok(())
+    })
 }

@@ -21,7 +21,7 @@ impl<T: Scalar> Normals<T> {
 
     /// `points` are the coordinates of the own points.
     pub fn new(domain: &Domain, points: &[[T; 2]]) -> Result<Self> {
-        let points = domain.halo.extend(points)?;
+        let points = domain.with_ghosts(points)?;
         let zeros = |count| vec![[T::zero(); 2]; count];
         let add_face = |normal: &mut [T; 2], from: [T; 2], to: [T; 2]| {
             *normal = [normal[0] + (to[1] - from[1]), normal[1] - (to[0] - from[0])];

@@ -96,14 +96,15 @@ impl<'a, T: Scalar> Euler<'a, T> {
 
     /// The net flux out of each own point's volume, which is zero in a steady flow.
     pub fn residual(&self, state: &[State<T>]) -> Result<Vec<State<T>>> {
-        let (own, mut balance) = (Field::new(state), Field::zeros(self.domain.mesh.points.len()));
+        let [mut field, mut balance] = [(); 2].map(|()| Field::zeros(self.domain.mesh.points.len()));
+        field.set(0..state.len(), state)?;
         match &self.jst {
-            Some(weights) => jst::add_fluxes(&self.edges, weights, &own, &mut balance)?,
-            None => drop(self.edges.visit(&own, |_, edges, state| {
-                roe::Flux.for_each((state.read(&edges.rows), edges.normals.read(..)), balance.increment(&edges.ends))
-            })?),
+            Some(weights) => jst::add_fluxes(&self.edges, weights, &field, &mut balance)?,
+            None => self.edges.visit(&mut field, |_, edges, state| {
+                roe::Flux.for_each((state.read(&edges.ends), edges.normals.read(..)), balance.increment(&edges.ends))
+            })?,
         }
-        let mut residual = balance.to_vec();
+        let mut residual = balance.get(0..state.len())?;
         let stream = self.stream.velocity();
         for (&point, &normal) in self.domain.farfield.iter().zip(&self.normals.farfield) {
             let flux = boundary::farfield(Gas::of(state[point]), stream, normal);
@@ -112,7 +113,7 @@ impl<'a, T: Scalar> Euler<'a, T> {
         for (&point, &normal) in self.domain.wall.iter().zip(&self.normals.wall) {
             residual[point] = boundary::wall(state[point], residual[point], normal);
         }
-        residual.truncate(state.len());
+
         Ok(residual)
     }
 

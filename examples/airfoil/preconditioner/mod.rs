@@ -76,7 +76,7 @@ fn assemble(matrix: &mut BlockMatrix, euler: &Euler<f64>, state: &[State<f64>]) 
         Scheme::Jst => LIKE_JST,
     };
     matrix.clear();
-    let state = euler.domain.halo.extend(state)?;
+    let state = euler.domain.with_ghosts(state)?;
     for (ends, normal) in euler.normals.with_edges(euler.domain) {
         for (column, block) in ends.into_iter().zip(flux_blocks(ends.map(|point| state[point]), normal, damping)) {
             matrix.add(ends[0], column, 1.0, &block);
