@@ -1,11 +1,11 @@
-//! A field whose scalar and width are erased, and its adjoints as whole buffers.
+//! A field whose scalar and width are erased.
 
 use std::fmt;
 use std::sync::Arc;
 
 use super::buffer::Buffer;
+use super::field_variable::{FieldValues, FieldVariable};
 use super::{CONSTANT, Error, ErrorKind, Id, Result, Slot};
-use crate::loops::variable::{AdjointCell, FieldAdjoints, FieldValues, FieldVariable};
 
 /// A field of any type, as the `f64` words of its numbers. A clone shares them.
 #[derive(Clone)]
@@ -83,25 +83,4 @@ pub struct FieldSlot {
 pub fn no_input() -> Error {
     let message = "the field is no input of this recording; if it was changed, keep a clone of what `input` returned";
     Error::new(ErrorKind::NotAnInput, message)
-}
-
-/// Adds `seeds` to the adjoints of one of so many `directions`. `flag` is the adjoint of the field's slot.
-///
-/// With one direction, the first seeds become the adjoints without a copy.
-pub fn add_to_cell(
-    cell: &AdjointCell,
-    flag: &mut f64,
-    [direction, directions]: [usize; 2],
-    seeds: Buffer,
-) -> Result<()> {
-    let adjoints = match cell.take(&[*flag]) {
-        None if directions == 1 => FieldAdjoints { _metered: cell.meter.hold(size_of_val(&*seeds)), buffer: seeds },
-        earlier => {
-            let mut sums = earlier.map_or_else(|| cell.zeros(directions), Ok)?;
-            sums.buffer[direction * cell.words..].iter_mut().zip(&*seeds).for_each(|(sum, seed)| *sum += seed);
-            sums
-        }
-    };
-    (*flag, *cell.lock()) = (1.0, Some(adjoints));
-    Ok(())
 }

@@ -1,15 +1,21 @@
 //! A recording's input fields, and their adjoints.
 
+use std::sync::Arc;
+
 use super::Result;
-use super::any_field::{AnyField, FieldSlot, add_to_cell, buffer_of};
+use super::any_field::{AnyField, FieldSlot, buffer_of};
 use super::buffer::Buffer;
+use super::field_variable::{AdjointCell, FieldVariable};
 use super::recording::Recording;
-use crate::loops::variable::{AdjointCell, FieldVariable};
 
 impl Recording {
+    /// For the adjoints of a field of so many `words`, over which loops most likely start at the word `first`.
+    pub fn adjoint_cell(&mut self, words: usize, first: usize) -> Arc<AdjointCell> {
+        AdjointCell::metered(words, first, self.status.passing.get_or_insert_default().clone())
+    }
     /// Makes a variable that shares the numbers of `field`, and whose adjoints a gradient keeps.
     pub fn input_field(&mut self, field: AnyField) -> AnyField {
-        let cell = AdjointCell::on(self, field.words().len(), field.values.buffer.aligned_word());
+        let cell = self.adjoint_cell(field.words().len(), field.values.buffer.aligned_word());
         let input = self.fresh(1).map(|run| FieldSlot {
             slot: run.first_slot,
             variable: FieldVariable { id: run.start, tape: self.name, cell, is_input: true },
@@ -39,6 +45,6 @@ impl Recording {
 
     pub fn seed_field(&mut self, field: &FieldSlot, direction: usize, seeds: Buffer) -> Result<()> {
         let (flag, directions) = (field.slot as usize * self.stride(), self.directions);
-        add_to_cell(&field.variable.cell, &mut self.all_adjoints()?[flag], [direction, directions], seeds)
+        field.variable.cell.add(&mut self.all_adjoints()?[flag], [direction, directions], seeds)
     }
 }

@@ -20,6 +20,7 @@ pub mod expired;
 mod fast_path_tests;
 pub mod feed;
 mod field_inputs;
+pub mod field_variable;
 pub mod finite_check;
 pub mod ids;
 pub mod import_list;

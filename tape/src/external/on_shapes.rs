@@ -8,10 +8,10 @@ use std::sync::Arc;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::entry::{Stretch, active_inputs, active_stretches, append};
-use crate::engine::any_field::{AnyField, add_to_cell, buffer_of};
+use crate::engine::any_field::{AnyField, buffer_of};
+use crate::engine::field_variable::{AdjointCell, FieldVariable};
 use crate::engine::opaque::{Handle, Opaque, OpaqueAdjoints};
 use crate::engine::{CONSTANT, Error, Failure, Id, Result, Slot, TapeId, stack};
-use crate::loops::variable::{AdjointCell, FieldVariable};
 use crate::scalar::shape::Leaves;
 use crate::scalar::{Real, Value, words};
 use crate::tape::Tape;
@@ -130,7 +130,7 @@ impl<V: Value> Opaque for ShapeEntry<V> {
             for ((slot, cell), seeds) in
                 self.operands.iter().zip(adjoints.fields).filter_map(|(a, b)| a.as_ref().zip(b))
             {
-                add_to_cell(cell, &mut earlier[*slot as usize * stride], [direction, directions], seeds)?;
+                cell.add(&mut earlier[*slot as usize * stride], [direction, directions], seeds)?;
             }
         }
         Ok(())

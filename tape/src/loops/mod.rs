@@ -62,7 +62,7 @@ mod storage;
 mod sweep;
 mod tile;
 mod transfer;
-pub(crate) mod variable;
+mod variable;
 
 pub use access::{Arguments, Read, Targets, Update};
 pub(crate) use body::LoopBody;

@@ -1,35 +1,15 @@
-//! A field as the tape sees it.
-//!
-//! A field takes one slot, whatever its size. Its adjoints are kept outside the tape's, and exist only from the sweep's
-//! first contribution to them until the sweep passes the entry that made the field. The slot's own adjoint serves as a
-//! flag: 1 if they are valid, and 0 if not. So clearing the tape's adjoints clears the field's too.
+//! A field's variable in the innermost recording, and as an operand of an entry.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use crate::engine::buffer::Buffer;
+pub use crate::engine::field_variable::{AdjointCell, FieldAdjoints, FieldValues, FieldVariable};
 use crate::engine::finite_check::NonFinite;
-use crate::engine::memory::{Meter, Metered};
 use crate::engine::opaque::OpaqueAdjoints;
-use crate::engine::recording::Recording;
 use crate::engine::run::Run;
-use crate::engine::{CONSTANT, Error, ErrorKind, Id, Result, Slot, TapeId, stack};
-
-/// The numbers of a field, shared by its clones and by the loops that need them in the sweep.
-pub struct FieldValues {
-    pub buffer: Buffer,
-    /// Several entries may keep the buffer, but it counts towards the tape's size once. This is an output of the entry
-    /// that counts it, so a rewind past that entry makes the buffer uncounted again.
-    pub counted_by: AtomicU64,
-    /// What the replay check of a time loop has made of the numbers. Whatever changes them must clear it.
-    pub digest: OnceLock<[u64; 4]>,
-}
+use crate::engine::{Error, ErrorKind, Id, Result, Slot, stack};
 
 impl FieldValues {
-    pub fn new(buffer: Buffer) -> Arc<Self> {
-        Arc::new(Self { buffer, counted_by: AtomicU64::new(CONSTANT), digest: OnceLock::new() })
-    }
-
     /// Whether the innermost recording counts the buffer already.
     fn is_counted(&self) -> bool {
         let id = self.counted_by.load(Ordering::Relaxed);
@@ -45,56 +25,12 @@ pub fn keeping(values: &[Arc<FieldValues>], append: impl FnOnce(usize) -> Option
     Some(run)
 }
 
-/// The adjoints of a field, direction by direction.
-pub struct FieldAdjoints {
-    pub buffer: Buffer,
-    pub _metered: Metered,
-}
-
-/// Holds a field's adjoints between the entries that add to them and the entry that made the field.
-pub struct AdjointCell {
-    adjoints: Mutex<Option<FieldAdjoints>>,
-    /// The `f64` words of one direction.
-    pub words: usize,
-    /// The word at which loops over the field most likely start.
-    first: usize,
-    pub meter: Arc<Meter>,
-}
-
 impl AdjointCell {
     /// For a field of the innermost recording, which must exist.
     pub fn new(words: usize, first: usize) -> Arc<Self> {
-        let cell = stack::with_innermost(|recording| Self::on(recording, words, first));
+        let cell = stack::with_innermost(|recording| recording.adjoint_cell(words, first));
         cell.expect("fields vary only in a recording")
     }
-
-    pub fn on(recording: &mut Recording, words: usize, first: usize) -> Arc<Self> {
-        let meter = recording.status.passing.get_or_insert_default().clone();
-        Arc::new(Self { adjoints: Mutex::new(None), words, first, meter })
-    }
-
-    pub fn lock(&self) -> MutexGuard<'_, Option<FieldAdjoints>> {
-        self.adjoints.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Takes the adjoints out, or gives `None` if all are zero. `flag` starts with the adjoint of the field's slot.
-    pub fn take(&self, flag: &[f64]) -> Option<FieldAdjoints> {
-        self.lock().take().filter(|_| flag[0] != 0.0)
-    }
-
-    pub fn zeros(&self, directions: usize) -> Result<FieldAdjoints> {
-        let buffer = Buffer::zeroed_aligned_at(self.words * directions, self.first)?;
-        Ok(FieldAdjoints { _metered: self.meter.hold(size_of_val(&*buffer)), buffer })
-    }
-}
-
-/// An active field's identity on the tape.
-#[derive(Clone)]
-pub struct FieldVariable {
-    pub id: Id,
-    pub tape: TapeId,
-    pub cell: Arc<AdjointCell>,
-    pub is_input: bool,
 }
 
 impl FieldVariable {
