@@ -83,6 +83,16 @@ typedef struct ampi_pages {
 
 #define AMPI_PAGE 256
 
+#define AMPI_CAPTURES 256
+
+/* The inputs of a preaccumulation. A variable may be added if `id - first_id` is below `count`, `unused` is not 0, and
+ * the alias in its place does not count. Its offset is then `--unused`, and its input and its alias must be set. */
+typedef struct ampi_captures {
+    uint64_t first_id, count, unused;
+    ampi_alias* aliases;
+    uint64_t inputs[AMPI_CAPTURES];
+} ampi_captures;
+
 /* Where a thread writes statements. A statement is its data and then its kind, with no padding. */
 typedef struct ampi_cursor {
     /* A statement goes to `free`, and may reach up to `end`. */
@@ -99,6 +109,8 @@ typedef struct ampi_cursor {
     const ampi_alias* aliases;
     uint64_t aliases_from;
     ampi_pages pages;
+    /* Null outside a preaccumulation. */
+    ampi_captures* captures;
     /* The library's own. */
     uint64_t reserved[2];
 } ampi_cursor;

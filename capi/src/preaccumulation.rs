@@ -8,6 +8,7 @@ use ampi_tape::hook::statements::Preaccumulation;
 
 use crate::arguments::array_mut;
 use crate::error::{error, guard};
+use crate::statements::keeping_open;
 use crate::{stopping, threads};
 
 thread_local! {
@@ -15,6 +16,7 @@ thread_local! {
     static OPEN: RefCell<Vec<Option<Preaccumulation>>> = const { RefCell::new(Vec::new()) };
 }
 
+#[inline]
 fn pop() -> Option<Option<Preaccumulation>> {
     let last = OPEN.try_with(|open| open.borrow_mut().pop()).ok()??;
     last.iter().for_each(|last| stopping::lift(last.name()));
@@ -34,7 +36,7 @@ pub fn abandon_after(kept: usize) {
 #[unsafe(no_mangle)]
 extern "C" fn ampi_begin_preaccumulation() -> c_int {
     guard("begin_preaccumulation", || {
-        let begun = threads::own_tape().and_then(|_| Preaccumulation::begin());
+        let begun = threads::own_tape().and_then(|_| keeping_open(Preaccumulation::begin));
         _ = OPEN.try_with(|open| open.borrow_mut().push(begun));
         Ok(())
     })
@@ -46,7 +48,7 @@ unsafe extern "C" fn ampi_finish_preaccumulation(outputs: *mut Real, count: usiz
         // SAFETY: as `ampi.h` says.
         let outputs = unsafe { array_mut(outputs, count, "outputs") }?;
         let begun = pop().ok_or_else(|| error!(InvalidState, "this thread has not begun a preaccumulation"))?;
-        begun.into_iter().for_each(|begun| begun.finish(outputs));
+        begun.into_iter().for_each(|begun| keeping_open(|| begun.finish(outputs)));
         Ok(())
     })
 }

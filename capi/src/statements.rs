@@ -48,6 +48,13 @@ unsafe extern "C" fn ampi_prepare_statement(ids: *const u64, offsets: *mut i32, 
     })
 }
 
+/// Runs an `action` that changes this thread's innermost tape, and leaves the statement cursor as ready as it was.
+#[inline]
+pub fn keeping_open<R>(action: impl FnOnce() -> R) -> R {
+    // SAFETY: the cursor is this thread's only one, and starts as zeros.
+    unsafe { statements::keeping_open(ampi_own_cursor(), action) }
+}
+
 /// Makes `x` an input of this thread's innermost tape, which is part of the `recording` with this number.
 pub fn make_input(x: &mut Real, recording: u64) {
     if !make_next_input(x, recording) {

@@ -33,8 +33,11 @@ pub fn replace(stops: Stops) -> Stops {
 }
 
 /// Resumes a tape, as before it ends.
+#[inline]
 pub fn lift(tape: TapeId) {
-    with_stops(|stops| stops.retain(|&(stopped, _)| stopped != tape));
+    if STOPS.with(|stops| !stops.borrow().is_empty()) {
+        with_stops(|stops| stops.retain(|&(stopped, _)| stopped != tape));
+    }
 }
 
 /// A preaccumulation's tape is this thread's own, so the other threads are left alone.

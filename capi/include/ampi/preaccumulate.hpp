@@ -1,6 +1,7 @@
 // Recording a stretch of code as its Jacobian alone.
 #pragma once
 
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -19,7 +20,23 @@ template <class... Outputs> void finish_preaccumulation(Outputs&&... outputs) {
     const auto finish = [](ampi_real* all, std::size_t count) {
         detail::check(ampi_finish_preaccumulation(all, count));
     };
-    detail::as_one_array(finish, outputs...);
+    // A few outputs take no allocation.
+    constexpr std::size_t FEW = 32;
+    ampi_real few[FEW];
+    std::size_t count = 0;
+    [[maybe_unused]] const auto gather = [&](const Real& x) {
+        if (count < FEW) std::memcpy(&few[count], &x, sizeof x);
+        count++;
+    };
+    (detail::for_each_real(outputs, gather), ...);
+    if (count > FEW) return detail::as_one_array(finish, outputs...);
+    finish(count == 0 ? nullptr : few, count);
+    const ampi_real* next = few;
+    // Only the identifier has changed, and a wider load would have to wait for its store.
+    [[maybe_unused]] const auto scatter = [&](Real& x) {
+        std::memcpy(&detail::to_c(&x)->id, &(next++)->id, sizeof next->id);
+    };
+    (detail::for_each_real(outputs, scatter), ...);
 }
 
 namespace detail {

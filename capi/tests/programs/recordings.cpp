@@ -186,6 +186,27 @@ void preaccumulation_on_any_thread() {
     ring.expect(preaccumulated<Complex>);
 }
 
+// Inputs that are AMPI_ALIASES apart compete for one alias, and there is a table for AMPI_CAPTURES of them.
+void preaccumulation_of_many_inputs_and_outputs() {
+    for (const auto& [count, stride] : {std::pair{3, AMPI_ALIASES}, {AMPI_CAPTURES, 1}, {AMPI_CAPTURES + 44, 32}}) {
+        ampi::Recording recording(MPI_COMM_WORLD);
+        vector<Real> x(count * stride, 2.0), y(count);
+        recording.input(x);
+        Real sum;
+        // The last rounds of the smallest one run generated code.
+        const int rounds = count == 3 ? 1500 : 2;
+        for (int round = 0; round < rounds; round++) {
+            ampi::begin_preaccumulation();
+            for (int k = 0; k < count; k++) y[k] = round * x[k * stride] * x[(k + 1) % count * stride] - x[0];
+            ampi::finish_preaccumulation(y);
+            for (const Real& term : y) sum += term;
+        }
+        recording.gradient_of_sum(sum);
+        for (int k = 0; k < count; k++)
+            EXPECT(recording.adjoint(x[k * stride]) == 2.0 * rounds * (rounds - 1) - (k == 0 ? count * rounds : 0));
+    }
+}
+
 void an_imported_buffer_is_imported_once() {
     constexpr int COUNT = 100000;
     ampi::Recording recording(MPI_COMM_WORLD);
@@ -323,6 +344,7 @@ int main() {
     positions_ranges_and_rewinds();
     stopping_covers_all_threads();
     preaccumulation_on_any_thread();
+    preaccumulation_of_many_inputs_and_outputs();
     an_imported_buffer_is_imported_once();
     statistics_and_regions_cover_all_threads();
     the_tape_limit_covers_all_threads();

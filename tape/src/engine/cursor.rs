@@ -9,6 +9,7 @@ use std::any::TypeId;
 use std::cell::Cell;
 use std::ptr::null_mut;
 
+use super::capture_table::CaptureTable;
 use super::entry::{HEADER_UNITS, Header, NEAR_BITS, Unit};
 use super::import_log::{Forecast, ImportLog};
 use super::recording::Recording;
@@ -69,6 +70,8 @@ pub struct Cursor {
     /// The start and the length of some identifiers that are known to be stale.
     stale: Cell<(Id, u64)>,
     stale_uses: Cell<usize>,
+    /// Null unless the recording is a preaccumulation.
+    captures: Cell<*mut CaptureTable>,
     imports: Cell<*mut ImportLog>,
     forecast: Cell<Forecast>,
     /// The statement cursor that writes in this one's place, if any.
@@ -92,6 +95,7 @@ near_floor: Cell::new(-1),
             is_paused: Cell::new(false),
             stale: Cell::new((0, 0)),
             stale_uses: Cell::new(0),
+            captures: Cell::new(null_mut()),
             imports: Cell::new(null_mut()),
             forecast: Cell::new(Forecast::NONE),
             lent_to: Cell::new(null_mut()),
@@ -137,6 +141,9 @@ impl Cursor {
         if id == CONSTANT {
             return 0;
         }
+        if let Some(slot) = self.captured(id).and_then(|own_id| run.slot(own_id)) {
+            return slot;
+        }
         if let Some(slot) = self.import_in(run, id, append) {
             return slot;
         }
@@ -149,6 +156,13 @@ impl Cursor {
         } else {
             UNKNOWN
         }
+    }
+
+    /// In a preaccumulation, its own identifier for a variable that the recording around it is known to accept.
+    #[inline(always)]
+    pub fn captured(&self, id: Id) -> Option<Id> {
+        // SAFETY: as in `import_in`.
+        unsafe { self.captures.get().as_mut() }?.capture_accepted(id)
     }
 
     #[inline(always)]
@@ -299,7 +313,7 @@ impl Cursor {
     /// Lets `statements` write in this cursor's place until the next flush, for at least `bytes`.
     ///
     /// # Safety
-    /// The cursor must just have been loaded. Unless paused, the recording must be of `f64`, and have reserved a batch
+    /// The cursor must be loaded, and not lent. Unless paused, the recording must be of `f64`, and have reserved a batch
     /// of `bytes`. `statements` must stay valid until the flush, and write whole statements only.
     pub unsafe fn lend(&self, statements: *mut StatementCursor, bytes: usize) {
         let (free, run) = (self.free().cast::<u8>(), self.current_run());
@@ -311,8 +325,9 @@ impl Cursor {
             let end = free.wrapping_add(bytes.max(room.saturating_sub(TRAILING_UNITS) * size_of::<KindId>()));
             let constant_offset = (run.first_slot as i32).wrapping_neg();
             // SAFETY: as in `import_in`. A cursor that is not paused has a recording.
-            let log = unsafe { &mut *self.imports.get() };
-            let ((aliases, first_slot), pages) = (log.aliases(), log.pages.table());
+            let (log, table) = unsafe { (&mut *self.imports.get(), self.captures.get().as_mut()) };
+            let (aliases, first_slot) = table.map_or_else(|| log.aliases(), |table| (table.aliases(), 0));
+            let (pages, captures) = (log.pages.table(), self.captures.get().cast());
             let (first_id, count, aliases_from) =
                 (run.start, run.count, first_slot.saturating_sub(run.first_slot).into());
             StatementCursor {
@@ -324,6 +339,7 @@ impl Cursor {
                 aliases,
                 aliases_from,
                 pages,
+                captures,
                 ..StatementCursor::CLOSED
             }
         };
@@ -356,6 +372,7 @@ impl Cursor {
         let free = self.free.replace(null_mut());
         self.leave_no_room();
         self.imports.set(null_mut());
+        self.captures.set(null_mut());
         if let Some(recording) = recording
             && !free.is_null()
         {
@@ -389,6 +406,7 @@ impl Cursor {
         ));
         self.value_type.set(recording.value_type.id);
         self.imports.set(&raw mut *recording.imports);
+        self.captures.set(recording.own_capture_table().map_or(null_mut(), std::ptr::from_mut));
         let unchecked = recording.unchecked_units();
         let spare = recording.stream.spare();
         let (room, free) = (spare.len().min(unchecked), spare.as_mut_ptr());

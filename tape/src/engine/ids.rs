@@ -27,6 +27,7 @@ impl Ids {
     }
 
     /// Starts a run, where it has room for all slots. The gap before it keeps the marks of positions apart.
+    #[inline]
     pub fn start_run(&mut self, first_slot: Slot) {
         let mut start = self.current.end + 1;
         if start - self.block + SLOT_LIMIT > BLOCK || blocks::is_of_earlier_deal(self.block) {
@@ -41,11 +42,13 @@ impl Ids {
     }
 
     /// Tells other threads which recording these variables belong to.
+    #[inline]
     pub fn publish(&self, recording: TapeId) {
         self.published.recording.store(recording.0, Ordering::Relaxed);
     }
 
     /// Ends the life of every identifier.
+    #[inline]
     pub fn close(&mut self) {
         self.current.start = self.current.end;
         self.published.live_from.store(Id::MAX, Ordering::Relaxed);

@@ -113,6 +113,14 @@ impl ImportLog {
         Some(entry.1)
     }
 
+    /// Identifiers that are like the latest import, so that [`slot`](Self::slot) needs no admission for them.
+    #[inline]
+    pub fn admitted_lately(&self) -> Range<Id> {
+        self.sources.get(self.last_used).map_or(CONSTANT..CONSTANT, |Source { list, lowest, .. }| {
+            list.block + Id::from(*lowest)..list.block + BLOCK
+        })
+    }
+
     /// What follows the import that has just been made, if its run is long and stays inside its block.
     #[inline(always)]
     pub fn forecast(&self) -> Option<Forecast> {
@@ -138,6 +146,7 @@ impl ImportLog {
     }
 
     /// The aliases for statements, or null while nothing is imported, and the first slot for which they count.
+    #[inline]
     pub fn aliases(&mut self) -> (*mut Alias, Slot) {
         if self.sources.is_empty() {
             return (std::ptr::null_mut(), 0);

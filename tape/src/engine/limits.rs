@@ -17,7 +17,13 @@ impl Recording {
     /// The bytes that a sweep of the recording needs.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.stream.bytes() + self.variables() * self.stride() * WORD + self.outside_bytes() + self.workers.bytes
+        self.bytes_with(self.stride())
+    }
+
+    /// The same, if a variable's adjoints have so many `words`.
+    #[inline]
+    pub fn bytes_with(&self, words: usize) -> usize {
+        self.stream.bytes() + self.variables() * words * WORD + self.outside_bytes() + self.workers.bytes
     }
 
     /// This tape's bytes outside the stream and the adjoints.
@@ -28,6 +34,7 @@ impl Recording {
     }
 
     /// The settings of a recording nested in this one, which may use the memory that is left.
+    #[inline]
     pub fn nested_settings(&self) -> Settings {
         let shared = self.status.allowance.as_ref().map_or(0, Allowance::unclaimed);
         Settings { memory_limit: self.bytes_left().map(|own| own + shared), ..self.settings }

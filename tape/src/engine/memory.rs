@@ -59,6 +59,12 @@ pub fn prefetch<T>(_address: *const T) {
     }
 }
 
+/// Prefetches as many `units` of a stream as are about to be written `at` this place, but further [`AHEAD`].
+#[inline(always)]
+pub fn prefetch_ahead(at: *const u32, units: usize) {
+    (0..units).step_by(LINE).for_each(|line| prefetch(at.wrapping_add(AHEAD + line)));
+}
+
 /// Finds the most bytes that were held at once.
 #[derive(Default)]
 pub struct Meter {

@@ -22,8 +22,12 @@ pub struct Place<'a, V, const N: usize> {
 impl<V: 'static> Place<'_, V, 0> {
     #[inline(always)]
     pub fn scaled(self, a: Id, factor: Factor) -> Option<Id> {
-        let header = Header::scaled(self.offset_if_above_floor(a)?, factor)?;
-        Some(self.append(header, []))
+        self.single(
+            a,
+            [],
+            #[inline(always)]
+            |offset| Header::scaled(offset, factor),
+        )
     }
 
     /// A sum, or a difference if `NEGATE`.
@@ -36,8 +40,7 @@ impl<V: 'static> Place<'_, V, 0> {
 impl<V: 'static> Place<'_, V, 1> {
     #[inline(always)]
     pub fn unary(self, a: Id, partial: V) -> Option<Id> {
-        let header = Header::unary(self.offset_if_above_floor(a)?)?;
-        Some(self.append(header, [partial]))
+        self.single(a, [partial], Header::unary)
     }
 }
 
@@ -70,8 +73,25 @@ impl<'a, V: 'static, const N: usize> Place<'a, V, N> {
             let header = Header::near(kind, self.offset(a), self.offset(b));
             return Some(self.append(header, partials));
         }
-        let header = Header::far(kind, self.offset_if_above_floor(a)?, self.offset_if_above_floor(b)?)?;
-        Some(self.append(header, partials))
+        cold_path();
+        if self.is_above_floor(a)
+            && self.is_above_floor(b)
+            && let Some(header) = Header::far(kind, self.offset(a), self.offset(b))
+        {
+            return Some(self.append(header, partials));
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn single(self, a: Id, partials: [V; N], header: impl FnOnce(i64) -> Option<Header>) -> Option<Id> {
+        if self.is_above_floor(a)
+            && let Some(header) = header(self.offset(a))
+        {
+            return Some(self.append(header, partials));
+        }
+        cold_path();
+        None
     }
 
     #[inline(always)]
@@ -81,12 +101,8 @@ impl<'a, V: 'static, const N: usize> Place<'a, V, N> {
 
     /// No header takes the offset of an identifier that is yet to be issued, so that end needs no test.
     #[inline(always)]
-    fn offset_if_above_floor(&self, id: Id) -> Option<i64> {
-        if id <= self.cursor.floor.get() {
-            cold_path();
-            return None;
-        }
-        Some(self.offset(id))
+    fn is_above_floor(&self, id: Id) -> bool {
+        id > self.cursor.floor.get()
     }
 
     #[inline(always)]

@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::Id;
 use super::stream::Boundary;
+use super::{Id, TapeId};
 
 /// A place between two entries of a [`Tape`](crate::Tape), to sweep from, sweep to or rewind to.
 ///
@@ -13,6 +13,13 @@ pub struct Position {
     pub(crate) mark: Id,
     pub(crate) place: Boundary,
     pub(crate) extra_outputs: u32,
+}
+
+impl Position {
+    #[inline]
+    pub(crate) fn start_of(recording: TapeId) -> Self {
+        Self { mark: recording.0, place: Boundary::START, extra_outputs: 0 }
+    }
 }
 
 impl PartialEq for Position {

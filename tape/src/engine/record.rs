@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::cursor::{self, Cursor, UNKNOWN};
 use super::entry::{Factor, HEADER_UNITS, Header, MAX_BLOCK_OUTPUTS, Pair, Unit, block_units, units};
-use super::memory::{AHEAD, LINE, prefetch};
+use super::memory::prefetch_ahead;
 use super::opaque::Handle;
 use super::partial::{Partial, as_plain, plain};
 use super::place::Place;
@@ -29,55 +29,90 @@ fn count_slow_path() {
     SLOW_PATHS.set(SLOW_PATHS.get() + 1);
 }
 
+/// Defines functions that operators call when the fast path fails.
+///
+/// The usual convention of x86-64 saves no floating-point register, so the mere chance of such a call would send all
+/// the user's numbers through the stack. That of Windows saves ten.
+macro_rules! out_of_line {
+    ($($(#[$attribute:meta])* $visibility:vis fn $name:ident [$($generics:tt)*] $arguments:tt -> $result:ty $body:block)*) => {$(
+        $(#[$attribute])*
+        #[cfg(target_arch = "x86_64")]
+        #[inline(never)]
+        #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+        $visibility extern "win64-unwind" fn $name<$($generics)*> $arguments -> $result $body
+
+        $(#[$attribute])*
+        #[cfg(not(target_arch = "x86_64"))]
+        #[inline(never)]
+        $visibility fn $name<$($generics)*> $arguments -> $result $body
+    )*};
+}
+
 /// An operation with one partial, a plain number.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn scaled<V: Partial>(a: Id, factor: f64) -> Id {
-    try_scaled::<V>(a, factor).unwrap_or_else(|| otherwise(a, plain::<V>(factor)))
+    match Factor::new(factor) {
+        Some(short) => try_scaled::<V>(a, short).unwrap_or_else(|| retry_scaled::<V>(a, short, factor)),
+        None => unary(a, plain::<V>(factor)),
+    }
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn unary<V: Partial>(a: Id, partial: V) -> Id {
-    try_unary(a, partial).unwrap_or_else(|| otherwise(a, partial))
+    try_unary(a, partial).unwrap_or_else(|| retry_unary(a, partial))
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn binary<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
-    if let Some(id) = try_at(
-        #[inline(always)]
-        |place| place.product([a, b], [by_a, by_b]),
-    ) {
-        return id;
-    }
-    let alone = if b == CONSTANT { Some((a, by_a)) } else { (a == CONSTANT).then_some((b, by_b)) };
-    match alone {
-        Some((CONSTANT, _)) => CONSTANT,
-        Some((id, partial)) if let Some(id) = try_unary(id, partial) => id,
-        _ => general(a, b, by_a, by_b),
-    }
+    try_binary(a, b, by_a, by_b).unwrap_or_else(|| retry_binary(a, b, by_a, by_b))
 }
 
 /// `a + b`, or `a - b` if `NEGATE`.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn sum<V: Partial, const NEGATE: bool>(a: Id, b: Id) -> Id {
-    if let Some(id) = try_at::<V, 0>(
-        #[inline(always)]
-        |place| place.sum::<NEGATE>([a, b]),
-    ) {
-        return id;
+    try_sum::<V, NEGATE>(a, b).unwrap_or_else(|| retry_sum::<V, NEGATE>(a, b))
+}
+
+// In a preaccumulation, the usual reason for a failure is an input. The second try takes its own identifier.
+out_of_line! {
+    fn retry_scaled[V: Partial](a: Id, short: Factor, factor: f64) -> Id {
+        try_scaled::<V>(own(a), short).unwrap_or_else(|| general(a, CONSTANT, plain::<V>(factor), V::zeroed()))
     }
-    let sign = if NEGATE { Factor::MINUS_ONE } else { Factor::ONE };
-    let alone = if b == CONSTANT { Some((a, Factor::ONE)) } else { (a == CONSTANT).then_some((b, sign)) };
-    match alone {
-        Some((CONSTANT, _)) => CONSTANT,
-        Some((id, factor)) if let Some(id) = try_factor::<V>(id, factor) => id,
-        _ => general(a, b, plain::<V>(1.0), plain::<V>(if NEGATE { -1.0 } else { 1.0 })),
+
+    fn retry_unary[V: Partial](a: Id, partial: V) -> Id {
+        try_unary(own(a), partial).unwrap_or_else(|| general(a, CONSTANT, partial, V::zeroed()))
+    }
+
+    fn retry_binary[V: Partial](a: Id, b: Id, by_a: V, by_b: V) -> Id {
+        let (a, b) = (own(a), own(b));
+        try_binary(a, b, by_a, by_b).unwrap_or_else(|| general(a, b, by_a, by_b))
+    }
+
+    fn retry_sum[V: Partial, const NEGATE: bool](a: Id, b: Id) -> Id {
+        let (a, b, sign) = (own(a), own(b), if NEGATE { -1.0 } else { 1.0 });
+        try_sum::<V, NEGATE>(a, b).unwrap_or_else(|| general(a, b, plain::<V>(1.0), plain::<V>(sign)))
+    }
+
+    #[cold]
+    fn general[V: Partial](a: Id, b: Id, by_a: V, by_b: V) -> Id {
+        any_operation(a, b, by_a, by_b)
+    }
+
+    /// As [`stack::note_tie`].
+    #[cold]
+    pub fn tie[](a: Id, b: Id, location: &'static std::panic::Location<'static>) -> () {
+        stack::note_tie([a, b], location);
     }
 }
 
-/// The result of an operation whose only operand is not on the fast path.
 #[inline(always)]
-fn otherwise<V: Partial>(a: Id, partial: V) -> Id {
-    if a == CONSTANT { CONSTANT } else { general(a, CONSTANT, partial, V::zeroed()) }
+fn own(id: Id) -> Id {
+    count_slow_path();
+    cursor::with(
+        #[inline(always)]
+        |cursor| cursor.captured(id),
+    )
+    .unwrap_or(id)
 }
 
 #[inline(always)]
@@ -89,43 +124,53 @@ fn try_at<V: Partial, const N: usize>(append: impl FnOnce(Place<'_, V, N>) -> Op
 }
 
 #[inline(always)]
+fn try_scaled<V: Partial>(a: Id, factor: Factor) -> Option<Id> {
+    try_at::<V, 0>(
+        #[inline(always)]
+        |place| place.scaled(a, factor),
+    )
+    .or_else(|| if_constant(a))
+}
+
+#[inline(always)]
 fn try_unary<V: Partial>(a: Id, partial: V) -> Option<Id> {
     try_at(
         #[inline(always)]
         |place| place.unary(a, partial),
     )
+    .or_else(|| if_constant(a))
 }
 
 #[inline(always)]
-fn try_factor<V: Partial>(a: Id, factor: Factor) -> Option<Id> {
-    try_at::<V, 0>(
+fn if_constant(id: Id) -> Option<Id> {
+    std::hint::cold_path();
+    (id == CONSTANT).then_some(CONSTANT)
+}
+
+#[inline(always)]
+fn try_binary<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Option<Id> {
+    if let Some(id) = try_at(
         #[inline(always)]
-        |place| place.scaled(a, factor),
-    )
+        |place| place.product([a, b], [by_a, by_b]),
+    ) {
+        return Some(id);
+    }
+    let (alone, partial) = if b == CONSTANT { (a, by_a) } else { (a == CONSTANT).then_some((b, by_b))? };
+    try_unary(alone, partial)
 }
 
 #[inline(always)]
-fn try_scaled<V: Partial>(a: Id, factor: f64) -> Option<Id> {
-    match Factor::new(factor) {
-        Some(factor) => try_factor::<V>(a, factor),
-        None => try_unary(a, plain::<V>(factor)),
+fn try_sum<V: Partial, const NEGATE: bool>(a: Id, b: Id) -> Option<Id> {
+    if let Some(id) = try_at::<V, 0>(
+        #[inline(always)]
+        |place| place.sum::<NEGATE>([a, b]),
+    ) {
+        return Some(id);
     }
+    let sign = if NEGATE { Factor::MINUS_ONE } else { Factor::ONE };
+    let (alone, factor) = if b == CONSTANT { (a, Factor::ONE) } else { (a == CONSTANT).then_some((b, sign))? };
+    try_scaled::<V>(alone, factor)
 }
-
-/// [`any_operation`], out of line.
-///
-/// The usual convention of x86-64 saves no floating-point register, so the mere chance of this call would send all
-/// the user's numbers through the stack. That of Windows saves ten.
-#[cfg(target_arch = "x86_64")]
-#[cold]
-#[inline(never)]
-#[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
-extern "win64-unwind" fn general<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
-    any_operation(a, b, by_a, by_b)
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-use any_operation as general;
 
 /// Any operation of up to two operands, in the shortest entry that holds it.
 #[cold]
@@ -135,7 +180,6 @@ fn any_operation<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
         let mut slots = [0; 2];
         if prepare::<V>(&[a, b], &mut slots, block_units::<V>(2, 1), 1) { slots } else { [0; 2] }
     }
-    count_slow_path();
     if cursor::with(Cursor::is_paused) {
         return CONSTANT;
     }
@@ -244,7 +288,7 @@ pub fn block_in_place<V: Partial>(
             let is_ready = cursor.has_room::<V>(data)
                 && write_slots(cursor.current_run(), inputs, id, cursor.free().add(slots_start));
             (is_ready || prepare_block::<V>(inputs, id, slots_start, data, outputs)).then_some(())?;
-            (0..data).step_by(LINE).for_each(|line| prefetch(cursor.free().wrapping_add(AHEAD + line)));
+            prefetch_ahead(cursor.free(), data);
             fill(std::slice::from_raw_parts_mut(cursor.free(), slots_start));
             Some(cursor.append(Header::block(inputs, outputs), outputs, data))
         },
@@ -321,17 +365,90 @@ pub fn opaque<V: Partial>(handle: &Handle, outputs: usize, bytes: usize) -> Opti
     })?
 }
 
-/// [`stack::note_tie`], out of line, with the calling convention of [`general`] and for the same reason.
-#[cfg(target_arch = "x86_64")]
-#[cold]
-#[inline(never)]
-#[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
-pub extern "win64-unwind" fn tie(a: Id, b: Id, location: &'static std::panic::Location<'static>) {
-    stack::note_tie([a, b], location);
-}
+/// Counts how often operations leave the fast path.
+#[cfg(test)]
+mod tests {
+    use num_complex::Complex;
+    use num_traits::Float;
 
-#[cfg(not(target_arch = "x86_64"))]
-#[cold]
-pub fn tie(a: Id, b: Id, location: &'static std::panic::Location<'static>) {
-    stack::note_tie([a, b], location);
+    use super::SLOW_PATHS;
+    use crate::functions::{complex, special};
+    use crate::scalar::function_names::{with_binary_functions, with_step_functions, with_unary_functions};
+    use crate::{Arithmetic, Dual, Kernel, Real, Scalar, Tape, Value};
+
+    struct Mix;
+
+    impl Kernel for Mix {
+        type Input<A: Arithmetic> = [A; 2];
+        type Output<A: Arithmetic> = [A; 2];
+
+        fn evaluate<A: Arithmetic>(&self, [a, b]: [A; 2]) -> [A; 2] {
+            [a * b, a.hypot(b)]
+        }
+    }
+
+    type Function<T> = (&'static str, fn(T, T) -> T);
+
+    fn functions<T: Scalar>() -> Vec<Function<T>> {
+        let mut all: Vec<Function<T>> = Vec::new();
+        macro_rules! push {
+        (unary $($name:ident)*) => { $(all.push((stringify!($name), |a, _| Float::$name(a)));)* };
+        (binary $($name:ident)*) => { $(all.push((stringify!($name), |a, b| Float::$name(a, b)));)* };
+        (operators $($sign:tt)*) => {$(
+            all.push((stringify!($sign), |a, b| a $sign b));
+            all.extend::<[Function<T>; 2]>([("a factor", |a, _| a $sign 2.0), ("any f64", |a, _| a $sign 0.3)]);
+        )*};
+        (|$a:ident, $b:ident| $($body:expr),*) => { $(all.push((stringify!($body), |$a, $b| $body));)* };
+    }
+        with_unary_functions!(push, unary);
+        with_step_functions!(push, unary);
+        with_binary_functions!(push, binary);
+        push!(binary min max log abs_sub);
+        push!(operators + - * / %);
+        push!(|a, b| -a + Float::powi(b, 3), a.mul_add(b, a), b.mul_add(b, a), Float::clamp(a, b, b + 1.0));
+        push!(|a, b| [a, b].iter().sum(), [a, b].iter().product(), special::erf(a) * special::gamma(b));
+        push!(|a, b| complex::sqrt(Complex::new(a, b)).im, Mix.at([a, b]).into_iter().sum());
+        all
+    }
+
+    fn check_constants<V: Value>() {
+        let values = [0.7, 0.4];
+        for ((name, function), (_, tangent)) in functions::<Real<V>>().into_iter().zip(functions::<Dual<f64, 2>>()) {
+            let expected = tangent(Dual::new(values[0], [1.0, 0.0]), Dual::new(values[1], [0.0, 1.0])).tangents();
+            for is_variable in [[false, false], [true, false], [false, true], [true, true]] {
+                let tape = Tape::<V>::new();
+                let x = tape.input(&values.map(<V as Scalar>::constant));
+                let [a, b] = [0, 1].map(|k| if is_variable[k] { x[k] } else { Real::constant(values[k]) });
+                let before = SLOW_PATHS.get();
+                let y = function(a, b);
+                assert_eq!(SLOW_PATHS.get(), before, "{name} with {is_variable:?}");
+                assert!(is_variable != [false; 2] || tape.statistics().entries == 1, "{name} records constants");
+                let gradient = tape.gradient(y).unwrap().of(&x).unwrap();
+                for k in (0..2).filter(|&k| expected[k].is_finite()) {
+                    let expected = if is_variable[k] { expected[k] } else { 0.0 };
+                    assert!((gradient[k].value() - expected).abs() < 1e-13, "{name} with {is_variable:?}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn constants_stay_on_the_fast_path() {
+        check_constants::<f64>();
+        check_constants::<Dual>();
+    }
+
+    #[test]
+    fn stale_values_leave_it() {
+        let stale = Tape::new().input(&2.0);
+        let tape = Tape::new();
+        let x = tape.input(&3.0);
+        let functions: [fn(Real, Real) -> Real; 5] =
+            [|a, b| a * b, |a, b| a + b, |_, b| -b, |_, b| b.sin(), |a, b| Mix.at([a, b])[0]];
+        for function in functions {
+            let before = SLOW_PATHS.get();
+            function(x, stale);
+            assert!(SLOW_PATHS.get() > before);
+        }
+    }
 }

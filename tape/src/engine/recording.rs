@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::adjoints::Adjoints;
 use super::any_field::FieldSlot;
+use super::capture_table::CaptureTable;
 use super::ids::Ids;
 use super::import_log::ImportLog;
 use super::memory::{Allowance, Meter};
@@ -83,6 +84,10 @@ pub struct Status {
     pub is_swept_with_ranks: bool,
     /// Whether it is a preaccumulation or a chunk, whose results the recording around it takes over.
     pub is_local: bool,
+    /// If it is a preaccumulation: in which loan of the stack it began.
+    pub preaccumulating_since: Option<u64>,
+    /// Whether it is a closed preaccumulation that has kept its first entry and this status for the next.
+    pub is_parked: bool,
     pub poison: Option<Error>,
     pub stale_uses: usize,
     /// The ranges whose stale imports are in `stale_uses`, with their counts.
@@ -183,6 +188,8 @@ pub struct Recording {
     /// The variables of enclosing recordings that this one has used, by ascending slot.
     pub captures: Vec<(Id, Slot)>,
     pub captured: FxHashMap<Id, Slot>,
+    /// A preaccumulation has its first captures here instead. The cursor keeps a pointer to it.
+    pub capture_table: Option<Box<CaptureTable>>,
     /// The cursor keeps a pointer to it, which a new borrow of the recording must not invalidate.
     pub imports: Box<ImportLog>,
     pub workers: Workers,
@@ -209,6 +216,7 @@ impl Recording {
             field_inputs: Vec::new(),
             captures: Vec::new(),
             captured: FxHashMap::default(),
+            capture_table: None,
             imports: Box::default(),
             workers: Workers::default(),
             last_thread: 0,
@@ -216,10 +224,17 @@ impl Recording {
     }
 
     pub fn open(&mut self, value_type: &'static ValueType, settings: Settings) {
+        self.take_new_name();
+        self.stream.truncate(Boundary::START);
+        (self.value_type, self.settings, self.status, self.directions) = (value_type, settings, Status::default(), 1);
+    }
+
+    /// Starts the first run, whose start is the name.
+    #[inline]
+    pub fn take_new_name(&mut self) {
         self.ids.start_run(Boundary::START.slot);
         self.name = TapeId(self.ids.current.start);
         self.ids.publish(self.name);
-        (self.value_type, self.settings, self.status, self.directions) = (value_type, settings, Status::default(), 1);
     }
 
     /// Opens it as part of another thread's `recording`, which is the last in `reach`.
@@ -300,6 +315,12 @@ impl Recording {
         self.tapes().enumerate().find_map(|(index, tape)| Some((index, tape.ids.slot(id)?)))
     }
 
+    /// The table of a preaccumulation's inputs.
+    #[inline]
+    pub fn own_capture_table(&mut self) -> Option<&mut CaptureTable> {
+        self.capture_table.as_deref_mut().filter(|_| self.status.preaccumulating_since.is_some())
+    }
+
     pub fn spans(&self, world_rank: u32) -> bool {
         self.status.ranks.as_ref().is_some_and(|ranks| ranks.includes(world_rank))
     }
@@ -314,7 +335,7 @@ impl Recording {
     }
 
     pub fn start(&self) -> Position {
-        Position { mark: self.name.0, place: Boundary::START, extra_outputs: 0 }
+        Position::start_of(self.name)
     }
 
     /// The present end, from which a range may start.

@@ -7,6 +7,7 @@ use std::panic::Location;
 use super::blocks::{self, Owner};
 use super::call_site::CallSite;
 use super::cursor::{self, Cursor};
+use super::jacobian::Workspace;
 use super::opaque::Stored;
 use super::origin::{self, ANOTHER_THREAD, Origin};
 use super::recording::{Recording, Settings, ValueType};
@@ -42,12 +43,16 @@ pub struct Stack {
     recordings: Vec<Recording>,
     depth: usize,
     regions: OpenRegions,
+    /// How often it has been lent.
+    pub loans: u64,
+    pub workspace: Option<Box<Workspace>>,
 }
 
 #[inline]
 #[allow(unsafe_code)]
 fn lend<R>(stack: &RefCell<Stack>, cursor: &Cursor, action: impl FnOnce(&mut Stack) -> R) -> R {
     let stack = &mut *stack.borrow_mut();
+    stack.loans += 1;
     cursor.flush(stack.innermost());
     let result = action(stack);
     // SAFETY: the recordings are changed only here, after a flush.
@@ -58,7 +63,7 @@ fn lend<R>(stack: &RefCell<Stack>, cursor: &Cursor, action: impl FnOnce(&mut Sta
 /// Lends the stack, unless the thread is ending and has dropped it. `action` must not run users' code.
 #[inline]
 pub fn try_with<R>(action: impl FnOnce(&mut Stack) -> R) -> Option<R> {
-    thread_end::is_usable(end).then(|| STACK.with(|own| cursor::with(|cursor| lend(&own.stack, cursor, action))))
+    thread_end::is_usable(end).then(|| with_own(|stack| cursor::with(|cursor| lend(stack, cursor, action))))
 }
 
 /// Lends the stack. `action` must not run users' code.
@@ -90,12 +95,17 @@ pub fn with_open<R>(name: TapeId, action: impl FnOnce(&mut Recording) -> R) -> R
 
 /// A cheap look at the innermost recording, whose size may lag behind the cursor.
 #[inline]
-#[allow(unsafe_code)]
 pub fn peek<R>(look: impl FnOnce(&Recording) -> R) -> Option<R> {
+    with_own(|stack| stack.borrow().open_recordings().last().map(look))
+}
+
+#[inline(always)]
+#[allow(unsafe_code)]
+fn with_own<R>(action: impl FnOnce(&RefCell<Stack>) -> R) -> R {
     // Only the address passes through `LocalKey`, whose methods would not be inlined with a large closure in them.
     let stack = STACK.with(|own| std::ptr::from_ref(&*own.stack));
     // SAFETY: a thread-local without a destructor lives as long as its thread, and the reference cannot leave it.
-    unsafe { &*stack }.borrow().open_recordings().last().map(look)
+    action(unsafe { &*stack })
 }
 
 /// The name of the innermost region that has one.
@@ -198,7 +208,8 @@ pub fn hidden_from_stolen_jobs<R>(wait: impl FnOnce() -> R) -> R {
 }
 
 impl Stack {
-    const EMPTY: Self = Self { recordings: Vec::new(), depth: 0, regions: OpenRegions::NONE };
+    const EMPTY: Self =
+        Self { recordings: Vec::new(), depth: 0, regions: OpenRegions::NONE, loans: 0, workspace: None };
 
     #[inline]
     pub fn innermost(&mut self) -> Option<&mut Recording> {
@@ -224,14 +235,37 @@ impl Stack {
 
     pub fn open(&mut self, value_type: &'static ValueType) -> &mut Recording {
         let settings = self.innermost().map_or(Settings::default(), |outer| outer.nested_settings());
-        if self.depth == self.recordings.len() {
-            self.recordings.push(Recording::new());
-        }
-        self.depth += 1;
+        self.push();
         let recording = &mut self.recordings[self.depth - 1];
         recording.open(value_type, settings);
         recording.mark(self.regions.current());
         recording
+    }
+
+    /// Makes a closed recording the innermost. The caller opens it.
+    #[inline]
+    pub fn push(&mut self) {
+        if self.depth == self.recordings.len() {
+            self.grow();
+        }
+        self.depth += 1;
+    }
+
+    /// The innermost recording, after the one around it.
+    #[inline(always)]
+    pub fn innermost_two(&mut self) -> Option<&mut [Recording; 2]> {
+        self.recordings[..self.depth].last_chunk_mut()
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.recordings.push(Recording::new());
+    }
+
+    /// Undoes [`push`](Self::push). The caller has closed the recording.
+    #[inline]
+    pub fn pop(&mut self) {
+        self.depth -= 1;
     }
 
     /// Ends a recording, whose ties then count for the one around it. The caller drops its opaque entries.
@@ -282,6 +316,7 @@ impl Stack {
     /// Frees the memory of the closed recordings.
     pub fn release_memory(&mut self) {
         self.recordings.truncate(self.depth);
+        self.workspace = None;
         self.recordings.iter_mut().for_each(|recording| recording.workers.spare.clear());
     }
 

@@ -37,6 +37,8 @@ pub struct StatementCursor {
     pub aliases_from: u64,
     /// The inputs that have been imported by pages.
     pub pages: PageTable,
+    /// Null, or the [`CaptureTable`](super::capture_table::CaptureTable) of a preaccumulation, whose aliases are those above.
+    pub captures: *mut (),
     /// The number of the recording whose inputs may be written here, or 0, and the leading inputs of this thread's tape.
     pub(super) inputs_for: u64,
     pub(super) leading_inputs: *const (),
@@ -65,6 +67,7 @@ impl StatementCursor {
         aliases: null_mut(),
         aliases_from: 0,
         pages: PageTable::EMPTY,
+        captures: null_mut(),
         inputs_for: 0,
         leading_inputs: std::ptr::null(),
     };
@@ -90,7 +93,7 @@ pub unsafe fn seal(start: *mut Unit, bytes: usize, first_slot: Slot) -> *mut Uni
 pub struct Batch<'a> {
     /// The statements that have not been swept.
     pub statements: &'a [u8],
-    first_slot: Slot,
+    pub first_slot: Slot,
     /// The units before the header.
     pub units: usize,
 }
@@ -106,7 +109,7 @@ impl<'a> Batch<'a> {
     }
 
     #[inline]
-    fn last_kind(&self) -> &'static Kind {
+    pub fn last_kind(&self) -> &'static Kind {
         Kind::of(KindId::from_ne_bytes(*self.statements.last_chunk().expect("a statement ends with its kind")))
     }
 

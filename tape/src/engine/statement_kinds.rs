@@ -110,11 +110,15 @@ impl Kind {
         self.added_terms.load(Ordering::Relaxed)
     }
 
+    #[inline(always)]
+    pub fn operands(&self) -> &[Operand] {
+        // SAFETY: `register` stored a list that is never freed, or null.
+        unsafe { self.operands.load(Ordering::Relaxed).as_ref() }.map_or(&[], Vec::as_slice)
+    }
+
     /// The offset and the partial of each operand of the statement with this `data`.
     pub fn terms(&self, data: &[u8]) -> impl Iterator<Item = (i32, f64)> {
-        // SAFETY: `register` stored a list that is never freed, or null.
-        let operands = unsafe { self.operands.load(Ordering::Relaxed).as_ref() };
-        operands.into_iter().flatten().map(|operand| {
+        self.operands().iter().map(|operand| {
             let partial = if operand.partial_at == Operand::UNIT { 1.0 } else { read(data, operand.partial_at) };
             (read(data, operand.offset_at), if operand.is_negated { -partial } else { partial })
         })

@@ -29,6 +29,23 @@ pub unsafe fn prepare(statements: *mut StatementCursor, operands: &[Id], offsets
     }
 }
 
+/// Runs an `action` that closes `statements`. If they were open, it opens them again, which spares the next one a slow path.
+///
+/// # Safety
+/// As [`prepare`].
+#[inline]
+pub unsafe fn keeping_open<R>(statements: *mut StatementCursor, action: impl FnOnce() -> R) -> R {
+    let was_open = cursor::with(|cursor| cursor.is_lent_to(statements));
+    let result = action();
+    cursor::with(|cursor| {
+        if was_open && cursor.has_room::<f64>(TRAILING_UNITS) {
+            // SAFETY: a cursor with room is loaded and not lent, and this is room for an empty batch.
+            unsafe { cursor.lend(statements, 0) };
+        }
+    });
+    result
+}
+
 /// Makes an input on the innermost tape, even if that is paused. It is a constant if the tape is full.
 ///
 /// The tape must be part of the `recording` with this number, for which [`next_input`] then serves.

@@ -125,10 +125,12 @@ impl Stream {
     /// Appends reserved units.
     #[inline]
     pub fn push(&mut self, units: &[Unit]) {
-        self.spare()[..units.len()].copy_from_slice(units);
-        self.chunks[self.current].used += units.len();
+        let chunk = &mut self.chunks[self.current];
+        chunk.used += units.len();
+        chunk.units[chunk.used - units.len()..chunk.used].copy_from_slice(units);
     }
 
+    #[inline]
     pub fn truncate(&mut self, place: Boundary) {
         self.current = place.chunk as usize;
         self.chunks[self.current].used = place.offset as usize;

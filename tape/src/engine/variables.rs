@@ -1,7 +1,8 @@
-//! The variables that no operation makes: inputs, captures, imports, and the outputs of opaque entries.
+//! The variables that no operation makes: inputs, captures, imports, and the outputs of preaccumulations and opaque entries.
 
-use super::entry::{HEADER_UNITS, Header, Unit};
+use super::entry::{HEADER_UNITS, Header, MAX_BLOCK_OUTPUTS, Unit, block_units};
 use super::input_pages::PAGE;
+use super::memory::prefetch_ahead;
 use super::opaque::{Handle, Stored};
 use super::recording::Recording;
 use super::run::Run;
@@ -9,7 +10,7 @@ use super::{Error, ErrorKind, Id, Slot};
 
 impl Recording {
     /// Appends reserved `data` and a `header`, an entry that makes `count` variables.
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, data: &[Unit], header: Header, count: usize) -> Run {
         self.stream.push(data);
         self.stream.push(header.units());
@@ -48,6 +49,11 @@ impl Recording {
     /// Gives a variable of an enclosing recording a slot in this one.
     #[inline]
     pub fn capture(&mut self, id: Id) -> Slot {
+        if let Some(table) = self.own_capture_table()
+            && let Some(own_id) = table.capture(id)
+        {
+            return table.slot_of(own_id);
+        }
         let Some(run) = self.fresh(1) else { return 0 };
         self.captures.push((id, run.first_slot));
         self.captured.insert(id, run.first_slot);
@@ -63,15 +69,20 @@ impl Recording {
         }
         let admitted = self.imports.admit(block, rank, lowest);
         self.absorb(0, admitted);
+        self.import_admitted(id).expect("it has been admitted")
+    }
+
+    /// As [`import`](Self::import). None if the log would have to admit `id` first.
+    pub fn import_admitted(&mut self, id: Id) -> Option<Slot> {
         if !self.reserve(HEADER_UNITS, 1) {
-            return 0;
+            return Some(0);
         }
         let next = self.ids.next_slot();
-        let slot = self.imports.slot(id, next).expect("it has been admitted");
+        let slot = self.imports.slot(id, next)?;
         if slot == next {
             self.fresh(1);
         }
-        slot
+        Some(slot)
     }
 
     /// Gives the first slot of the page that begins with the identifier `first`.
@@ -79,6 +90,18 @@ impl Recording {
         let slot = self.fresh(PAGE)?.first_slot;
         self.imports.pages.add(page, first, slot);
         Some(slot)
+    }
+
+    /// Appends a block with the inputs `slots`, and gives the first of its `outputs`.
+    #[inline]
+    pub fn block(&mut self, slots: &[Slot], outputs: usize, jacobian: &[f64]) -> Option<Id> {
+        assert!(jacobian.len() == slots.len() * outputs && (1..=MAX_BLOCK_OUTPUTS).contains(&outputs));
+        let units = block_units::<f64>(slots.len(), outputs) + HEADER_UNITS;
+        self.make_room_for::<f64>(units, outputs).then(|| {
+            prefetch_ahead(self.stream.spare().as_ptr(), units);
+            self.stream.push(bytemuck::cast_slice(jacobian));
+            self.append(slots, Header::block(slots.len(), outputs), outputs).start
+        })
     }
 
     /// Appends an opaque entry that holds `bytes`. It gets a slot even without outputs, as every entry has one.

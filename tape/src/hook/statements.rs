@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 pub use crate::engine::stack::outlast_thread_locals;
 pub use crate::engine::statement_batch::StatementCursor;
 pub use crate::engine::statement_kinds::{KindId, Operand, Reverse, register};
-pub use crate::engine::statements::{input, next_input, prepare};
+pub use crate::engine::statements::{input, keeping_open, next_input, prepare};
 pub use crate::engine::team::{Team, invite, join_standing_invitation};
 use crate::engine::{CONSTANT, Id, TapeId, record, stack};
 pub use crate::external::function::call_shared as call_external;

@@ -105,13 +105,6 @@ impl<T> Leaves<T> {
     }
 }
 
-/// `f` of each scalar of `shape`, in a row.
-pub fn flatten<S: Shape + ?Sized, T>(shape: &S, mut f: impl FnMut(S::Scalar) -> T) -> Vec<T> {
-    let mut row = Vec::with_capacity(count(shape));
-    S::for_each_scalar(shape, &mut |x| row.push(f(x)));
-    row
-}
-
 /// The number of scalars in `shape`, outside its fields.
 pub(crate) fn count<S: Shape + ?Sized>(shape: &S) -> usize {
     let mut count = 0;

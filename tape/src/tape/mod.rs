@@ -76,8 +76,13 @@ impl<V: Value> Tape<V> {
         stack::with(|stack| {
             let recording = stack.open(ValueType::of::<V>());
             recording.status.is_local = is_local;
-            Self { name: recording.name, start: recording.position(), this_thread: PhantomData }
+            Self::named(recording.name)
         })
+    }
+
+    /// Takes charge of the open recording `name`.
+    fn named(name: TapeId) -> Self {
+        Self { name, start: Position::start_of(name), this_thread: PhantomData }
     }
 
     #[inline]

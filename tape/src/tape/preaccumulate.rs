@@ -1,15 +1,25 @@
 //! Recording a stretch of code as its Jacobian alone.
 
-use std::mem::take;
+use std::marker::PhantomData;
+use std::mem::{ManuallyDrop, take};
+
+use smallvec::SmallVec;
 
 use super::Tape;
-use crate::engine::recording::Recording;
+use crate::engine::capture_table::CaptureTable;
+use crate::engine::preaccumulation::{self, MOST_DIRECTIONS};
+use crate::engine::recording::ValueType;
 use crate::engine::{CONSTANT, Id, Result, Slot, TapeId, record, stack};
-use crate::scalar::shape::flatten;
+use crate::scalar::shape::count;
 use crate::scalar::{Private, Real, Scalar, Shape, Value};
 
-/// So many outputs share one local sweep, and one block on the tape.
-const OUTPUTS_AT_ONCE: usize = 16;
+/// Room for the identifiers of so many results. A few take no allocation.
+#[inline(always)]
+fn room_for(results: usize) -> SmallVec<[Id; FEW]> {
+    if results <= FEW { SmallVec::from_buf_and_len([CONSTANT; FEW], results) } else { vec![CONSTANT; results].into() }
+}
+
+const FEW: usize = 16;
 
 /// Runs `body`, and records only the derivatives of its result with respect to the variables that it used.
 ///
@@ -31,57 +41,96 @@ const OUTPUTS_AT_ONCE: usize = 16;
 /// ```
 #[inline]
 pub fn preaccumulate<T: Scalar, S: Shape<Scalar = T, With<T> = S>>(body: impl Fn() -> S) -> S {
-    if !T::mode(Private).is_taped || stack::peek(Recording::is_recording_of::<T::Untaped>) != Some(true) {
+    if !T::mode(Private).is_taped {
         return body();
     }
-    let local = Tape::<T::Untaped>::local();
+    let local = Local::<T::Untaped>::begin();
     let result = body();
-    let mut ids = flatten(&result, |y| y.split(Private).1);
-    replace_by_jacobian(local, &mut ids);
-    let mut ids = ids.into_iter();
+    let Some(local) = local else { return result };
+    let mut ids = room_for(count(&result));
+    let mut places = ids.iter_mut();
+    S::for_each_scalar(&result, &mut |y| places.next().into_iter().for_each(|id| *id = y.split(Private).1));
+    local.finish(&mut ids);
+    let mut ids = ids.iter().copied();
     S::map_scalars(&result, &mut |y| T::join(y.split(Private).0, ids.next().unwrap_or(CONSTANT), Private))
 }
 
 /// As [`preaccumulate`], from one call to another.
-pub struct Preaccumulation(Tape);
+pub struct Preaccumulation(Local<f64>);
 
 impl Preaccumulation {
     /// None if this thread is recording nothing.
+    #[inline]
     pub fn begin() -> Option<Self> {
-        stack::peek(Recording::is_recording_of::<f64>)?.then(|| Self(Tape::local()))
+        Local::begin().map(Self)
     }
 
     /// The name of its own tape.
+    #[inline]
     pub fn name(&self) -> TapeId {
-        self.0.name
+        self.0.0
     }
 
     /// Makes the `outputs` variables of the tape around it.
+    #[inline]
     pub fn finish(self, outputs: &mut [Real]) {
-        let mut ids = flatten(outputs, |y| y.id);
-        replace_by_jacobian(self.0, &mut ids);
-        outputs.iter_mut().zip(ids).for_each(|(y, id)| y.id = id);
+        let mut ids = room_for(outputs.len());
+        ids.iter_mut().zip(&*outputs).for_each(|(id, y)| *id = y.id);
+        self.0.finish(&mut ids);
+        outputs.iter_mut().zip(&ids).for_each(|(y, &id)| y.id = id);
     }
 }
 
-/// Ends `local`, and turns those of `ids` that it made into outputs of blocks on the tape around it.
-fn replace_by_jacobian<V: Value>(local: Tape<V>, ids: &mut [Id]) {
-    let (outputs, inputs, stale_uses) = local.with(|recording| {
+/// An open preaccumulation. If it is dropped, what it computed is stale.
+struct Local<V: Value>(TapeId, PhantomData<Tape<V>>);
+
+impl<V: Value> Local<V> {
+    #[inline]
+    fn begin() -> Option<Self> {
+        Some(Self(preaccumulation::begin(ValueType::of::<V>())?, PhantomData))
+    }
+
+    /// Turns those of `ids` that it made into outputs of blocks on the tape around it.
+    #[inline]
+    fn finish(self, ids: &mut [Id]) {
+        let name = ManuallyDrop::new(self).0;
+        if !preaccumulation::try_finish(name, ids) {
+            finish_by_usual_sweeps(Tape::<V>::named(name), ids);
+        }
+    }
+}
+
+impl<V: Value> Drop for Local<V> {
+    fn drop(&mut self) {
+        drop(Tape::<V>::named(self.0));
+    }
+}
+
+/// This way serves any value type, entry and number of inputs, and keeps zero times infinity zero.
+#[cold]
+fn finish_by_usual_sweeps<V: Value>(local: Tape<V>, ids: &mut [Id]) {
+    let (outputs, (inputs, slots), stale_uses): (_, (Vec<Id>, Vec<Slot>), _) = local.with(|recording| {
         // A seed of 1 may meet an infinite partial that the true adjoint, being zero, would not.
         recording.settings.checks_finite = false;
+        let tabled = recording.capture_table.as_ref().map_or(&[][..], |table| table.inputs());
+        let inputs = tabled.iter().copied().zip(CaptureTable::slots(tabled.len()).map(|slot| slot as Slot));
         let outputs = ids.iter().enumerate().filter_map(|(index, &id)| Some((index, recording.ids.slot(id)?)));
-        let inputs = recording.captures.iter().map(|&(id, _)| id);
-        (outputs.collect::<Vec<_>>(), inputs.collect::<Vec<_>>(), take(&mut recording.status.stale_uses))
+        (
+            outputs.collect::<Vec<_>>(),
+            inputs.chain(recording.captures.iter().copied()).unzip(),
+            take(&mut recording.status.stale_uses),
+        )
     });
     let mut jacobian = Vec::with_capacity(outputs.len() * inputs.len());
-    let outcome = outputs.chunks(OUTPUTS_AT_ONCE).try_for_each(|outputs| append_rows(&local, outputs, &mut jacobian));
+    let outcome =
+        outputs.chunks(MOST_DIRECTIONS).try_for_each(|outputs| append_rows(&local, &slots, outputs, &mut jacobian));
     let outcome = outcome.and_then(|()| local.check());
     drop(local);
     if outcome.is_err() || stale_uses > 0 {
         stack::with_innermost(|outer| outer.absorb(stale_uses, outcome.clone()));
     }
-    let mut rows = jacobian.chunks((OUTPUTS_AT_ONCE * inputs.len()).max(1)).filter(|_| outcome.is_ok());
-    for outputs in outputs.chunks(OUTPUTS_AT_ONCE) {
+    let mut rows = jacobian.chunks((MOST_DIRECTIONS * inputs.len()).max(1)).filter(|_| outcome.is_ok());
+    for outputs in outputs.chunks(MOST_DIRECTIONS) {
         let first = rows.next().and_then(|rows| record::block(&inputs, outputs.len(), rows));
         for (&(index, _), offset) in outputs.iter().zip(0..) {
             ids[index] = first.map_or(CONSTANT, |first| first + offset);
@@ -89,8 +138,13 @@ fn replace_by_jacobian<V: Value>(local: Tape<V>, ids: &mut [Id]) {
     }
 }
 
-/// Appends the Jacobian's rows for `outputs`.
-fn append_rows<V: Value>(local: &Tape<V>, outputs: &[(usize, Slot)], jacobian: &mut Vec<V>) -> Result<()> {
+/// Appends the Jacobian's rows for `outputs`, by the `inputs`.
+fn append_rows<V: Value>(
+    local: &Tape<V>,
+    inputs: &[Slot],
+    outputs: &[(usize, Slot)],
+    jacobian: &mut Vec<V>,
+) -> Result<()> {
     let directions = outputs.len();
     local.with(|recording| {
         recording.set_directions(directions);
@@ -104,8 +158,7 @@ fn append_rows<V: Value>(local: &Tape<V>, outputs: &[(usize, Slot)], jacobian: &
     local.with(|recording| {
         let adjoints: &[V] = bytemuck::cast_slice(recording.adjoints.used());
         for direction in 0..directions {
-            jacobian
-                .extend(recording.captures.iter().map(|&(_, slot)| adjoints[slot as usize * directions + direction]));
+            jacobian.extend(inputs.iter().map(|&slot| adjoints[slot as usize * directions + direction]));
         }
     });
     Ok(())

@@ -105,3 +105,20 @@ fn threads_join_a_standing_invitation_and_reuse_tapes() {
         assert_eq!(tape.gradient(y).unwrap().of(&x).unwrap(), [-199.0, -400.0]);
     }
 }
+
+#[test]
+fn preaccumulated_statements_are_right_before_and_after_they_get_generated_code() {
+    let tape = Tape::new();
+    let x = tape.input(&[1.0, 2.0]);
+    let mut sum = Real::ZERO;
+    for k in 0..3000 {
+        let [y, z] = ampi_tape::preaccumulate(|| {
+            let y = statement(f64::from(k), x[0], x[1]);
+            [y, statement(2.0, y * x[1], statement(5.0, Real::passive(1.0), y))]
+        });
+        sum += z - y;
+    }
+    // With y = k a - b, each term is 2 y b - 5.
+    let k = 2999.0 * 3000.0 / 2.0;
+    assert_eq!(tape.gradient(sum).unwrap().of(&x).unwrap(), [4.0 * k, 2.0 * k - 8.0 * 3000.0]);
+}

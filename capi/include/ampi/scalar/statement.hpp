@@ -152,7 +152,8 @@ AMPI_DETAIL_INLINE std::uint64_t finish(unsigned char* at, Kind kind, std::uint6
     return first_id + count;
 }
 
-// Sets the `offset` of a variable that has been imported already. False if the cursor does not know it.
+// Sets the `offset` of a variable that has been imported already, or is an input of a preaccumulation. False if the
+// cursor does not know it.
 AMPI_DETAIL_INLINE bool find_import(std::uint64_t id, std::uint64_t first_id, std::uint64_t count,
                                     std::uint64_t& offset) {
     const ampi_cursor& cursor = ampi_thread_cursor;
@@ -165,7 +166,14 @@ AMPI_DETAIL_INLINE bool find_import(std::uint64_t id, std::uint64_t first_id, st
     if (cursor.aliases == nullptr) return false;
     const ampi_alias& alias = cursor.aliases[id % AMPI_ALIASES];
     offset = alias.own_id - first_id;
-    return alias.id == id && offset < count && offset >= cursor.aliases_from;
+    if (offset < count) return alias.id == id && offset >= cursor.aliases_from;
+
+    ampi_captures* const captures = cursor.captures;
+    if (captures == nullptr || id - captures->first_id >= captures->count || captures->unused == 0) return false;
+    offset = --captures->unused;
+    captures->inputs[offset] = id;
+    captures->aliases[id % AMPI_ALIASES] = {id, first_id + offset};
+    return true;
 }
 
 // For a new kind, a full cursor, or an operand that only the library can find, such as another rank's or thread's.

@@ -1,0 +1,155 @@
+//! Begins a preaccumulation, and ends it in the quick way if it can.
+//!
+//! Mostly only the cursor writes to a preaccumulation, and leaves nothing to clear but the stream. It is then *parked*
+//! instead of closed, and the next one starts with little more than new identifiers.
+
+#![allow(unsafe_code)]
+
+use std::any::TypeId;
+use std::mem::take;
+
+use super::capture_table::{CaptureTable, RESERVED};
+use super::entry::HEADER_UNITS;
+use super::jacobian::{LocalTape, Workspace, lanes_for};
+use super::recording::{Recording, ValueType};
+use super::stack::{self, Stack};
+use super::stream::Boundary;
+use super::{CONSTANT, Id, Slot, TapeId};
+
+/// The most outputs that share a sweep of the usual kind.
+pub const MOST_DIRECTIONS: usize = 16;
+
+/// The least size of the first chunk. Only a tape in one chunk is compiled.
+const FIRST_CHUNK_UNITS: usize = 1 << 15;
+
+/// Where the entry of the reserved variables ends.
+const AFTER_RESERVED: Boundary = Boundary { chunk: 1, offset: HEADER_UNITS as u32, slot: RESERVED as Slot + 1 };
+
+/// Nests a preaccumulation in the innermost recording, if that is taking entries of this type. Gives its name.
+pub fn begin(value_type: &'static ValueType) -> Option<TapeId> {
+    stack::try_with(|stack| {
+        stack.innermost().filter(|outer| outer.is_recording() && outer.value_type.id == value_type.id)?;
+        stack.push();
+        let (loan, [outer, local]) = (stack.loans, stack.innermost_two()?);
+        if take(&mut local.status.is_parked) && outer.settings.memory_limit.is_none() {
+            local.take_new_name();
+            local.ids.current.end += RESERVED as Id;
+            local.value_type = value_type;
+            local.settings = outer.settings;
+        } else {
+            open(local, outer);
+        }
+        local.status.preaccumulating_since = Some(loan);
+        let (enclosing, imported) = (outer.ids.current.start..outer.ids.current.end, outer.imports.admitted_lately());
+        local.capture_table.get_or_insert_with(CaptureTable::new).begin(enclosing, imported, local.name.0);
+        Some(local.name)
+    })?
+}
+
+#[inline(never)]
+fn open(local: &mut Recording, outer: &Recording) {
+    let mut settings = outer.nested_settings();
+    // The reserved variables are not the program's.
+    let reserved_bytes = RESERVED * MOST_DIRECTIONS * outer.value_type.words * size_of::<f64>();
+    settings.memory_limit = settings.memory_limit.map(|limit| limit.saturating_add(reserved_bytes));
+    local.open(outer.value_type, settings);
+    local.status.is_local = true;
+    let reserved = local.stream.reserve(FIRST_CHUNK_UNITS);
+    local.absorb(0, reserved);
+    local.fresh(RESERVED);
+}
+
+/// Ends the preaccumulation `name`, and turns those of `ids` that it made into the outputs of a block on the tape around it.
+///
+/// False if that takes a sweep of the usual kind. The preaccumulation is then still open.
+pub fn try_finish(name: TapeId, ids: &mut [Id]) -> bool {
+    let finish = |stack: &mut Stack| {
+        let mut workspace = stack.workspace.take().unwrap_or_default();
+        let finished = finish_in(stack, &mut workspace, name, ids);
+        stack.workspace = Some(workspace);
+        finished
+    };
+    stack::try_with(finish).flatten().is_some()
+}
+
+#[inline(always)]
+fn finish_in(stack: &mut Stack, workspace: &mut Workspace, name: TapeId, ids: &mut [Id]) -> Option<()> {
+    let (loan, level) = (stack.loans, stack.open_recordings().len().wrapping_sub(1));
+    let [outer, local] = stack.innermost_two()?;
+    (local.name == name && suits_lanes(local) && sweep(local, ids, workspace)).then_some(())?;
+    let (own, table) = (local.ids.current, local.capture_table.take()?);
+    outer.status.stale_uses += take(&mut local.status.stale_uses);
+    if local.status.preaccumulating_since == Some(loan - 1) {
+        park(local);
+        stack.pop();
+    } else {
+        // It has no opaque entries, so this runs no user's code.
+        stack.close(level);
+    }
+    let mut next = append_block(stack, level - 1, table.inputs(), workspace);
+    stack.at(level).capture_table = Some(table);
+    for id in ids.iter_mut().filter(|id| own.slot(**id).is_some()) {
+        *id = next.unwrap_or(CONSTANT);
+        next = next.map(|next| next + 1);
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn suits_lanes(local: &Recording) -> bool {
+    local.value_type.id == TypeId::of::<f64>()
+        && local.status.poison.is_none()
+        && local.opaques.is_empty()
+        && local.captures.is_empty()
+}
+
+#[inline(always)]
+fn park(local: &mut Recording) {
+    local.ids.close();
+    local.stream.truncate(AFTER_RESERVED);
+    (local.status.extra_outputs, local.status.is_parked) = (RESERVED as u32 - 1, true);
+}
+
+/// Finds the outputs among `ids`, and the Jacobian. False if the lanes have failed.
+#[inline(always)]
+fn sweep(local: &Recording, ids: &[Id], workspace: &mut Workspace) -> bool {
+    let Workspace { sweeper, outputs, jacobian, .. } = workspace;
+    let (own, inputs) = (local.ids.current, local.capture_table.as_ref().map_or(0, |table| table.inputs().len()));
+    outputs.clear();
+    outputs.extend(ids.iter().map(|&id| own.slot(id).unwrap_or(0)));
+    if outputs.iter().any(|&slot| slot == 0) {
+        outputs.retain(|&slot| slot != 0);
+    }
+    jacobian.resize(outputs.len() * inputs, 0.0);
+    if jacobian.is_empty() {
+        return true;
+    }
+    if local.settings.memory_limit.is_some_and(|limit| local.bytes_with(lanes_for(outputs.len())) > limit) {
+        return false;
+    }
+    // SAFETY: the recording suits lanes.
+    let tape = unsafe { LocalTape::new(&local.stream, local.ids.next_slot() as usize, inputs, outputs) };
+    sweeper.sweep(&tape, jacobian)
+}
+
+/// Gives the identifier of the first output, unless nothing is recorded.
+#[inline(always)]
+fn append_block(stack: &mut Stack, level: usize, inputs: &[Id], workspace: &mut Workspace) -> Option<Id> {
+    #[inline(never)]
+    fn outside_current_run(stack: &mut Stack, level: usize, id: Id) -> Slot {
+        let outer = stack.at(level);
+        let imported = outer.is_recording().then(|| outer.import_admitted(id)).flatten();
+        imported.unwrap_or_else(|| stack.operand(id))
+    }
+    let Workspace { inputs: slots, outputs, jacobian, .. } = workspace;
+    if jacobian.is_empty() {
+        return None;
+    }
+    let (current, mut is_active) = (stack.at(level).ids.current, false);
+    slots.resize(inputs.len(), 0);
+    for (slot, &id) in slots.iter_mut().zip(inputs) {
+        *slot = current.slot(id).unwrap_or_else(|| outside_current_run(stack, level, id));
+        is_active |= *slot != 0;
+    }
+    is_active.then(|| stack.at(level).block(slots, outputs.len(), jacobian))?
+}
