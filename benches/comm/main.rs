@@ -2,6 +2,7 @@
 
 mod bytes;
 mod forms;
+mod halo;
 mod raw;
 mod structures;
 
@@ -21,7 +22,11 @@ struct Options {
     #[arg(long)]
     json: bool,
     /// The workloads to run
-    #[arg(long, value_delimiter = ',', default_value = "exchange,sum,max,plain,bytes,content,plain-content")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "exchange,sum,max,halo,plain,plain-sum,bytes,content,plain-content"
+    )]
     workload: Vec<Workload>,
     /// The values in a message
     #[arg(short, value_delimiter = ',', default_value = "1,128,8192,1048576")]
@@ -45,8 +50,12 @@ enum Workload {
     Sum,
     /// The same for an all-reduce by max
     Max,
+    /// The same for a halo of scattered values, with packing and unpacking
+    Halo,
     /// The exchange on f64, over raw MPI
     Plain,
+    /// The all-reduce by sum on f64, over raw MPI
+    PlainSum,
     /// The exchange with each value multiplied on arrival, as bytes over typed messages
     Bytes,
     /// The content of ragged rows of Real, over the same values in a flat buffer
@@ -73,6 +82,16 @@ fn timed<T>(world: &Communicator, action: impl FnOnce() -> Result<T>) -> Result<
     Ok((world.all_reduce(start.elapsed().as_secs_f64(), Max)?, result))
 }
 
+/// Receives, sends the first buffer and waits for both. What has arrived is then first.
+#[inline]
+fn exchange<T: Scalar>(world: &Communicator, [input, output]: [Vec<T>; 2]) -> Result<[Vec<T>; 2]> {
+    let other = 1 - world.rank();
+    let mut requests = [world.immediate_receive(output, other)?, world.immediate_send(input, other)?];
+    ampi::wait_all(&mut requests)?;
+    let [output, input] = requests;
+    Ok([output.into_data()?, input.into_data()?])
+}
+
 /// Makes `links` calls, each on the result of the one before. The last result is in the first buffer.
 fn chain<T: Scalar>(
     world: &Communicator,
@@ -80,16 +99,10 @@ fn chain<T: Scalar>(
     links: usize,
     buffers: [Vec<T>; 2],
 ) -> Result<[Vec<T>; 2]> {
-    let other = 1 - world.rank();
     (0..links).try_fold(buffers, |[input, mut output], _| match workload {
-        Workload::Sum => world.all_reduce_into(&input, &mut output, Sum).map(|()| [output, input]),
+        Workload::Sum | Workload::PlainSum => world.all_reduce_into(&input, &mut output, Sum).map(|()| [output, input]),
         Workload::Max => world.all_reduce_into(&input, &mut output, Max).map(|()| [output, input]),
-        _ => {
-            let mut requests = [world.immediate_receive(output, other)?, world.immediate_send(input, other)?];
-            ampi::wait_all(&mut requests)?;
-            let [output, input] = requests;
-            Ok([output.into_data()?, input.into_data()?])
-        }
+        _ => exchange(world, [input, output]),
     })
 }
 
@@ -131,6 +144,11 @@ fn measure(world: &Communicator, workload: Workload, n: usize, runs: u32) -> Res
                 tape_bytes = size;
                 [typed, untyped]
             }
+            Workload::Halo => {
+                let seconds;
+                (seconds, tape_bytes) = halo::run(world, links, &start)?;
+                seconds
+            }
             Workload::Content => structures::recorded(world, links, &start)?,
             Workload::PlainContent => structures::both(world, links, &start)?,
             Workload::Structs => forms::structs(world, links, &start)?,
@@ -138,7 +156,9 @@ fn measure(world: &Communicator, workload: Workload, n: usize, runs: u32) -> Res
             Workload::Partitions => forms::partitions(world, links, &start)?,
             Workload::Neighbors => forms::neighbors(world, links, &start)?,
             Workload::Window => forms::window(world, links, &start)?,
-            Workload::Plain => [baseline()?, timed(world, || chain(world, workload, links, for_ampi))?.0],
+            Workload::Plain | Workload::PlainSum => {
+                [baseline()?, timed(world, || chain(world, workload, links, for_ampi))?.0]
+            }
             Workload::Exchange | Workload::Sum | Workload::Max => {
                 let expected = match workload {
                     Workload::Sum => 2_f64.powi(links as i32),

@@ -26,7 +26,9 @@ impl Raw {
             // SAFETY: both buffers hold `count` doubles, and MPI is done with them at the end of the block.
             unsafe {
                 match workload {
-                    Workload::Sum => ffi::MPI_Allreduce(input, output, count, ffi::RSMPI_DOUBLE, ffi::RSMPI_SUM, comm),
+                    Workload::Sum | Workload::PlainSum => {
+                        ffi::MPI_Allreduce(input, output, count, ffi::RSMPI_DOUBLE, ffi::RSMPI_SUM, comm)
+                    }
                     Workload::Max => ffi::MPI_Allreduce(input, output, count, ffi::RSMPI_DOUBLE, ffi::RSMPI_MAX, comm),
                     _ => {
                         let mut requests = [MaybeUninit::uninit(); 2];
