@@ -1,4 +1,4 @@
-//! How costs grow: with ten times the work, and with the number of ranks.
+//! How costs grow: with ten times the work, and with the number of ranks. With `--sparse`, those of sparse Jacobians.
 
 #[path = "../tests/costs/counts.rs"]
 mod counts;
@@ -8,8 +8,10 @@ mod observe;
 
 use std::time::Instant;
 
+use ampi::function::Function;
+use ampi::sparse::Pattern;
 use ampi::testing::Launcher;
-use ampi::{Arithmetic, Communicator, Field, Kernel, Map, Max, Real, Result, Sum};
+use ampi::{Arithmetic, Communicator, Distributed, Field, Kernel, Map, Max, Real, Result, Scalar, Sum};
 
 const RANKS: [usize; 6] = [2, 4, 8, 16, 32, 64];
 
@@ -69,24 +71,63 @@ fn mesh_steps(world: &Communicator, x: Real, size: usize) -> Result<Real> {
     Ok(state.as_flattened().iter().sum())
 }
 
-/// The seconds of a gradient, and its tape's bytes.
-fn measure(world: &Communicator, work: Work, size: usize) -> Result<[f64; 2]> {
-    world.barrier()?;
-    let (start, recording) = (Instant::now(), world.record()?);
-    recording.gradient_of_sum(work(world, recording.input(&1.0), size)?)?;
-    Ok([world.all_reduce(start.elapsed().as_secs_f64(), Max)?, recording.statistics().bytes as f64])
+/// A nonlinear 5-point stencil on a square grid, of which each of two ranks has half the lines.
+struct Stencil {
+    side: usize,
 }
 
-/// The seconds and the bytes at `size` and at ten times that, from the turn with the median ratio.
+impl<T: Scalar> Function<T> for Stencil {
+    fn evaluate(&self, world: &Communicator, x: &Distributed<T>) -> Result<Distributed<T>> {
+        let (n, u, other) = (self.side, &x.local, 1 - world.rank());
+        let mut halo = if other == 1 { &u[u.len() - n..] } else { &u[..n] }.to_vec();
+        world.send_receive_replace(&mut halo, other, other)?;
+        let beyond = |c: usize, rank: usize| if other == rank { halo[c % n] } else { T::zero() };
+        let along = |c: usize, by: isize| {
+            (c % n).checked_add_signed(by).filter(|&i| i < n).map_or(T::zero(), |i| u[c / n * n + i])
+        };
+        let around = |c: usize| {
+            let across = c.checked_sub(n).map_or(beyond(c, 0), |c| u[c]) + u.get(c + n).map_or(beyond(c, 1), |&u| u);
+            across + along(c, -1) + along(c, 1)
+        };
+        Ok(Distributed::local((0..u.len()).map(|c| u[c] * 4.0 - around(c) - u[c].exp()).collect::<Vec<_>>()))
+    }
+}
+
+fn timed<R>(world: &Communicator, work: impl FnOnce() -> Result<R>) -> Result<(f64, R)> {
+    world.barrier()?;
+    let start = Instant::now();
+    let result = work()?;
+    Ok((world.all_reduce(start.elapsed().as_secs_f64(), Max)?, result))
+}
+
+/// The seconds of a gradient, and its tape's bytes.
+fn gradient(world: &Communicator, work: Work, size: usize) -> Result<[f64; 2]> {
+    let (seconds, recording) = timed(world, || {
+        let recording = world.record()?;
+        recording.gradient_of_sum(work(world, recording.input(&1.0), size)?)?;
+        Ok(recording)
+    })?;
+    Ok([seconds, recording.statistics().bytes as f64])
+}
+
+/// The seconds of a sparse Jacobian on about `size` points of each rank: the first, with its search, and the next.
+fn jacobians(world: &Communicator, size: usize) -> Result<[f64; 2]> {
+    let side = 2 * (size as f64 / 2.0).sqrt().round() as usize;
+    let (mut pattern, at) = (Pattern::new(world), Distributed::local(vec![0.5; side * side / 2]));
+    let mut seconds = || timed(world, || pattern.jacobian(&Stencil { side }, &at)).map(|(seconds, _)| seconds);
+    Ok([seconds()?, seconds()?])
+}
+
+/// Two figures at `size` and at ten times that, from the turn in which the first has its median ratio.
 ///
 /// Ten small runs take turns with one large one, so that both meet the same load for the same time. Taking the best of the
 /// short runs would favour them, since one of them may fall into a quiet moment.
-fn compare(world: &Communicator, work: Work, size: usize) -> Result<[[f64; 2]; 2]> {
+fn compare(measure: impl Fn(usize) -> Result<[f64; 2]>, size: usize) -> Result<[[f64; 2]; 2]> {
     let mean = |size, runs| {
         // The first run of a size replaces the memory that was kept for the other.
-        let [_, bytes] = measure(world, work, size)?;
-        let seconds = (0..runs).map(|_| Ok(measure(world, work, size)?[0])).sum::<Result<f64>>()?;
-        Result::<_>::Ok([seconds / f64::from(runs), bytes])
+        measure(size)?;
+        let all = (0..runs).map(|_| measure(size)).collect::<Result<Vec<_>>>()?;
+        Result::<_>::Ok([0, 1].map(|figure| all.iter().map(|run| run[figure]).sum::<f64>() / f64::from(runs)))
     };
     let mut turns = (0..11).map(|_| Ok([mean(size, 10)?, mean(10 * size, 1)?])).collect::<Result<Vec<_>>>()?;
     turns.sort_by(|a, b| (a[1][0] / a[0][0]).total_cmp(&(b[1][0] / b[0][0])));
@@ -96,9 +137,20 @@ fn compare(world: &Communicator, work: Work, size: usize) -> Result<[[f64; 2]; 2
 fn tenfold(world: &Communicator) -> Result<String> {
     let mut table = format!("{:26}{:>10}{:>10}{:>10}{:>10}\n", "ten times the work", "from", "seconds", "time", "tape");
     for (name, size, work) in WORK {
-        let [small, large] = compare(world, work, size)?;
+        let [small, large] = compare(|size| gradient(world, work, size), size)?;
         table +=
             &format!("{name:26}{size:10}{:10.4}{:9.1}x{:9.1}x\n", small[0], large[0] / small[0], large[1] / small[1]);
+    }
+    Ok(table)
+}
+
+fn sparse(world: &Communicator) -> Result<String> {
+    let mut table = format!("{:26}{:>10}{:>10}{:>10}\n", "ten times the points", "from", "seconds", "time");
+    for size in [5_000, 50_000] {
+        let [small, large] = compare(|size| jacobians(world, size), size)?;
+        for (figure, name) in ["a first sparse Jacobian", "a later one"].into_iter().enumerate() {
+            table += &format!("{name:26}{size:10}{:10.4}{:9.1}x\n", small[figure], large[figure] / small[figure]);
+        }
     }
     Ok(table)
 }
@@ -122,16 +174,25 @@ fn by_ranks(world: &Communicator) -> Result<String> {
 }
 
 fn main() -> std::io::Result<()> {
-    if std::env::args().any(|argument| argument == "--rank") {
+    let has = |flag: &str| std::env::args().any(|argument| argument == flag);
+    if has("--rank") {
         ampi::run(|world| {
-            let table = if world.size() == 2 { tenfold(world)? } else { by_ranks(world)? };
+            let measure = if has("--sparse") {
+                sparse
+            } else if world.size() == 2 {
+                tenfold
+            } else {
+                by_ranks
+            };
+            let table = measure(world)?;
             (world.rank() == 0).then(|| println!("{table}"));
             Ok(())
         });
         return Ok(());
     }
-    for ranks in [2, RANKS[RANKS.len() - 1]] {
-        assert!(Launcher::new(ranks).command(std::env::current_exe()?).arg("--rank").status()?.success());
+    for ranks in [2, RANKS[RANKS.len() - 1]].into_iter().filter(|&ranks| ranks == 2 || !has("--sparse")) {
+        let mut command = Launcher::new(ranks).command(std::env::current_exe()?);
+        assert!(command.arg("--rank").args(std::env::args().skip(1)).status()?.success());
     }
     Ok(())
 }

@@ -70,7 +70,7 @@ pub use ampi_tape::{Error as TapeError, ErrorKind as TapeErrorKind, Position as 
 pub use collective::{Blocked, Blocks, InPlace, ReceiveBuffer, Root, SendBuffer};
 pub use communicator::{Cartesian, Communicator, Dimension, Group, attach, run};
 pub use composite::Composite;
-pub use drivers::{Distributed, Equations, InScope, Scope, check, checkpoint, fixed_point, function, linear};
+pub use drivers::{Distributed, Equations, InScope, Scope, check, checkpoint, fixed_point, function, linear, sparse};
 pub use error::{Error, ErrorKind, Result};
 pub use halo::{Halo, HaloData, HaloExchange};
 /// The `mpi` crate (rsmpi), in the version that [`attach`] and [`Communicator::import_rsmpi`] take.

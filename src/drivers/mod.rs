@@ -12,6 +12,7 @@ mod implicit;
 pub mod linear;
 mod scope;
 mod shapes;
+pub mod sparse;
 mod stale;
 mod vectors;
 

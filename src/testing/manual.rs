@@ -31,6 +31,7 @@ pages![
     requests,
     rsmpi,
     solvers,
+    sparse,
     tape,
     threads,
     topologies,

@@ -26,6 +26,7 @@ mod shared_inputs;
 mod simulations;
 mod sizes;
 mod solvers;
+mod sparse;
 mod stored_states;
 mod structures;
 mod threads;

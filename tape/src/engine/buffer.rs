@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut, Range};
 use std::thread::{self, ThreadId};
 
 use super::Result;
-use super::memory::{self, LINE};
+use super::memory;
 
 /// The allocator serves fewer words than this well enough.
 const SMALLEST_KEPT: usize = 1 << 12;
@@ -14,6 +14,9 @@ const SMALLEST_KEPT: usize = 1 << 12;
 /// The words of a page, and at how many places in one a buffer may start.
 const PAGE: usize = 512;
 const STARTS: usize = 7;
+
+/// The words of a cache line.
+const LINE: usize = 8;
 
 thread_local! {
 static TURN: Cell<usize> = const { Cell::new(0) };
