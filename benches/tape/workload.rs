@@ -1,6 +1,6 @@
 //! What the benchmark needs of a workload, and its gradient at each level.
 
-use ampi_tape::{Arithmetic, Field, Kernel, Real, Result, Scalar, Tape};
+use ampi::{Arithmetic, Communicator, Field, Kernel, Real, Result, Scalar, Tape, TapeError};
 use clap::ValueEnum;
 use multiversion::multiversion;
 
@@ -10,6 +10,7 @@ pub enum Level {
     Preaccumulated,
     Kernel,
     Loop,
+    Checkpointed,
 }
 
 pub type Objective<L, const FIELDS: usize, const W: usize> = fn(&L, [Vec<[Real; W]>; FIELDS]) -> Real;
@@ -31,10 +32,18 @@ pub trait Workload<const FIELDS: usize, const W: usize> {
     /// The same arithmetic at the loop level.
     fn objective_by_loops<T: Scalar>(&self, state: [Field<T, W>; FIELDS]) -> Result<T>;
 
+    /// The loops as a checkpointed time loop. It must be there if [`LEVELS`](Self::LEVELS) has that.
+    fn checkpointed(&self, _: &Communicator, _: &[Vec<[f64; W]>; FIELDS]) -> Result<Outcome<W>> {
+        unreachable!("the workload does not have this level")
+    }
+
     /// Records, sweeps and reads the gradient.
-    fn differentiate(&self, level: Level, start: &[Vec<[f64; W]>; FIELDS]) -> Result<Outcome<W>> {
+    fn differentiate(&self, world: &Communicator, level: Level, start: &[Vec<[f64; W]>; FIELDS]) -> Result<Outcome<W>> {
+        if level == Level::Checkpointed {
+            return self.checkpointed(world, start);
+        }
         let tape = Tape::new();
-        let (objective, gradient): (Real, Result<_>) = if level == Level::Loop {
+        let (objective, gradient): (Real, Result<_, TapeError>) = if level == Level::Loop {
             let inputs = start.each_ref().map(|rows| tape.field_input(rows));
             let objective = self.objective_by_loops(inputs.clone())?;
             tape.gradient(objective)?;

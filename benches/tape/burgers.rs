@@ -1,6 +1,6 @@
 //! Upwind steps of the 2-D viscous Burgers equations: little arithmetic on much data.
 
-use ampi_tape::{Arithmetic, Field, Grid, Kernel, Result, Scalar, Stencil};
+use ampi::{Arithmetic, Field, Grid, Kernel, Result, Scalar, Stencil};
 
 use crate::workload::{Workload, call, sum_of_squares, sum_of_squares_by_loops};
 

@@ -9,7 +9,7 @@ mod workload;
 use std::hint::black_box;
 use std::time::Instant;
 
-use ampi_tape::{Field, Result, release_memory};
+use ampi::{Communicator, Field, Result, release_memory};
 use clap::{Parser, ValueEnum};
 
 use workload::{Level, Workload, plain_with_simd};
@@ -32,7 +32,7 @@ struct Options {
     #[arg(long, value_delimiter = ',', default_value = "burgers,roe,wave")]
     workload: Vec<Name>,
     /// The levels to run
-    #[arg(long, value_delimiter = ',', default_value = "operators,preaccumulated,kernel,loop")]
+    #[arg(long, value_delimiter = ',', default_value = "operators,preaccumulated,kernel,loop,checkpointed")]
     level: Vec<Level>,
     /// Warm times are the best of so many
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
@@ -45,25 +45,29 @@ struct Options {
     bench: bool,
 }
 
-fn main() -> Result<()> {
+fn main() {
     let options = Options::parse();
     // Once it has freed a block this large, glibc keeps smaller ones. Else the plain programs would pay for fresh pages in
     // each run, and the ratios would flatter the tape, which keeps its memory.
     drop(black_box(vec![0_u8; 30 << 20]));
-    if options.threads {
-        return threads::measure(options.runs);
-    }
-    if !options.json {
-        println!("workload  level             f64 s  gradient s   ratio  cold s  tape MB       |gradient|²");
-    }
-    for &name in &options.workload {
-        match name {
-            Name::Burgers => measure(name, &burgers::Burgers::new()?, &options)?,
-            Name::Wave => measure(name, &wave::Wave::new()?, &options)?,
-            Name::Roe => measure(name, &roe::Roe::new(), &options)?,
+    ampi::run(|world| {
+        if options.threads {
+            return Ok(threads::measure(options.runs)?);
         }
-    }
-    Ok(())
+        if !options.json {
+            println!(
+                "workload  level             f64 s  gradient s   ratio  cold s  tape MB       |gradient|²  loops on f64"
+            );
+        }
+        for &name in &options.workload {
+            match name {
+                Name::Burgers => measure(world, name, &burgers::Burgers::new()?, &options)?,
+                Name::Roe => measure(world, name, &roe::Roe::new(), &options)?,
+                Name::Wave => measure(world, name, &wave::Wave::new()?, &options)?,
+            }
+        }
+        Ok(())
+    })
 }
 
 fn timed<R>(action: impl FnOnce() -> R) -> (f64, R) {
@@ -77,6 +81,7 @@ fn label(choice: impl ValueEnum) -> String {
 }
 
 fn measure<L: Workload<FIELDS, W>, const FIELDS: usize, const W: usize>(
+    world: &Communicator,
     name: Name,
     workload: &L,
     options: &Options,
@@ -84,7 +89,7 @@ fn measure<L: Workload<FIELDS, W>, const FIELDS: usize, const W: usize>(
     let start = workload.start();
     for &level in options.level.iter().filter(|level| L::LEVELS.contains(level)) {
         release_memory();
-        let (cold, outcome) = timed(|| workload.differentiate(level, &start));
+        let (cold, outcome) = timed(|| workload.differentiate(world, level, &start));
         let outcome = outcome?;
         let (mut plain, mut warm, mut loops) = (f64::INFINITY, f64::INFINITY, None);
         // The two take turns, so that both meet the same load on the machine.
@@ -102,7 +107,7 @@ fn measure<L: Workload<FIELDS, W>, const FIELDS: usize, const W: usize>(
                 assert_eq!(objective?, outcome.objective, "loops on f64 must give the bits of f64");
                 loops = Some(seconds.min(loops.unwrap_or(seconds)));
             }
-            let (seconds, again) = timed(|| workload.differentiate(level, &start));
+            let (seconds, again) = timed(|| workload.differentiate(world, level, &start));
             assert!(again?.gradient == outcome.gradient, "a reused tape must give the same gradient");
             warm = warm.min(seconds);
         }
@@ -116,9 +121,10 @@ fn measure<L: Workload<FIELDS, W>, const FIELDS: usize, const W: usize>(
             });
             println!("{line}");
         } else {
+            let loops = loops.map_or(String::new(), |loops| format!("{:13.2}", loops / plain));
             let megabytes = outcome.tape_bytes as f64 / 1e6;
             println!(
-                "{name:9} {level:14} {plain:8.4} {warm:11.4} {ratio:7.1} {cold:7.3} {megabytes:8.1} {norm2:17.10e}"
+                "{name:9} {level:14} {plain:8.4} {warm:11.4} {ratio:7.1} {cold:7.3} {megabytes:8.1} {norm2:17.10e} {loops}"
             );
         }
     }

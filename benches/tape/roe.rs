@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use ampi_tape::{Arithmetic, Field, Kernel, Map, Result, Scalar, parallel, preaccumulate};
+use ampi::{Arithmetic, Field, Kernel, Map, Result, Scalar, parallel, preaccumulate};
 
 use crate::workload::{Level, Objective, Workload, call, sum_of_squares, sum_of_squares_by_loops};
 

@@ -1,13 +1,15 @@
 //! A 3-D acoustic wave of fourth order, and the gradient of its misfit at a plane of receivers by the velocity.
 
-use ampi_tape::{Arithmetic, Field, Grid, Kernel, Result, Scalar, Stencil};
+use ampi::checkpoint::{Checkpointed, Simulation};
+use ampi::{Arithmetic, Communicator, Field, Grid, Kernel, Result, Scalar, Stencil};
 
-use crate::workload::{Level, Workload, call};
+use crate::workload::{Level, Outcome, Workload, call};
 
 const SIDE: usize = 64;
 const HALO: usize = 2;
 const PADDED: usize = SIDE + 2 * HALO;
-pub const STEPS: usize = 100;
+const STEPS: usize = 100;
+const SNAPSHOTS: usize = 20;
 const COURANT: f64 = 0.2;
 
 /// The centre, the six nearest points and the six next ones.
@@ -50,7 +52,7 @@ pub struct Wave {
 }
 
 /// The last two pressures, and the misfit so far.
-pub type State<T> = (Field<T, 1>, Field<T, 1>, T);
+type State<T> = (Field<T, 1>, Field<T, 1>, T);
 
 impl Wave {
     pub fn new() -> Result<Self> {
@@ -67,16 +69,16 @@ impl Wave {
         })
     }
 
-    pub fn at_rest<T: Scalar>() -> State<T> {
+    fn at_rest<T: Scalar>() -> State<T> {
         (Field::zeros(PADDED.pow(3)), Field::zeros(PADDED.pow(3)), T::zero())
     }
 
     /// The velocity, and the damping.
-    pub fn medium<T: Scalar>(&self, velocity: Field<T, 1>) -> [Field<T, 1>; 2] {
+    fn medium<T: Scalar>(&self, velocity: Field<T, 1>) -> [Field<T, 1>; 2] {
         [velocity, Field::constant(&self.damping)]
     }
 
-    pub fn advance<T: Scalar>(
+    fn advance<T: Scalar>(
         &self,
         step: usize,
         (mut next, now, misfit): State<T>,
@@ -90,6 +92,15 @@ impl Wave {
     }
 }
 
+impl<T: Scalar> Simulation<T> for Wave {
+    type State = State<T>;
+    type Parameters = [Field<T, 1>; 2];
+
+    fn step(&self, _: &Communicator, step: usize, state: State<T>, medium: &[Field<T, 1>; 2]) -> Result<State<T>> {
+        self.advance(step, state, medium)
+    }
+}
+
 /// The receivers should have heard nothing.
 #[inline(always)]
 fn energy<T: Scalar>(heard: impl Iterator<Item = [T; 1]>) -> T {
@@ -97,7 +108,7 @@ fn energy<T: Scalar>(heard: impl Iterator<Item = [T; 1]>) -> T {
 }
 
 impl Workload<1, 1> for Wave {
-    const LEVELS: &[Level] = &[Level::Loop];
+    const LEVELS: &[Level] = &[Level::Loop, Level::Checkpointed];
 
     fn start(&self) -> [Vec<[f64; 1]>; 1] {
         let ball = |point: [usize; 3]| point.map(|i| (i as f64 / PADDED as f64 - 0.5).powi(2)).iter().sum::<f64>();
@@ -121,6 +132,18 @@ impl Workload<1, 1> for Wave {
             std::mem::swap(&mut before, &mut now);
         }
         misfit
+    }
+
+    /// Its tape is that of the whole recording, in which the loop is one entry with its snapshots.
+    fn checkpointed(&self, world: &Communicator, [velocity]: &[Vec<[f64; 1]>; 1]) -> Result<Outcome<1>> {
+        world.scope(|world| {
+            let recording = world.record()?;
+            let medium = self.medium(recording.input(&Field::constant(velocity)));
+            let (.., misfit) = Checkpointed::new(self, SNAPSHOTS).run(world, STEPS, Self::at_rest(), &medium)?;
+            let tape_bytes = recording.statistics().bytes;
+            let gradient = vec![recording.gradient_of_sum(misfit)?.of(&medium[0])?.to_vec()];
+            Ok(Outcome { objective: misfit.value(), gradient, tape_bytes })
+        })
     }
 
     fn objective_by_loops<T: Scalar>(&self, [velocity]: [Field<T, 1>; 1]) -> Result<T> {

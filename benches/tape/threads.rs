@@ -1,6 +1,6 @@
 //! What a second thread gains on the roe workload.
 
-use ampi_tape::{Real, Result, Tape};
+use ampi::{Real, Result, Tape};
 
 use crate::roe::Roe;
 use crate::timed;
