@@ -22,6 +22,8 @@ fn main() {
         None => build.includes(library.include_paths),
     };
     detect_features(build.clone());
+    // This way to a thread-local needs no call of the loader, and still lets `dlopen` load the library.
+    build.flag_if_supported("-mtls-dialect=gnu2");
     build.include("include").define("AMPI_DETAIL_IN_LIBRARY", None).files(sources).compile("ampi_c");
 }
 

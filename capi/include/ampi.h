@@ -124,8 +124,14 @@ typedef struct ampi_operand {
 /* As `partial_at`, it stands for a partial of 1, which is not stored. */
 #define AMPI_UNIT_PARTIAL UINT16_MAX
 
-/* Any other call of ampi's or MPI's may change all of it. */
+/* Any other call of ampi's or MPI's may change all of it. The quick way to it needs a library that is loaded as the
+ * program starts. Define AMPI_LOADED_LATE in a shared object that brings the library with it, as a Python module does.
+ */
+#ifdef AMPI_LOADED_LATE
+extern __thread ampi_cursor ampi_thread_cursor;
+#else
 extern __thread ampi_cursor ampi_thread_cursor __attribute__((tls_model("initial-exec")));
+#endif
 
 /* Read it with a relaxed atomic load. While it is 0, all results are constants. */
 extern int ampi_open_recordings;

@@ -1,9 +1,10 @@
 /* What Rust cannot define: a thread-local that C can name. */
 #define _GNU_SOURCE
+#define AMPI_LOADED_LATE
 #include <ampi.h>
 #include <dlfcn.h>
 
-__thread ampi_cursor ampi_thread_cursor __attribute__((tls_model("initial-exec")));
+__thread ampi_cursor ampi_thread_cursor;
 
 __attribute__((visibility("hidden"))) ampi_cursor* ampi_own_cursor(void) { return &ampi_thread_cursor; }
 
