@@ -24,9 +24,10 @@ MPI_Datatype ampi_mpi_datatype(int tangents, int form);
 
 /* ---- For ampi's own headers ---- */
 
-/* Gives 0 if `datatype` fits a buffer of such scalars, and else an MPI error code whose text names the call. */
-int ampi_detail_check_fit(MPI_Datatype datatype, int tangents, bool is_convertible, const char* call, const char* file,
-                          int line);
+/* Gives 0 if `datatype` fits a buffer of such scalars, or of structs that begin with one. Otherwise it gives an MPI
+ * error code whose text names the call. */
+int ampi_detail_check_fit(MPI_Datatype datatype, int tangents, bool is_struct, bool is_convertible, const char* call,
+                          const char* file, int line);
 
 /* Turns MPI_DOUBLE and its pairs into the datatypes of such scalars, and leaves any other as it is. */
 MPI_Datatype ampi_detail_convert(MPI_Datatype datatype, int tangents);

@@ -173,11 +173,16 @@ extern "C" fn ampi_mpi_datatype(tangents: c_int, form: c_int) -> MPI_Datatype {
     datatype.unwrap_or(unsafe { ffi::RSMPI_DATATYPE_NULL })
 }
 
+/// MPI refuses such a one itself, through the right handler.
+fn is_null(datatype: MPI_Datatype) -> bool {
+    // SAFETY: it is a constant.
+    datatype == unsafe { ffi::RSMPI_DATATYPE_NULL } || key!(datatype) == 0
+}
+
 pub unsafe fn makeup(datatype: MPI_Datatype) -> Outcome<Makeup> {
     // SAFETY: the datatype is valid or null.
     unsafe {
-        // MPI refuses a null one itself, through the right handler.
-        if datatype == ffi::RSMPI_DATATYPE_NULL || key!(datatype) == 0 {
+        if is_null(datatype) {
             return Ok(Makeup::Plain);
         }
         let attribute = match &*lock(&DATATYPES) {
@@ -207,6 +212,18 @@ pub unsafe fn makeup(datatype: MPI_Datatype) -> Outcome<Makeup> {
 pub unsafe fn layout(datatype: MPI_Datatype) -> Outcome<Option<Arc<Layout>>> {
     // SAFETY: passed on to the caller.
     Ok(if let Makeup::Active(layout) = unsafe { makeup(datatype)? } { Some(layout) } else { None })
+}
+
+/// The layout of a derived datatype that describes a struct or the like, whatever it holds. It is not kept.
+pub unsafe fn small_layout(datatype: MPI_Datatype) -> Outcome<Option<Layout>> {
+    const MOST_BYTES: ffi::MPI_Count = 4096;
+    // SAFETY: the datatype is valid or null.
+    unsafe {
+        let is_small = !is_null(datatype)
+            && decode::is_derived(datatype)?
+            && output(|bytes| ffi::PMPI_Type_size_x(datatype, bytes))? <= MOST_BYTES;
+        is_small.then(|| Tree::of(datatype)?.layout()).transpose()
+    }
 }
 
 /// As [`layout`], inside an op, where MPI cannot be asked. The reduction must be holding the layout.

@@ -2,9 +2,11 @@
 
 use std::array::from_fn;
 use std::ffi::c_int;
+use std::sync::LazyLock;
 
-use ampi::{Dual, Real, Scalar};
+use ampi::{Dual, Real, Scalar, Tape};
 use ampi_tape::hook::poison_innermost;
+use ampi_tape::hook::statements::innermost;
 
 const WORD: usize = size_of::<f64>();
 
@@ -107,6 +109,19 @@ impl Element {
         }
     }
 
+    /// Marks its constants as [`lost`].
+    ///
+    /// # Safety
+    /// There is such an element `at` this address.
+    pub unsafe fn mark_as_lost(self, at: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            for (offset, x) in self.scalar_offsets().zip(self.reals(at)).filter(|&(_, x)| id_of(x) == 0) {
+                write(at, offset, lost(x.value()));
+            }
+        }
+    }
+
     /// Sets `result` to `left op right`, for an op that the element [`has`](Self::has).
     ///
     /// # Safety
@@ -148,7 +163,11 @@ impl Element {
         // SAFETY: all three are such elements.
         unsafe {
             if self.is_taped() {
-                let parts = sum_or_product(op, operands.map(|at| offsets.map(|offset| read::<Real>(at, offset))));
+                let operands = operands.map(|at| offsets.map(|offset| read::<Real>(at, offset)));
+                let parts = match loses_derivatives(operands.into_iter().flatten()) {
+                    true => sum_or_product(op, operands.map(|parts| parts.map(Real::value))).map(lost),
+                    false => sum_or_product(op, operands),
+                };
                 return offsets.into_iter().zip(parts).for_each(|(offset, part)| write(result, offset, part));
             }
             let values = operands.map(|at| offsets.map(|offset| read::<f64>(at, offset)));
@@ -164,6 +183,22 @@ impl Element {
             }
         }
     }
+}
+
+fn id_of(x: Real) -> u64 {
+    bytemuck::cast::<_, [u64; 2]>(x)[1]
+}
+
+/// Whether MPI has chosen a thread without a recording to combine `operands` that may be variables.
+pub fn loses_derivatives(mut operands: impl Iterator<Item = Real>) -> bool {
+    innermost().is_none() && operands.any(|x| id_of(x) != 0)
+}
+
+/// The result of such an op. Only the operands' owners know whether they were live, so it names a variable of this rank
+/// that has ended. A recording that leaves this rank out refuses it, and to any other it is stale, as the operands were.
+fn lost(value: f64) -> Real {
+    static ENDED: LazyLock<u64> = LazyLock::new(|| id_of(Tape::<f64>::new().input(&0.0)));
+    bytemuck::cast([value.to_bits(), *ENDED])
 }
 
 /// Of real numbers if `N` is 1, and of complex ones if it is 2.

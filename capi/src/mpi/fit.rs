@@ -30,17 +30,37 @@ unsafe fn misfit(datatype: MPI_Datatype, tangents: usize, is_convertible: bool) 
     }))
 }
 
+/// As [`misfit`], for a struct that begins with such a scalar. Plain data fits it if it takes that scalar whole.
+unsafe fn misfit_of_struct(datatype: MPI_Datatype, tangents: usize) -> Outcome<Option<String>> {
+    // SAFETY: the datatype is valid or null.
+    let layout = unsafe {
+        if matches!(datatypes::makeup(datatype)?, Makeup::Plain) { datatypes::small_layout(datatype)? } else { None }
+    };
+    Ok(layout.filter(|layout| layout.words_before_gaps(2).any(|at| at == 0)).map(|_| {
+        let right = datatypes::name(Element { tangents, form: Form::Scalar });
+        format!(
+            "the datatype takes only the value of the struct's first member: make it of {right} in place of MPI_DOUBLE"
+        )
+    }))
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ampi_detail_check_fit(
     datatype: MPI_Datatype,
     tangents: c_int,
+    is_struct: bool,
     is_convertible: bool,
     call: *const c_char,
     file: *const c_char,
     line: c_int,
 ) -> c_int {
     // SAFETY: `ampi/mpi.hpp` passes the program's datatype and two literals.
-    let (misfit, text) = unsafe { (misfit(datatype, tangents as usize, is_convertible), |text| CStr::from_ptr(text)) };
+    let (misfit, text) = unsafe {
+        let tangents = tangents as usize;
+        let misfit =
+            if is_struct { misfit_of_struct(datatype, tangents) } else { misfit(datatype, tangents, is_convertible) };
+        (misfit, |text| CStr::from_ptr(text))
+    };
     let place = || {
         let [call, file] = [call, file].map(|literal| text(literal).to_string_lossy());
         // A long path would push the cure out of an error's text, which is short.

@@ -83,6 +83,13 @@ impl Layout {
         first.filter(|_| self.kinds().all(|kind| kind == first))
     }
 
+    /// The offsets of the words of other data that a gap follows, in the first of so many items.
+    pub fn words_before_gaps(&self, items: usize) -> impl Iterator<Item = isize> {
+        let is_gap = move |byte: isize| !self.runs(items.min(2)).any(|run| (run.offset..run.end()).contains(&byte));
+        let plain = self.runs.iter().filter(|run| run.element.is_none() && run.count >= size_of::<f64>());
+        plain.filter(move |run| is_gap(run.end())).map(|run| run.end() - size_of::<f64>() as isize)
+    }
+
     pub fn has_gaps(&self) -> bool {
         !matches!(self.runs[..], [run] if run.offset == 0 && run.bytes() as isize == self.extent)
     }

@@ -12,7 +12,7 @@ use ampi_tape::hook::{poison_innermost, record_op, unpaused};
 
 use super::constants::{MAXLOC, MINLOC, NO_OP, REPLACE};
 use super::datatypes;
-use super::element::{Element, Op};
+use super::element::{Element, Op, loses_derivatives};
 use super::intercept::{expects_active_data, for_each_count, intercept, length};
 use super::layout::{Layout, address};
 use super::refusal::{Failure, Handler, Outcome, checked, end_the_job, lock, output, refuse_unless};
@@ -171,11 +171,21 @@ unsafe fn run_programs(
     count: *mut c_int,
     datatype: *mut MPI_Datatype,
 ) {
-    // SAFETY: MPI passes the reduction's datatype.
-    let is_taped = || datatypes::layout_in_use(unsafe { *datatype }).is_some_and(|layout| layout.is_taped());
-    if !IS_LOCAL.get() && innermost().is_some_and(|tape| tape.is_local) && is_taped() {
+    let tape = join_standing_invitation().then(innermost).flatten();
+    let is_of_concern = !IS_LOCAL.get() && tape.is_none_or(|tape| tape.is_local);
+    // SAFETY: MPI passes a datatype and a count.
+    let (layout, items) =
+        unsafe { (is_of_concern.then(|| datatypes::layout_in_use(*datatype)).flatten(), length(*count)) };
+    let elements = |buffer: *mut c_void| {
+        let all = layout.iter().flat_map(move |layout| layout.elements(items));
+        all.map(move |(offset, element)| (element, address(buffer, offset)))
+    };
+    if layout.as_ref().is_some_and(|layout| layout.is_taped()) {
         forbid_in_preaccumulation(|| "a reduction");
     }
+    // SAFETY: both buffers have so many items.
+    let is_lossy =
+        loses_derivatives(elements(left).chain(elements(right)).flat_map(|(kind, at)| unsafe { kind.reals(at) }));
     let mut function = PROGRAMS[slot].get();
     // SAFETY: MPI's arguments are passed on.
     let mut run_once = || _ = function.take().map(|function| unsafe { function(left, right, count, datatype) });
@@ -184,6 +194,10 @@ unsafe fn run_programs(
         unpaused(&mut run_once);
     }
     run_once();
+    if is_lossy {
+        // SAFETY: as above.
+        elements(right).for_each(|(element, at)| unsafe { element.mark_as_lost(at) });
+    }
 }
 
 macro_rules! trampolines {

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ampi::mpi::ffi::{self, MPI_Request, MPI_Status};
 
-use super::constants::key;
+use super::constants::{BYTE, key};
 use super::intercept::{intercept, length};
-use super::refusal::{Handler, Outcome, checked, lock, refuse_unless};
+use super::refusal::{Handler, Outcome, checked, lock, output, refuse_unless};
 use crate::error::{Result, ensure};
 
 static OPEN: AtomicUsize = AtomicUsize::new(0);
@@ -154,17 +154,34 @@ unsafe fn start(requests: *const MPI_Request, count: c_int, call: impl FnOnce() 
     }
 }
 
+/// Whether MPI gives this handle to any request that is complete from the start.
+unsafe fn is_shared(request: MPI_Request) -> Outcome<bool> {
+    // SAFETY: the send has no data and no receiver.
+    unsafe {
+        let (nobody, comm) = (ffi::RSMPI_PROC_NULL, ffi::RSMPI_COMM_SELF);
+        let mut empty = output(|empty| ffi::PMPI_Isend(std::ptr::null(), 0, BYTE, nobody, 0, comm, empty))?;
+        let is_shared = empty == request;
+        checked(ffi::PMPI_Wait(&mut empty, ffi::RSMPI_STATUS_IGNORE)).map(|()| is_shared)
+    }
+}
+
 unsafe fn free(request: *const MPI_Request, call: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the program passes a request.
     unsafe {
         Handler::General.guard("MPI_Request_free", || {
             if let Some((_, request, tracked)) = take(request, 1).pop() {
-                let is_open = tracked.open.is_some();
-                if is_open {
+                if tracked.open.is_none() {
+                    PERSISTENT.fetch_sub(1, Relaxed);
+                } else {
+                    // A shared handle is taken to be a message's.
+                    let is_shared = is_shared(request);
                     put(request, tracked);
+                    refuse_unless!(
+                        is_shared?,
+                        MPI_ERR_REQUEST,
+                        "a reduction cannot be freed while it is open: wait for it"
+                    );
                 }
-                refuse_unless!(!is_open, MPI_ERR_REQUEST, "a reduction cannot be freed while it is open: wait for it");
-                PERSISTENT.fetch_sub(1, Relaxed);
             }
             checked(call())
         })

@@ -77,14 +77,21 @@ impl Search {
                 let words = if form == Form::Scalar { 1 } else { 2 };
                 let start = buffer.cast::<u64>().wrapping_offset(first * words as isize);
                 search.doubles.extend((Reason::Checks.holds() && !buffer.is_null()).then_some((start, items * words)));
-            } else if Reason::OtherJobs.holds() {
-                // SAFETY: the datatype and the object are the program's.
-                unsafe {
-                    if let Some(layout) = datatypes::layout(datatype)?
-                        && peers::leaves_the_job(object)?
-                    {
-                        search.leaving.push((address(buffer, first * layout.extent).cast(), items, layout));
-                    }
+                continue;
+            }
+            // SAFETY: the datatype and the object are the program's.
+            unsafe {
+                if Reason::Checks.holds()
+                    && let Some(layout) = datatypes::small_layout(datatype)?
+                {
+                    let words = layout.words_before_gaps(items).map(|at| address(buffer, first * layout.extent + at));
+                    search.doubles.extend(words.map(|word| (word.cast_const().cast(), 1)));
+                }
+                if Reason::OtherJobs.holds()
+                    && let Some(layout) = datatypes::layout(datatype)?
+                    && peers::leaves_the_job(object)?
+                {
+                    search.leaving.push((address(buffer, first * layout.extent).cast(), items, layout));
                 }
             }
         }

@@ -16,7 +16,7 @@ fn is_open_mpi() -> bool {
 #[test]
 fn reductions_are_right_or_refused() {
     let output = Program::compile("reductions.cpp", &["-pthread"]).on(3).succeeds();
-    assert_eq!(output.matches("a single MPI_DOUBLE seems to be").count(), 3, "{output}");
+    assert_eq!(output.matches("a single MPI_DOUBLE seems to be").count(), 2, "{output}");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 #include <array>
 #include <complex>
 #include <numeric>
+#include <optional>
 #include <thread>
 
 // A template that knows nothing of ampi, and comes before its header.
@@ -302,12 +303,73 @@ void an_open_reduction_fails_the_sweep() {
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+// Open MPI gives both requests one handle, since they are complete from the start.
+void a_send_is_freed_while_a_reduction_is_open() {
+    ampi::Recording recording(MPI_COMM_WORLD);
+    Real x = 3;
+    recording.input(x);
+    MPI_Request reduction = MPI_REQUEST_NULL, send = MPI_REQUEST_NULL;
+    MPI_Iallreduce(MPI_IN_PLACE, &x, 1, AMPI_REAL, MPI_SUM, MPI_COMM_SELF, &reduction);
+    MPI_Isend(&rank, 1, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD, &send);
+    EXPECT(MPI_Request_free(&send) == MPI_SUCCESS);
+    MPI_Wait(&reduction, MPI_STATUS_IGNORE);
+    recording.gradient_of_sum(x * x);
+    EXPECT(recording.adjoint(x) == 6);
+}
+
 void a_nan_in_a_minimum_fails_the_sweep() {
     ampi::Recording recording(MPI_COMM_WORLD);
     Real x = rank == 1 ? NAN : 1, least;
     recording.input(x);
     MPI_Allreduce(&x, &least, 1, AMPI_REAL, MPI_MIN, MPI_COMM_WORLD);
     EXPECT(throws([&] { recording.gradient(least); }, "`MPI_MIN` is NaN"));
+}
+
+void add(void* left, void* right, int* /*count*/, MPI_Datatype* /*datatype*/) {
+    *static_cast<Real*>(right) += *static_cast<Real*>(left);
+}
+
+// Only `recorder` records. Whether MPI combines its value there is MPI's choice, so the gradient is right or refused.
+bool is_refused_for_ranks_outside(int recorder, MPI_Op op) {
+    std::optional<ampi::Recording> recording;
+    Real x = 2, total;
+    if (rank == recorder) recording.emplace(MPI_COMM_SELF).input(x);
+    MPI_Allreduce(&x, &total, 1, AMPI_REAL, op, MPI_COMM_WORLD);
+    EXPECT(total == 2 * ranks);
+    bool is_refused = false;
+    if (recording) {
+        is_refused = throws([&] { recording->gradient(total * total); }, "outside every open recording");
+        EXPECT(is_refused || recording->adjoint(x) == 4 * ranks);
+    }
+    MPI_Allreduce(MPI_IN_PLACE, &is_refused, 1, MPI_CXX_BOOL, MPI_LOR, MPI_COMM_WORLD);
+    return is_refused;
+}
+
+void a_rank_outside_the_recording_loses_no_derivative_in_silence() {
+    MPI_Op own = MPI_OP_NULL;
+    MPI_Op_create(add, 1, &own);
+    for (MPI_Op op : {MPI_SUM, own}) {
+        int refusals = 0;
+        for (int recorder = 0; recorder < ranks; recorder++) refusals += is_refused_for_ranks_outside(recorder, op);
+        EXPECT(refusals > 0);
+    }
+    MPI_Op_free(&own);
+}
+
+// No thread can join a recording while it is swept.
+void a_thread_reduces_variables_inside_an_adjoint() {
+    ampi::Recording recording(MPI_COMM_WORLD);
+    Real x = 2;
+    recording.input(x);
+    const auto same = [](const std::vector<double>& in) { return in; };
+    const auto scale = [&](std::vector<double> adjoints) {
+        Real total;
+        std::thread([&] { MPI_Allreduce(&x, &total, 1, AMPI_REAL, MPI_SUM, MPI_COMM_WORLD); }).join();
+        adjoints[0] *= value(total);
+        return adjoints;
+    };
+    recording.gradient_of_sum(ampi::external(MPI_COMM_WORLD, {x}, same, scale)[0]);
+    EXPECT(recording.adjoint(x) == 2 * ranks);
 }
 
 // With `is_typed`, an overload sees the call.
@@ -347,6 +409,30 @@ void a_scalar_is_one_basic_element() {
     EXPECT(MPI_Type_size(AMPI_REAL, &count) == MPI_SUCCESS && count == sizeof(Real));
 }
 
+struct Particle {
+    Real mass;
+    int cell;
+    Real charge;
+};
+
+// A datatype that was written for doubles picks the right values, and leaves their identifiers behind.
+MPI_Datatype datatype_of_particle(MPI_Datatype mass, MPI_Datatype charge) {
+    const int lengths[] = {1, 1, 1};
+    const MPI_Aint offsets[] = {offsetof(Particle, mass), offsetof(Particle, cell), offsetof(Particle, charge)};
+    const MPI_Datatype members[] = {mass, MPI_INT, charge};
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    MPI_Type_create_struct(3, lengths, offsets, members, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+int broadcast_particle(Particle& particle, MPI_Datatype mass, MPI_Datatype charge) {
+    MPI_Datatype type = datatype_of_particle(mass, charge);
+    const int code = MPI_Bcast(&particle, 1, type, 0, MPI_COMM_SELF);
+    MPI_Type_free(&type);
+    return code;
+}
+
 void misfits_are_refused_by_name() {
     MPI_Comm world = MPI_COMM_WORLD;
     Real x[2] = {1, 2}, y[2], grid[2][2];
@@ -378,6 +464,12 @@ void misfits_are_refused_by_name() {
         is_refusal(MPI_Allreduce(MPI_IN_PLACE, &point, 3, MPI_DOUBLE, MPI_SUM, world), MPI_ERR_TYPE, "pass AMPI_REAL"));
     EXPECT(is_refusal(MPI_Bcast(&located, 1, MPI_DOUBLE_INT, 0, world), MPI_ERR_TYPE, "pass AMPI_REAL_INT"));
     EXPECT(MPI_Bcast(&point, sizeof point / sizeof(double), MPI_DOUBLE, 0, world) == MPI_SUCCESS);
+    Particle particle{};
+    EXPECT(is_refusal(broadcast_particle(particle, MPI_DOUBLE, MPI_DOUBLE), MPI_ERR_TYPE, "only the value"));
+    EXPECT(broadcast_particle(particle, AMPI_REAL, AMPI_REAL) == MPI_SUCCESS);
+    MPI_Type_contiguous(sizeof point / sizeof(double), MPI_DOUBLE, &doubles), MPI_Type_commit(&doubles);
+    EXPECT(MPI_Bcast(&point, 1, doubles, 0, world) == MPI_SUCCESS);
+    MPI_Type_free(&doubles);
     EXPECT(MPI_Bcast(opaque, 0, MPI_DOUBLE, 0, world) == MPI_SUCCESS);
 }
 
@@ -406,8 +498,10 @@ void checks_find_hidden_variables() {
     EXPECT(is_found(MPI_Start(&request)));
     MPI_Request_free(&request);
     EXPECT(MPI_Allreduce(MPI_IN_PLACE, plain.data(), 2, MPI_DOUBLE, MPI_MAX, world) == MPI_SUCCESS);
-    // This only warns.
-    EXPECT(MPI_Bcast(hidden, 1, MPI_DOUBLE, 0, MPI_COMM_SELF) == MPI_SUCCESS);
+    // These only warn, once on each rank.
+    Particle particle{x[0], 0, x[1]};
+    EXPECT(broadcast_particle(particle, AMPI_REAL, rank == 0 ? MPI_DOUBLE : AMPI_REAL) == MPI_SUCCESS);
+    if (rank == 1) EXPECT(MPI_Bcast(hidden, 1, MPI_DOUBLE, 0, MPI_COMM_SELF) == MPI_SUCCESS);
     MPI_Comm_free(&ring);
 }
 
@@ -433,7 +527,10 @@ int main() {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN),
         MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     an_open_reduction_fails_the_sweep();
+    a_send_is_freed_while_a_reduction_is_open();
     a_nan_in_a_minimum_fails_the_sweep();
+    a_rank_outside_the_recording_loses_no_derivative_in_silence();
+    a_thread_reduces_variables_inside_an_adjoint();
     for (const bool is_typed : {false, true}) a_preaccumulation_must_not_communicate(is_typed);
     a_scalar_is_one_basic_element();
     misfits_are_refused_by_name();

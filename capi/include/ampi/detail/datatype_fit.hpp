@@ -67,6 +67,7 @@ public:
             constexpr bool IS_LOCATED = sizeof(Pointee<Buffer>) == sizeof(std::pair<Real, int>);
             if (type == MPI_DOUBLE_INT)
                 IS_LOCATED ? convert(type, FIRST_TANGENTS<Buffer>) : check(type, FIRST_TANGENTS<Buffer>, false);
+            check(type, FIRST_TANGENTS<Buffer>, false, true);
         }
     }
 
@@ -104,9 +105,9 @@ private:
         check(type, tangents, true);
     }
 
-    void check(MPI_Datatype type, int tangents, bool is_convertible) {
+    void check(MPI_Datatype type, int tangents, bool is_convertible, bool is_struct = false) {
         if (tangents == NO_SCALAR || code_ != MPI_SUCCESS) return;
-        code_ = ampi_detail_check_fit(type, tangents, is_convertible, call_, place_.file, place_.line);
+        code_ = ampi_detail_check_fit(type, tangents, is_struct, is_convertible, call_, place_.file, place_.line);
     }
 
     const char* call_;
