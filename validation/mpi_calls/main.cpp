@@ -24,9 +24,7 @@ public:
         ampi::resume_recording();
         // A freed send's buffer is in use until here, and a wildcard must not match a message of the next case.
         MPI_Barrier(MPI_COMM_WORLD);
-        for (Transfer& transfer : transfers_) {
-            if (transfer.request != MPI_REQUEST_NULL) MPI_Request_free(&transfer.request);
-        }
+        for (Transfer& transfer : transfers_) transfer.free();
         // Open MPI crashes if a communicator is freed while a collective is open on it, so none was freed before.
         for (MPI_Comm& comm : made_) MPI_Comm_free(&comm);
     }
@@ -49,8 +47,7 @@ private:
         if (kind == "start" || kind == "wait") return start_or_wait(step);
         if (kind == "cancel") return static_cast<void>(MPI_Cancel(&named_.at(step["request"].text)->request));
         if (kind == "free") {
-            if (const auto found = named_.find(step["request"].text); found != named_.end())
-                MPI_Request_free(&found->second->request);
+            if (const auto found = named_.find(step["request"].text); found != named_.end()) found->second->free();
             return;
         }
         const Comm& comm = comms_.at(step["comm"].text);

@@ -121,7 +121,13 @@ public:
             if (comm.sources.empty()) receive_.counts[0] = send_.counts[0];
             if (comm.destinations.empty() && call_ == "neighbor_all_to_all") send_.counts[0] = receive_.counts[0];
         }
-        for (Side* side : {&send_, &receive_}) side->data.resize(stride_ * (send_.total() + receive_.total() + 1));
+        // MPICH 4's form with datatypes loses blocks on a rank with unequal numbers of sources and destinations.
+        if (IS_MPICH && call_ == "neighbor_all_to_all" && form_ == "w") form_ = "v";
+        for (Side* side : {&send_, &receive_}) {
+            side->data.resize(stride_ * (send_.total() + receive_.total() + 1));
+            // On a topology, Open MPI 4's all-to-all reads a datatype for each neighbour, and not for each rank.
+            side->types.resize(side->types.size() + comm.sources.size() + comm.destinations.size(), AMPI_REAL);
+        }
     }
 
     // Fills the buffers from the memory.
@@ -141,7 +147,7 @@ public:
 
     // Copies what has arrived to the memory.
     void store() {
-        if (call_ == "exclusive_scan" && rank_ == 0) return;
+        if ((call_ == "exclusive_scan" && rank_ == 0) || step_["from"] == "none") return;
         for (int at = 0; at < receive_.total(); at++) {
             const Real& x = receive_.data[stride_ * at];
             if (ampi::value(x) != UNTOUCHED) memory_[receive_.positions[at]] = is_reduction_ ? x : as_a_case_moves(x);
@@ -154,6 +160,11 @@ public:
         store();
     }
 
+    // Once MPICH 4 has freed persistent requests, a new persistent collective may never complete.
+    void free() {
+        if (request != MPI_REQUEST_NULL && !(IS_MPICH && is_persistent_)) MPI_Request_free(&request);
+    }
+
     // MPICH 4 takes a complete persistent collective for an error there.
     [[nodiscard]] bool fails_in_test_all() const {
         return IS_MPICH && is_persistent_ && call_ != "send" && call_ != "receive";
@@ -161,8 +172,12 @@ public:
 
     // Makes the call, in the step's timing.
     void call(const Definitions& definitions) {
-        if (is_reduction_) return reduce(definitions);
-        call_ == "send" || call_ == "receive" || call_ == "send_receive" ? message() : move_blocks();
+        if (call_ == "send" || call_ == "receive" || call_ == "send_receive") return message();
+        // On one rank, MPICH 4 lets a receive with any tag take a collective's message.
+        int likeness = MPI_UNEQUAL;
+        MPI_Comm_compare(comm_, MPI_COMM_SELF, &likeness);
+        if (IS_MPICH && likeness == MPI_CONGRUENT && call_.rfind("neighbor", 0) != 0) comm_ = MPI_COMM_SELF;
+        is_reduction_ ? reduce(definitions) : move_blocks();
     }
 
 private:
@@ -222,22 +237,22 @@ private:
         void* in = is_in_place_ && is_scatter ? MPI_IN_PLACE : receive_.data.data();
         const int root = peer(step_["root"]);
         const bool is_plain = form_.empty();
+        // MPICH 4's persistent gathers and scatters are right only in their forms with varying counts.
+        const bool has_equal_blocks = is_plain && !(IS_MPICH && is_persistent_);
         if (call_ == "barrier") {
             COLLECTIVE(Barrier, Ibarrier, comm_);
         } else if (call_ == "broadcast") {
             Side& side = step_["send"].is_list ? send_ : receive_;
             broadcast(side.data.data(), count_at(root, side.total()), root);
         } else if (call_ == "gather") {
-            // MPICH 4's persistent gather sends what its buffer held when it was set up.
-            is_plain && !(IS_MPICH && is_persistent_)
-                ? COLLECTIVE(Gather, Igather, out, EQUAL(send_), in, EQUAL(receive_), root, comm_)
-                : COLLECTIVE(Gatherv, Igatherv, out, EQUAL(send_), in, VARYING(receive_), root, comm_);
+            has_equal_blocks ? COLLECTIVE(Gather, Igather, out, EQUAL(send_), in, EQUAL(receive_), root, comm_)
+                             : COLLECTIVE(Gatherv, Igatherv, out, EQUAL(send_), in, VARYING(receive_), root, comm_);
         } else if (is_scatter) {
-            is_plain ? COLLECTIVE(Scatter, Iscatter, out, EQUAL(send_), in, EQUAL(receive_), root, comm_)
-                     : COLLECTIVE(Scatterv, Iscatterv, out, VARYING(send_), in, EQUAL(receive_), root, comm_);
+            has_equal_blocks ? COLLECTIVE(Scatter, Iscatter, out, EQUAL(send_), in, EQUAL(receive_), root, comm_)
+                             : COLLECTIVE(Scatterv, Iscatterv, out, VARYING(send_), in, EQUAL(receive_), root, comm_);
         } else if (call_ == "all_gather") {
-            is_plain ? COLLECTIVE(Allgather, Iallgather, out, EQUAL(send_), in, EQUAL(receive_), comm_)
-                     : COLLECTIVE(Allgatherv, Iallgatherv, out, EQUAL(send_), in, VARYING(receive_), comm_);
+            has_equal_blocks ? COLLECTIVE(Allgather, Iallgather, out, EQUAL(send_), in, EQUAL(receive_), comm_)
+                             : COLLECTIVE(Allgatherv, Iallgatherv, out, EQUAL(send_), in, VARYING(receive_), comm_);
         } else if (call_ == "all_to_all") {
             is_plain       ? COLLECTIVE(Alltoall, Ialltoall, out, EQUAL(send_), in, EQUAL(receive_), comm_)
             : form_ == "v" ? COLLECTIVE(Alltoallv, Ialltoallv, out, VARYING(send_), in, VARYING(receive_), comm_)

@@ -43,7 +43,7 @@ struct Options {
     #[arg(long, conflicts_with = "random")]
     bytes: bool,
     /// Let this program run the cases. `./run validate --mpi-calls` names the one that makes plain MPI calls from C++
-    #[arg(long, value_name = "PROGRAM", conflicts_with_all = ["random", "bytes"])]
+    #[arg(long, value_name = "PROGRAM", conflicts_with = "bytes")]
     runner: Option<PathBuf>,
     /// Be one rank of a launch
     #[arg(long, hide = true, group = "cases")]
