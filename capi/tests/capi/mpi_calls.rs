@@ -15,7 +15,12 @@ fn is_open_mpi() -> bool {
 
 #[test]
 fn reductions_are_right_or_refused() {
-    let output = Program::compile("reductions.cpp", &["-pthread"]).on(3).succeeds();
+    Program::compile("reductions.cpp", &["-pthread"]).on(3).succeeds();
+}
+
+#[test]
+fn a_datatype_that_does_not_fit_its_buffer_is_refused() {
+    let output = Program::compile("misfits.cpp", &[]).on(3).succeeds();
     assert_eq!(output.matches("a single MPI_DOUBLE seems to be").count(), 2, "{output}");
 }
 
