@@ -122,14 +122,14 @@ fn jacobians(world: &Communicator, size: usize) -> Result<[f64; 2]> {
 ///
 /// Ten small runs take turns with one large one, so that both meet the same load for the same time. Taking the best of the
 /// short runs would favour them, since one of them may fall into a quiet moment.
-fn compare(measure: impl Fn(usize) -> Result<[f64; 2]>, size: usize) -> Result<[[f64; 2]; 2]> {
+fn compare(measure: impl Fn(usize) -> Result<[f64; 2]>, size: usize, turns: usize) -> Result<[[f64; 2]; 2]> {
     let mean = |size, runs| {
         // The first run of a size replaces the memory that was kept for the other.
         measure(size)?;
         let all = (0..runs).map(|_| measure(size)).collect::<Result<Vec<_>>>()?;
         Result::<_>::Ok([0, 1].map(|figure| all.iter().map(|run| run[figure]).sum::<f64>() / f64::from(runs)))
     };
-    let mut turns = (0..11).map(|_| Ok([mean(size, 10)?, mean(10 * size, 1)?])).collect::<Result<Vec<_>>>()?;
+    let mut turns = (0..turns).map(|_| Ok([mean(size, 10)?, mean(10 * size, 1)?])).collect::<Result<Vec<_>>>()?;
     turns.sort_by(|a, b| (a[1][0] / a[0][0]).total_cmp(&(b[1][0] / b[0][0])));
     Ok(turns[turns.len() / 2])
 }
@@ -137,7 +137,7 @@ fn compare(measure: impl Fn(usize) -> Result<[f64; 2]>, size: usize) -> Result<[
 fn tenfold(world: &Communicator) -> Result<String> {
     let mut table = format!("{:26}{:>10}{:>10}{:>10}{:>10}\n", "ten times the work", "from", "seconds", "time", "tape");
     for (name, size, work) in WORK {
-        let [small, large] = compare(|size| gradient(world, work, size), size)?;
+        let [small, large] = compare(|size| gradient(world, work, size), size, 11)?;
         table +=
             &format!("{name:26}{size:10}{:10.4}{:9.1}x{:9.1}x\n", small[0], large[0] / small[0], large[1] / small[1]);
     }
@@ -146,8 +146,8 @@ fn tenfold(world: &Communicator) -> Result<String> {
 
 fn sparse(world: &Communicator) -> Result<String> {
     let mut table = format!("{:26}{:>10}{:>10}{:>10}\n", "ten times the points", "from", "seconds", "time");
-    for size in [5_000, 50_000] {
-        let [small, large] = compare(|size| jacobians(world, size), size)?;
+    for size in [2_000, 20_000] {
+        let [small, large] = compare(|size| jacobians(world, size), size, 3)?;
         for (figure, name) in ["a first sparse Jacobian", "a later one"].into_iter().enumerate() {
             table += &format!("{name:26}{size:10}{:10.4}{:9.1}x\n", small[figure], large[figure] / small[figure]);
         }

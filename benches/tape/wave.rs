@@ -1,7 +1,7 @@
 //! A 3-D acoustic wave of fourth order, and the gradient of its misfit at a plane of receivers by the velocity.
 
 use ampi::checkpoint::{Checkpointed, Simulation};
-use ampi::{Arithmetic, Communicator, Field, Grid, Kernel, Result, Scalar, Stencil};
+use ampi::{Arithmetic, Communicator, Field, Grid, Kernel, Layout, Result, Scalar, Stencil};
 
 use crate::workload::{Level, Outcome, Workload, call};
 
@@ -48,7 +48,7 @@ pub struct Wave {
     star: Stencil<13>,
     damping: Vec<[f64; 1]>,
     source: usize,
-    receivers: Vec<usize>,
+    receivers: Layout,
 }
 
 /// The last two pressures, and the misfit so far.
@@ -64,7 +64,7 @@ impl Wave {
             star: inside.stencil(STAR)?,
             damping: damping.collect(),
             source: inside.row([30, 32, 5]).expect("it is inside"),
-            receivers: inside.points().filter(is_receiver).filter_map(|point| inside.row(point)).collect(),
+            receivers: Layout::indexed(inside.points().filter(is_receiver).filter_map(|point| inside.row(point))),
             inside,
         })
     }
@@ -128,7 +128,7 @@ impl Workload<1, 1> for Wave {
                 leap_along::<T, KERNELS>(&mut before[first..][..SIDE], around, velocity, damping);
             }
             before[self.source][0] += ricker(step);
-            misfit += energy(self.receivers.iter().map(|&row| before[row]));
+            misfit += energy(self.receivers.positions().iter().map(|&row| before[row]));
             std::mem::swap(&mut before, &mut now);
         }
         misfit

@@ -70,11 +70,12 @@ pub fn copy(to: &mut [f64], from: &Arc<FieldValues>, replaced: Option<&FieldAcce
         // A grid has many short gaps, whose stores would wait for their cache lines one after another.
         let ahead = words.start + GAPS_AHEAD * (words.start - std::mem::replace(&mut last, words.start));
         prefetch(to.as_ptr().wrapping_add(ahead));
-        if is_zero {
-            to[words].fill(0.0);
-        } else {
-            prefetch(from.as_ptr().wrapping_add(ahead));
-            to[words.clone()].copy_from_slice(&from[words]);
+        match &mut to[words.clone()] {
+            to if is_zero => to.fill(0.0),
+            to => {
+                prefetch(from.as_ptr().wrapping_add(ahead));
+                copy_words(to, &from[words]);
+            }
         }
     };
     match replaced {
@@ -83,5 +84,15 @@ pub fn copy(to: &mut [f64], from: &Arc<FieldValues>, replaced: Option<&FieldAcce
             rows.for_each_gap(*len, |gap| copy(gap.start * row..gap.end * row));
         }
         None => copy(0..from.len()),
+    }
+}
+
+/// The halo between two lines is too short to be worth a call.
+#[inline(always)]
+fn copy_words(to: &mut [f64], from: &[f64]) {
+    match (to, from) {
+        ([a, b], &[x, y]) => (*a, *b) = (x, y),
+        ([a, b, c, d], &[x, y, z, w]) => (*a, *b, *c, *d) = (x, y, z, w),
+        (to, from) => to.copy_from_slice(from),
     }
 }
