@@ -168,8 +168,9 @@ fn prepare(
     let columns = Numbering::of(&private, at)?;
     let givers = private.all_reduce(usize::from(given.is_some()), Sum)?;
     ensure!(givers % private.size() == 0, Mismatch, "only {givers} of {} ranks have given a pattern", private.size());
-    let rows = Numbering::of(&private, &products.times(at, &at.map(|_| [0.0; LANES]))?.0)?;
-    let shape = Shape { private, rows, columns };
+    let inputs = at.map(|&value| Dual::new(value, [0.0; LANES]));
+    let rows = Numbering::of(&private, &products.times(&inputs)?)?;
+    let shape = Shape { private, rows, columns, inputs: inputs.into() };
     let rows = match given {
         Some(given) => shape.private.agree(check_given(&shape, &given)).map(|()| given)?,
         None => {

@@ -55,7 +55,7 @@ impl Plan {
 
     /// After the colours comes a direction with random weights on all columns. The entries must explain its product.
     pub fn evaluate(&self, probe: &Probe<'_>) -> Result<Evaluation> {
-        let (Shape { private, rows, columns }, mut values) = (probe.shape, vec![0.0; self.directions.len()]);
+        let (Shape { private, rows, columns, .. }, mut values) = (probe.shape, vec![0.0; self.directions.len()]);
         let (mut vector, mut is_complete) = (Distributed::default(), true);
         for first in (0..=self.colours).step_by(LANES) {
             let check = Some(self.colours - first).filter(|&lane| lane < LANES);
@@ -69,10 +69,12 @@ impl Plan {
                 check.into_iter().for_each(|lane| lanes[lane] = weight(column));
                 lanes
             };
-            let products;
-            (vector, products) = probe.times(seeds)?;
+            let products = probe.times(seeds)?;
+            if check.is_some() {
+                vector = products.map(|entry| entry.primal());
+            }
             for (row, lanes) in rows.owned_entries(&products).enumerate().filter(|&(row, _)| !self.is_long[row]) {
-                let (span, mut sum, mut size) = (self.rows.span(row), 0.0, 0.0);
+                let (span, lanes, mut sum, mut size) = (self.rows.span(row), lanes.tangents(), 0.0, 0.0);
                 for entry in span.filter(|&entry| self.directions[entry] != WHOLE) {
                     let lane = (self.directions[entry] as usize).wrapping_sub(first);
                     values[entry] = lanes.get(lane).copied().unwrap_or(values[entry]);

@@ -10,10 +10,11 @@
 //! whole from the transposed matrix. A replicated input, which all rows may have, gets a direction to itself.
 
 use std::array::from_fn;
+use std::cell::RefCell;
 
 use super::colouring::Colouring;
 use super::numbering::Numbering;
-use super::products::{LANES, Products, Vectors};
+use super::products::{LANES, Products, Tangents};
 use super::rows::Rows;
 use crate::communicator::Communicator;
 use crate::drivers::Distributed;
@@ -33,6 +34,8 @@ pub struct Shape {
     pub private: Communicator,
     pub rows: Numbering,
     pub columns: Numbering,
+    /// The memory for the function's inputs, since fresh pages would cost as much as a run.
+    pub inputs: RefCell<Distributed<Tangents>>,
 }
 
 pub struct Probe<'a> {
@@ -68,12 +71,17 @@ impl Shape {
 }
 
 impl Probe<'_> {
-    /// The vector whose derivative the matrix is, and the products with the `seeds` of each column.
-    pub fn times(&self, seeds: impl FnMut(usize) -> [f64; LANES]) -> Result<(Distributed<f64>, Vectors)> {
-        let (values, products) = self.products.times(self.at, &self.shape.columns.vector(seeds))?;
+    /// The vector whose derivative the matrix is. Its tangents are the products with the `seeds` of each column.
+    pub fn times(&self, mut seeds: impl FnMut(usize) -> [f64; LANES]) -> Result<Distributed<Tangents>> {
+        let (columns, inputs) = (&self.shape.columns, &mut *self.shape.inputs.borrow_mut());
+        let mut seeded = |(&value, column): (&f64, usize)| Tangents::new(value, seeds(column));
+        inputs.local.clear();
+        inputs.local.extend(self.at.local.iter().zip(columns.local()).map(&mut seeded));
+        inputs.replicated = self.at.replicated.iter().zip(columns.replicated()).map(seeded).collect();
+        let products = self.products.times(inputs)?;
         let changed =
             || error!(InvalidArgument, "the function's number of outputs has changed; it needs a new `Pattern`");
-        self.shape.private.agree(self.shape.rows.fits(&values).then_some((values, products)).ok_or_else(changed))
+        self.shape.private.agree(self.shape.rows.fits(&products).then_some(products).ok_or_else(changed))
     }
 
     /// Where the owned rows are not zero.
@@ -99,7 +107,7 @@ impl Probe<'_> {
 
     /// From each row's blocks of `size` columns, the parts of those. A long row gets none.
     fn refined(&self, blocks: &Rows, is_long: &[bool], size: usize) -> Result<Rows> {
-        let Shape { private, rows, columns } = self.shape;
+        let Shape { private, rows, columns, .. } = self.shape;
         let short = blocks.iter().zip(is_long).map(|(row, &is_long)| if is_long { &[] } else { row });
         // This rank's first columns may lie in another's block.
         let first = columns.local().next().map(|column| column / size);
@@ -107,7 +115,7 @@ impl Probe<'_> {
         let colours: Vec<_> = short.clone().flatten().map(|&block| colouring.of(block) as u32).collect();
         let (mut parts, level) = (vec![0_u8; colours.len()], size.ilog2());
         for colour in 0..colouring.count {
-            let (_, products) = self.times(|column| {
+            let products = self.times(|column| {
                 let is_seeded = columns.local().contains(&column) && colouring.of(column >> level) == colour;
                 if is_seeded {
                     only((column >> (level - LANES.ilog2())) % LANES, 0, weight(column))
@@ -118,7 +126,7 @@ impl Probe<'_> {
             let mut entries = colours.iter().zip(&mut parts);
             for (row, lanes) in short.clone().zip(rows.owned_entries(&products)) {
                 for (_, parts) in entries.by_ref().take(row.len()).filter(|(own, _)| **own as usize == colour) {
-                    *parts = (0..LANES).map(|lane| u8::from(lanes[lane] != 0.0) << lane).sum();
+                    *parts = (0..LANES).map(|lane| u8::from(lanes.tangents()[lane] != 0.0) << lane).sum();
                 }
             }
         }
@@ -132,11 +140,11 @@ impl Probe<'_> {
 
     /// The entries that are not zero in the long rows, and in the replicated columns.
     pub fn whole_rows_and_columns(&self, is_long: &[bool]) -> Result<Vec<Entry>> {
-        let (Shape { private, rows, columns }, mut entries) = (self.shape, Vec::new());
+        let (Shape { private, rows, columns, .. }, mut entries) = (self.shape, Vec::new());
         for first in columns.replicated().step_by(LANES) {
-            let (_, products) = self.times(|column| only(column, first, 1.0))?;
+            let products = self.times(|column| only(column, first, 1.0))?;
             for (row, lanes) in rows.owned_entries(&products).enumerate().filter(|&(row, _)| !is_long[row]) {
-                entries.extend(nonzeros(lanes).map(|(lane, value)| (row, first + lane, value)));
+                entries.extend(nonzeros(&lanes.tangents()).map(|(lane, value)| (row, first + lane, value)));
             }
         }
         let own: Vec<_> = rows.owned().zip(is_long).filter_map(|(row, &is_long)| is_long.then_some(row)).collect();

@@ -19,27 +19,18 @@ pub type Tangents = Dual<f64, LANES>;
 
 /// A matrix that is the derivative of a vector. Both calls are collective, and fail on all ranks or on none.
 pub trait Products {
-    /// The vector, and the matrix times the `seeds`.
-    fn times(&self, at: &Distributed<f64>, seeds: &Vectors) -> Result<(Distributed<f64>, Vectors)>;
+    /// The vector at the `inputs`, whose tangents are the matrix times theirs.
+    fn times(&self, inputs: &Distributed<Tangents>) -> Result<Distributed<Tangents>>;
 
     /// The transposed matrix times the `weights`.
     fn transposed_times(&self, at: &Distributed<f64>, weights: &Vectors) -> Result<Vectors>;
 }
 
-fn seeded(at: &Distributed<f64>, seeds: &Vectors) -> Distributed<Tangents> {
-    at.zip(seeds, |&value, &tangents| Dual::new(value, tangents))
-}
-
-fn apart(results: &Distributed<Tangents>) -> (Distributed<f64>, Vectors) {
-    (results.map(|result| result.primal()), results.map(|result| result.tangents()))
-}
-
 pub struct Jacobian<'a, F>(pub &'a Communicator, pub &'a F);
 
 impl<F: Function<Tangents> + Function<Real>> Products for Jacobian<'_, F> {
-    fn times(&self, at: &Distributed<f64>, seeds: &Vectors) -> Result<(Distributed<f64>, Vectors)> {
-        let Self(world, function) = *self;
-        Ok(apart(&world.private()?.agree_on(|| function.evaluate(world, &seeded(at, seeds)))?))
+    fn times(&self, inputs: &Distributed<Tangents>) -> Result<Distributed<Tangents>> {
+        self.0.private()?.agree_on(|| self.1.evaluate(self.0, inputs))
     }
 
     fn transposed_times(&self, at: &Distributed<f64>, weights: &Vectors) -> Result<Vectors> {
@@ -61,11 +52,11 @@ impl<F: Function<Tangents> + Function<Real>> Products for Jacobian<'_, F> {
 pub struct Hessian<'a, F>(pub &'a Communicator, pub &'a F);
 
 impl<F: Function<Real<Tangents>>> Products for Hessian<'_, F> {
-    fn times(&self, at: &Distributed<f64>, seeds: &Vectors) -> Result<(Distributed<f64>, Vectors)> {
-        Ok(apart(&function::gradient(self.0, self.1, &seeded(at, seeds))?.1))
+    fn times(&self, inputs: &Distributed<Tangents>) -> Result<Distributed<Tangents>> {
+        Ok(function::gradient(self.0, self.1, inputs)?.1)
     }
 
     fn transposed_times(&self, at: &Distributed<f64>, weights: &Vectors) -> Result<Vectors> {
-        Ok(self.times(at, weights)?.1)
+        Ok(self.times(&at.zip(weights, |&value, &lanes| Dual::new(value, lanes)))?.map(|entry| entry.tangents()))
     }
 }
