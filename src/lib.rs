@@ -75,7 +75,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use halo::{Halo, HaloData, HaloExchange};
 /// The `mpi` crate (rsmpi), in the version that [`attach`] and [`Communicator::import_rsmpi`] take.
 pub use mpi;
-pub use one_sided::{Epoch, Lock, Locked, Targets, Window};
+pub use one_sided::{Epoch, Lock, LockTargets, Locked, Window};
 pub use op::{
     BitAnd, BitOr, BitXor, Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc, Op, Product, Replace,
     Sum,

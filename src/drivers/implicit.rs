@@ -6,6 +6,7 @@
 
 use std::any::type_name;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use ampi_tape::hook::shapes::{self as hook, Adjoints, Held, Leaves};
 use ampi_tape::{Real, Scalar, Shape, Value};
@@ -20,6 +21,7 @@ use crate::context::Caller;
 use crate::error::{At, Result};
 
 /// Equations for a state, written once for every scalar `T`.
+#[diagnostic::on_unimplemented(note = "a driver runs them on several scalars, so write `impl<T: Scalar> Equations<T>`")]
 pub trait Equations<T> {
     /// This rank's unknowns, in any [`Shape`]. It may hold fields and plain data.
     type State: Shape<Scalar = T> + 'static;
@@ -49,7 +51,9 @@ macro_rules! pointer {
 }
 
 pointer!(&E);
+pointer!(Box<E>);
 pointer!(Rc<E>);
+pointer!(Arc<E>);
 
 /// The user's equations at their solution, without derivatives.
 pub(super) struct Solved<E: Equations<f64>> {

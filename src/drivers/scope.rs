@@ -11,6 +11,7 @@ use ampi_tape::hook::shapes::{Adjoints, Held};
 
 use crate::communicator::{Cartesian, Communicator};
 use crate::error::{Result, error};
+use crate::request::Private;
 
 /// Gives the adjoints of a driver's operands, and of the variables that it holds, from those of its results.
 pub(super) type Pullback<'a, V> = Box<dyn FnMut(Adjoints<V>) -> Result<(Adjoints<V>, Held<V>)> + 'a>;
@@ -120,10 +121,13 @@ impl fmt::Debug for Scope<'_> {
 /// The ranks of a driver that the tape keeps, and which borrows for `'a`.
 ///
 /// A [`Communicator`] takes a driver that owns its data. A [`Scope`] takes one that borrows too.
+#[diagnostic::on_unimplemented(
+    message = "a driver takes a `Communicator`, a `Cartesian` or a `Scope`, but got `{Self}`"
+)]
 pub trait InScope<'a>: Sealed<'a> {}
 
 pub trait Sealed<'a> {
-    fn host(&self) -> Host<'_, 'a>;
+    fn host(&self, _: Private) -> Host<'_, 'a>;
 }
 
 /// Without a scope, `'a` is `'static`.
@@ -139,26 +143,26 @@ impl<'a> InScope<'a> for Scope<'a> {}
 impl<'a, W: InScope<'a>> InScope<'a> for &W {}
 
 impl Sealed<'static> for Communicator {
-    fn host(&self) -> Host<'_, 'static> {
+    fn host(&self, _: Private) -> Host<'_, 'static> {
         Host { world: self, scope: None }
     }
 }
 
 impl Sealed<'static> for Cartesian {
-    fn host(&self) -> Host<'_, 'static> {
+    fn host(&self, _: Private) -> Host<'_, 'static> {
         Host { world: self, scope: None }
     }
 }
 
 impl<'a> Sealed<'a> for Scope<'a> {
-    fn host(&self) -> Host<'_, 'a> {
+    fn host(&self, _: Private) -> Host<'_, 'a> {
         Host { world: self, scope: Some(self) }
     }
 }
 
 impl<'a, W: InScope<'a>> Sealed<'a> for &W {
-    fn host(&self) -> Host<'_, 'a> {
-        W::host(self)
+    fn host(&self, _: Private) -> Host<'_, 'a> {
+        W::host(self, Private)
     }
 }
 

@@ -10,7 +10,7 @@ use ampi_tape::Element;
 use crate::communicator::Communicator;
 use crate::error::{At, Result, Site, ensure};
 use crate::point_to_point::{Source, To};
-use crate::request::{Request, wait_all};
+use crate::request::{Private, Request, wait_all};
 use crate::wire::Layout;
 pub use data::HaloData;
 
@@ -30,6 +30,7 @@ pub use data::HaloData;
 /// # Ok(()) });
 /// ```
 #[derive(Clone, Debug)]
+#[must_use = "a halo sends nothing until it is exchanged"]
 pub struct Halo {
     communicator: Communicator,
     sends: Vec<(Layout, To)>,
@@ -43,14 +44,12 @@ impl Halo {
     }
 
     /// With one more message, of the positions of `layout`. Messages start in the order in which they were added.
-    #[must_use]
     pub fn sending(mut self, layout: Layout, to: impl Into<To>) -> Self {
         self.sends.extend(Some((layout, to.into())).filter(|(_, to)| to.rank.is_some()));
         self
     }
 
     /// With one more message, which must fill the positions of `layout`.
-    #[must_use]
     pub fn receiving(mut self, layout: Layout, from: impl Into<Source>) -> Self {
         self.receives.extend(Some((layout, from.into())).filter(|(_, from)| !from.is_nobody));
         self
@@ -69,9 +68,11 @@ impl Halo {
     #[track_caller]
     pub fn start<D: HaloData + ?Sized>(&self, data: &D) -> Result<HaloExchange<'_, D::Item>> {
         let (site, context) = (Site::here("Halo::start"), &self.communicator.context);
-        let rooms = self.receives.iter().map(|(layout, from)| from.peer(context).and_then(|_| D::room(data, layout)));
+        let rooms =
+            self.receives.iter().map(|(layout, from)| from.peer(context).and_then(|_| D::room(data, layout, Private)));
         let rooms = rooms.collect::<Result<Vec<_>>>().at(site)?;
-        let packed = self.sends.iter().map(|(layout, to)| to.peer(context).and_then(|_| D::pack(data, layout)));
+        let packed =
+            self.sends.iter().map(|(layout, to)| to.peer(context).and_then(|_| D::pack(data, layout, Private)));
         let packed = packed.collect::<Result<Vec<_>>>().at(site)?;
         let mut requests = Vec::with_capacity(rooms.len() + packed.len());
         for (room, &(_, from)) in rooms.into_iter().zip(&self.receives) {
@@ -109,7 +110,7 @@ impl<E: Element> HaloExchange<'_, E> {
                 status.source().unwrap_or_default(),
                 status.count()
             );
-            D::unpack(data, layout, request.data()?)
+            D::unpack(data, layout, request.data()?, Private)
         };
         self.receives.iter().zip(&self.requests).try_for_each(unpack).at(Site::here("HaloExchange::finish"))
     }

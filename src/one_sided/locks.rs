@@ -47,7 +47,7 @@ impl<E: Element> Window<E> {
     /// # Ok(()) });
     /// ```
     #[track_caller]
-    pub fn with_locks<T>(&mut self, calls: impl FnOnce(&Targets<E>) -> Result<T>) -> Result<T> {
+    pub fn with_locks<T>(&mut self, calls: impl FnOnce(&LockTargets<E>) -> Result<T>) -> Result<T> {
         let (site, comm, rank) = (Site::here("with_locks"), &self.communicator, self.communicator.rank());
         let allocate =
             |bytes: usize| RawWindow::allocate(&comm.context.raw, self.sizes.iter().map(|size| size * bytes).collect());
@@ -55,7 +55,7 @@ impl<E: Element> Window<E> {
             let (data, guards) = (allocate(whole_size::<E>())?, allocate(0)?);
             data.lock(rank, true)?.put(&write_whole(&self.data, true), 0)?;
             comm.barrier()?;
-            Ok::<_, Error>(Targets {
+            Ok::<_, Error>(LockTargets {
                 data,
                 guards,
                 sizes: self.sizes.clone(),
@@ -79,7 +79,7 @@ impl<E: Element> Window<E> {
 }
 
 /// All ranks' windows, while they are [open to locks](Window::with_locks).
-pub struct Targets<E> {
+pub struct LockTargets<E> {
     data: RawWindow,
     /// Its locks make accumulates atomic. A rank takes one only while it holds the target's, and no other meanwhile.
     guards: RawWindow,
@@ -89,7 +89,7 @@ pub struct Targets<E> {
     element: PhantomData<E>,
 }
 
-impl<E: Element> Targets<E> {
+impl<E: Element> LockTargets<E> {
     /// Waits for a lock on a rank's window, which may be this rank's own. It lasts until the result is dropped.
     ///
     /// To hold several exclusive locks at once, take them in the same order on all ranks.
@@ -111,8 +111,9 @@ impl<E: Element> Targets<E> {
 /// A lock on one rank's window. Each call names the element `at` which its run starts, and is complete when it returns.
 ///
 /// What a [paused](crate::pause) rank gives or gets is constant. What is in the window keeps its derivative.
+#[must_use = "the lock ends when it is dropped"]
 pub struct Locked<'a, E> {
-    targets: &'a Targets<E>,
+    targets: &'a LockTargets<E>,
     raw: RawLock<'a>,
     rank: usize,
     lock: Lock,
@@ -191,9 +192,9 @@ impl<E> Drop for Locked<'_, E> {
     }
 }
 
-impl<E> fmt::Debug for Targets<E> {
+impl<E> fmt::Debug for LockTargets<E> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Targets({} ranks)", self.sizes.len())
+        write!(formatter, "LockTargets({} ranks)", self.sizes.len())
     }
 }
 

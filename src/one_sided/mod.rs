@@ -5,5 +5,5 @@ mod locks;
 mod window;
 
 pub use fences::Epoch;
-pub use locks::{Lock, Locked, Targets};
+pub use locks::{Lock, LockTargets, Locked};
 pub use window::Window;

@@ -19,7 +19,7 @@ pub trait Pending {
     fn progress(&mut self, _: Private) -> &mut dyn Progress;
 }
 
-/// An argument that users cannot name, so that they can neither implement nor call [`Pending`]'s method.
+/// An argument that users cannot name, so that they can neither implement nor call a sealed trait's method.
 pub struct Private;
 
 /// The steps of completing a request. MPI first completes its `handle`; it is then *ready*, and `complete` unpacks

@@ -3,6 +3,7 @@
 mod callbacks;
 mod check;
 mod checkpoint;
+mod combined;
 mod communicators;
 mod complex;
 mod datatypes;

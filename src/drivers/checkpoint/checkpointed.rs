@@ -1,10 +1,10 @@
 //! A time loop as one entry of a recording.
 
-use std::any::type_name;
+use std::any::{Any, type_name};
 use std::fmt;
 
 use ampi_tape::hook::shapes::Leaves;
-use ampi_tape::{Real, Scalar, Structure, Value, hook};
+use ampi_tape::{Real, Scalar, Structure, Value, hook, values};
 
 use super::archive::Identity;
 use super::reversal::{End, Options, REPLAY_TOLERANCE, Reversal, is_finished};
@@ -17,6 +17,7 @@ use crate::drivers::external::Computed;
 use crate::drivers::scope::{Host, InScope};
 use crate::drivers::shapes::{self, same, untaped};
 use crate::error::{At, Result};
+use crate::request::Private;
 
 /// A [`Simulation`], with how many of its states are kept and where. All ranks give the same options.
 ///
@@ -91,25 +92,30 @@ impl<'a, L: Simulation<V> + 'a, V: Value> Checkpointed<'a, L, V> {
     where
         L: Simulation<T> + Simulation<Real<V>>,
     {
-        let host = world.host();
+        let host = world.host(Private);
         self.run_to::<T>(host, &host.world.caller("Checkpointed::run"), End::After(steps), initial, parameters)
     }
 
-    /// As [`run`](Self::run), up to the first state for which `is_last` holds. That gets the number of steps so far.
+    /// As [`run`](Self::run), up to the first state for which `is_last` holds. That gets the number of steps so far, and
+    /// the state on `f64`.
     ///
     /// The condition may communicate, and must be the same on all ranks. The number of steps has no derivative.
     #[track_caller]
     pub fn run_until<T: Scalar<Untaped = V>>(
         self,
         world: &impl InScope<'a>,
-        mut is_last: impl FnMut(usize, &State<L, V>) -> Result<bool>,
+        mut is_last: impl FnMut(usize, &State<L, f64>) -> Result<bool>,
         initial: State<L, T>,
         parameters: &Parameters<L, T>,
     ) -> Result<State<L, T>>
     where
-        L: Simulation<T> + Simulation<Real<V>>,
+        L: Simulation<T> + Simulation<Real<V>> + Simulation<f64>,
     {
-        let (host, end) = (world.host(), End::When(&mut is_last));
+        let mut is_last = |steps, state: &State<L, V>| match (state as &dyn Any).downcast_ref() {
+            Some(plain) => is_last(steps, plain),
+            None => is_last(steps, &same(values(state))),
+        };
+        let (host, end) = (world.host(Private), End::When(&mut is_last));
         self.run_to::<T>(host, &host.world.caller("Checkpointed::run_until"), end, initial, parameters)
     }
 

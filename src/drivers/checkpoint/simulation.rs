@@ -1,6 +1,7 @@
 //! What the user gives to a checkpointed run, and sees of it.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use ampi_tape::Shape;
 
@@ -8,6 +9,7 @@ use crate::communicator::Communicator;
 use crate::error::Result;
 
 /// The step of a time loop, written once for every scalar `T`.
+#[diagnostic::on_unimplemented(note = "a driver runs it on several scalars, so write `impl<T: Scalar> Simulation<T>`")]
 pub trait Simulation<T> {
     /// This rank's part of all that changes from step to step, an objective that sums over time included.
     ///
@@ -47,7 +49,9 @@ macro_rules! pointer {
 }
 
 pointer!(&L);
+pointer!(Box<L>);
 pointer!(Rc<L>);
+pointer!(Arc<L>);
 
 /// How far a run has come, after a call of its step. It is the same on all ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,6 +11,7 @@ use crate::drivers::scope::InScope;
 use crate::drivers::shapes::{Lengths, copied, same};
 use crate::drivers::vectors::duals;
 use crate::error::{Result, error};
+use crate::request::Private;
 
 impl<'a> FixedPoint<'a> {
     /// The converged `state`, with its derivatives by the `parameters`. It is collective, as
@@ -36,7 +37,7 @@ impl<'a> FixedPoint<'a> {
         E: Equations<T> + Equations<T::Untaped> + Equations<Real<T::Untaped>> + 'a,
         E: Equations<f64> + Equations<Dual> + Equations<Real>,
     {
-        let host = world.host();
+        let host = world.host(Private);
         implicit::solution::<E, T, _>(
             host,
             &host.world.caller("FixedPoint::solution"),

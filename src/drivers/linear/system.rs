@@ -11,6 +11,7 @@ use crate::drivers::shapes::same;
 use crate::drivers::vectors::{add_scaled, dot, finite_or_zero, norm};
 use crate::error::{Result, ensure};
 use crate::op::{LogicalOr, Sum};
+use crate::request::Private;
 
 /// A larger relative residual means that the solver and the product do not describe the same system.
 const LARGEST_RESIDUAL: f64 = 1e-3;
@@ -98,7 +99,7 @@ impl<'a, E: Equations<f64> + 'a> System<'a, E> {
     where
         E: Equations<T> + Equations<T::Untaped> + Equations<Real<T::Untaped>>,
     {
-        let (Self { product, mut solvers }, host) = (self, world.host());
+        let (Self { product, mut solvers }, host) = (self, world.host(Private));
         implicit::solution::<E, T, _>(host, &host.world.caller("System::solution"), Some(b), parameters, |parameters| {
             let (private, b): (_, State<E, f64>) = (host.world.private()?, same(values(b)));
             let solved = Solved::new(host.world, product, private.agree_on(|| (solvers.solve)(&b))?, parameters);
