@@ -106,6 +106,10 @@ pub(crate) fn read_slots(adjoints: &[f64], runs: &[Run], width: usize, mut words
             part.copy_from_slice(&adjoints[range]);
             continue;
         }
+        if width == 1 {
+            run.slots().zip(part).for_each(|(slot, word)| *word = if slot == 0 { 0.0 } else { adjoints[slot] });
+            continue;
+        }
         for (slot, row) in run.slots().zip(part.chunks_exact_mut(width)) {
             row.iter_mut()
                 .zip(&adjoints[slot * width..])
@@ -121,6 +125,8 @@ pub(crate) fn add_to_slots(adjoints: &mut [f64], runs: &[Run], width: usize, mut
         let part = words.split_off(..run.len as usize * width).expect("there is an adjoint for every slot");
         match run.words(width) {
             Some(range) => add(&mut adjoints[range], part),
+            // Scattered slots make runs of two, for which setting up the general loop costs more than the work.
+            None if width == 1 => run.slots().zip(part).for_each(|(slot, word)| adjoints[slot] += word),
             None => run
                 .slots()
                 .zip(part.chunks_exact(width))

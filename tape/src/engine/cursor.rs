@@ -160,7 +160,7 @@ impl Cursor {
 
     /// In a preaccumulation, its own identifier for a variable that the recording around it is known to accept.
     #[inline(always)]
-    pub fn captured(&self, id: Id) -> Option<Id> {
+    fn captured(&self, id: Id) -> Option<Id> {
         // SAFETY: as in `import_in`.
         unsafe { self.captures.get().as_mut() }?.capture_accepted(id)
     }
@@ -205,27 +205,19 @@ impl Cursor {
         }
     }
 
-    /// The slots of two operands that are constants, of the current run or forecast, if there is room for an entry of
-    /// `V` with `data` units besides.
+    /// The current run's identifier for an input of a preaccumulation, or for an import that was forecast. Else `id`.
     #[inline(always)]
-    pub fn find_pair<V: 'static>(&self, [a, b]: [Id; 2], data: usize) -> Option<[Slot; 2]> {
-        self.has_room::<V>(data + 2 * HEADER_UNITS).then_some(())?;
-        Some([self.find_forecast(a)?, self.find_forecast(b)?])
-    }
-
-    /// There must be room for a header.
-    #[inline(always)]
-    fn find_forecast(&self, id: Id) -> Option<Slot> {
-        let run = self.current_run();
-        let next = run.first_slot + run.count as Slot;
-        if id == CONSTANT {
-            Some(0)
-        } else if self.follows_forecast(id, next) {
-            // SAFETY: there is room for the header, and this entry suits any value type.
-            unsafe { self.append(Header::fresh(1), 1, 0) };
-            Some(next)
+    pub fn own_id<V: 'static>(&self, id: Id) -> Id {
+        let (run, forecast) = (self.current_run(), self.forecast.get());
+        if forecast.id == CONSTANT {
+            self.captured(id).unwrap_or(id)
+        } else if id == forecast.id {
+            run.start + Id::from(forecast.slot - run.first_slot)
+        } else if self.has_room::<V>(0) && self.follows_forecast(id, run.first_slot + run.count as Slot) {
+            // SAFETY: there is room for the header.
+            unsafe { self.append(Header::fresh(1), 1, 0) }
         } else {
-            run.slot(id)
+            id
         }
     }
 

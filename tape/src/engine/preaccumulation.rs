@@ -117,7 +117,7 @@ fn sweep(local: &Recording, ids: &[Id], workspace: &mut Workspace) -> bool {
     let (own, inputs) = (local.ids.current, local.capture_table.as_ref().map_or(0, |table| table.inputs().len()));
     outputs.clear();
     outputs.extend(ids.iter().map(|&id| own.slot(id).unwrap_or(0)));
-    if outputs.iter().any(|&slot| slot == 0) {
+    if outputs.contains(&0) {
         outputs.retain(|&slot| slot != 0);
     }
     jacobian.resize(outputs.len() * inputs, 0.0);

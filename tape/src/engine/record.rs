@@ -73,29 +73,35 @@ pub fn sum<V: Partial, const NEGATE: bool>(a: Id, b: Id) -> Id {
     try_sum::<V, NEGATE>(a, b).unwrap_or_else(|| retry_sum::<V, NEGATE>(a, b))
 }
 
-// In a preaccumulation, the usual reason for a failure is an input. The second try takes its own identifier.
+// The usual reason for a failure is an import, or an input of a preaccumulation. The second try takes its own identifier.
 out_of_line! {
     fn retry_scaled[V: Partial](a: Id, short: Factor, factor: f64) -> Id {
-        try_scaled::<V>(own(a), short).unwrap_or_else(|| general(a, CONSTANT, plain::<V>(factor), V::zeroed()))
+        try_scaled::<V>(own::<V>(a), short).unwrap_or_else(|| general(a, CONSTANT, plain::<V>(factor), V::zeroed()))
     }
 
     fn retry_unary[V: Partial](a: Id, partial: V) -> Id {
-        try_unary(own(a), partial).unwrap_or_else(|| general(a, CONSTANT, partial, V::zeroed()))
+        try_unary(own::<V>(a), partial).unwrap_or_else(|| general(a, CONSTANT, partial, V::zeroed()))
     }
 
     fn retry_binary[V: Partial](a: Id, b: Id, by_a: V, by_b: V) -> Id {
-        let (a, b) = (own(a), own(b));
+        let (a, b) = (own::<V>(a), own::<V>(b));
         try_binary(a, b, by_a, by_b).unwrap_or_else(|| general(a, b, by_a, by_b))
     }
 
     fn retry_sum[V: Partial, const NEGATE: bool](a: Id, b: Id) -> Id {
-        let (a, b, sign) = (own(a), own(b), if NEGATE { -1.0 } else { 1.0 });
+        let (a, b, sign) = (own::<V>(a), own::<V>(b), if NEGATE { -1.0 } else { 1.0 });
         try_sum::<V, NEGATE>(a, b).unwrap_or_else(|| general(a, b, plain::<V>(1.0), plain::<V>(sign)))
     }
 
+    /// Any operation of up to two operands, in the shortest entry that holds it.
     #[cold]
     fn general[V: Partial](a: Id, b: Id, by_a: V, by_b: V) -> Id {
-        any_operation(a, b, by_a, by_b)
+        let mut slots = [0; 2];
+        if !prepare::<V>(&[a, b], &mut slots, block_units::<V>(2, 1), 1) {
+            return CONSTANT;
+        }
+        // SAFETY: there is room for the longest entry, in a recording of `V`.
+        cursor::with(|cursor| unsafe { append_shortest(cursor, slots, [by_a, by_b]) })
     }
 
     /// As [`stack::note_tie`].
@@ -106,13 +112,12 @@ out_of_line! {
 }
 
 #[inline(always)]
-fn own(id: Id) -> Id {
+fn own<V: Partial>(id: Id) -> Id {
     count_slow_path();
     cursor::with(
         #[inline(always)]
-        |cursor| cursor.captured(id),
+        |cursor| cursor.own_id::<V>(id),
     )
-    .unwrap_or(id)
 }
 
 #[inline(always)]
@@ -170,26 +175,6 @@ fn try_sum<V: Partial, const NEGATE: bool>(a: Id, b: Id) -> Option<Id> {
     let sign = if NEGATE { Factor::MINUS_ONE } else { Factor::ONE };
     let (alone, factor) = if b == CONSTANT { (a, Factor::ONE) } else { (a == CONSTANT).then_some((b, sign))? };
     try_scaled::<V>(alone, factor)
-}
-
-/// Any operation of up to two operands, in the shortest entry that holds it.
-#[cold]
-fn any_operation<V: Partial>(a: Id, b: Id, by_a: V, by_b: V) -> Id {
-    #[inline(never)]
-    fn search<V: Partial>(a: Id, b: Id) -> [Slot; 2] {
-        let mut slots = [0; 2];
-        if prepare::<V>(&[a, b], &mut slots, block_units::<V>(2, 1), 1) { slots } else { [0; 2] }
-    }
-    if cursor::with(Cursor::is_paused) {
-        return CONSTANT;
-    }
-    let slots = cursor::with(|cursor| cursor.find_pair::<V>([a, b], block_units::<V>(2, 1)))
-        .unwrap_or_else(|| search::<V>(a, b));
-    if slots == [0; 2] {
-        return CONSTANT;
-    }
-    // SAFETY: either way there is room for the longest entry, in a recording of `V`.
-    cursor::with(|cursor| unsafe { append_shortest(cursor, slots, [by_a, by_b]) })
 }
 
 /// # Safety
