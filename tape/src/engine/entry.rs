@@ -273,6 +273,8 @@ impl Entry {
             } else if last & GROUP == 0 {
                 take(Self::Unary(high_field(last, FAR_BITS)), header)
             } else {
+                // A group is much work anyway, and so the loop over operations stays compact.
+                cold_path();
                 take(Self::group(*header.sub(1), last >> TAG_BITS), header.sub(1))
             }
         }

@@ -134,6 +134,7 @@ unsafe fn sweep_chunk<V: Partial, D: Directions<V>, const IS_FED: bool>(
                         }
                         Entry::Scaled(a, factor) => adjoints.pass([a], |adjoint| [adjoint * factor]),
                         Entry::Unary(a) => {
+                            prefetch(unit.wrapping_sub(AHEAD));
                             unit = unit.sub(units::<V>());
                             let partial = unit.cast::<V>().read_unaligned();
                             adjoints.pass([a], |adjoint| [partial.chain_product(adjoint, Private)]);
