@@ -8,8 +8,8 @@ use super::pinned::Pinned;
 use super::registers;
 use super::stores::Stores;
 use super::vector::Memory;
-use super::wiring::{Address, Wiring};
 use super::writer::{COUNT, KEPT, Label, POINTERS, SCRATCH, Writer, in_frame};
+use crate::loops::native::wiring::{Address, Wiring};
 use crate::loops::program::{Instruction as Step, Program};
 
 /// How many words ahead of its use a stream is asked for.
@@ -50,7 +50,7 @@ pub fn assemble(program: &Program, wiring: &Wiring, steps: &[Step]) -> Option<(V
         writer.put(compare);
         writer.jump(Code::Jae_rel32_64, start);
         writer.mark(end);
-pinned.store(writer);
+        pinned.store(writer);
     };
 
     let mut writer = Writer::default();

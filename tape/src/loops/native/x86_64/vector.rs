@@ -3,7 +3,7 @@
 use iced_x86::Code;
 use rustc_hash::FxHashMap;
 
-use super::wiring::Address;
+use crate::loops::native::wiring::Address;
 use crate::loops::program::Operation;
 
 /// A vector, named by the index of the operation that makes it.
@@ -46,7 +46,9 @@ impl Op {
     pub fn operands(&self) -> &[Vector] {
         match self {
             Self::Load(_) | Self::Broadcast(_) => &[],
-            Self::Unary(_, operand, _) | Self::Store(.., operand) | Self::LeaveIfAny(operand) => std::slice::from_ref(operand),
+            Self::Unary(_, operand, _) | Self::Store(.., operand) | Self::LeaveIfAny(operand) => {
+                std::slice::from_ref(operand)
+            }
             Self::Binary(_, operands, _) => operands,
             Self::Select(operands) | Self::Call(_, operands) => operands,
         }
@@ -132,7 +134,10 @@ impl Body {
         let parts = match step {
             0 => vec![(STORE_FIRST, vector)],
             1 => vec![(STORE_ALL, vector)],
-            _ => [vector, self.rotated(vector, 2)].iter().flat_map(|&half| [(STORE_FIRST, half), (STORE_SECOND, half)]).collect(),
+            _ => [vector, self.rotated(vector, 2)]
+                .iter()
+                .flat_map(|&half| [(STORE_FIRST, half), (STORE_SECOND, half)])
+                .collect(),
         };
         for (lane, (code, part)) in parts.into_iter().enumerate() {
             self.push(Op::Store(code, to.plus(lane * step), part));

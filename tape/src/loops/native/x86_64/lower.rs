@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::frame;
 use super::vector::{ADD, AND, AND_NOT, Body, Comparison, DIVIDE, MULTIPLY, Memory, OR, Op, SUBTRACT, Vector, XOR};
-use super::wiring::Wiring;
+use crate::loops::native::wiring::Wiring;
 use crate::loops::program::{Operation, Program, Register, Unary};
 
 /// How many items a body takes.
@@ -28,7 +28,8 @@ pub fn lower(program: &Program, wiring: &Wiring, pace: Pace) -> (Body, Vec<Vecto
         unchecked: FxHashSet::default(),
     };
     for (index, &(_, register)) in program.constants.iter().enumerate() {
-        lowering.registers[register as usize] = Content::Memory(Memory::Frame(frame::constant(wiring.steps.len(), index)), 1);
+        lowering.registers[register as usize] =
+            Content::Memory(Memory::Frame(frame::constant(wiring.steps.len(), index)), 1);
     }
     for (&(_, register), &address) in program.loads.iter().zip(&wiring.loads) {
         let step = if pace == Pace::Item { 0 } else { wiring.steps[address.stream] };
@@ -79,12 +80,14 @@ impl Lowering {
     fn result(&mut self, register: Register, wiring: &Wiring) -> Vector {
         let vector = self.read(register);
         match self.body.ops[vector] {
-            Op::Load(Memory::Stream(from)) if from.stream < wiring.overwrites.len() => self.body.binary(OR, vector, vector),
+            Op::Load(Memory::Stream(from)) if from.stream < wiring.overwrites.len() => {
+                self.body.binary(OR, vector, vector)
+            }
             _ => vector,
         }
     }
 
-/// As [`Operation::apply`].
+    /// As [`Operation::apply`].
     fn apply(&mut self, operation: Operation, [a, b, c]: [Vector; 3]) -> Vector {
         let [sign, one] = [frame::SIGN, frame::ONE].map(|word| self.body.constant(word));
         let (code, first, second) = match operation {
@@ -139,8 +142,10 @@ impl Lowering {
 
     /// Whether `b` is the minimum or the maximum: if `lower` is below `higher`, or if only `a` is NaN.
     fn is_second(&mut self, [lower, higher]: [Vector; 2], [a, b]: [Vector; 2]) -> Vector {
-        let (is_nan, is_number) = (self.body.compare(a, Comparison::Unordered, a), self.body.compare(b, Comparison::Ordered, b));
-        let (by_order, by_nan) = (self.body.compare(lower, Comparison::Less, higher), self.body.binary(AND, is_nan, is_number));
+        let (is_nan, is_number) =
+            (self.body.compare(a, Comparison::Unordered, a), self.body.compare(b, Comparison::Ordered, b));
+        let (by_order, by_nan) =
+            (self.body.compare(lower, Comparison::Less, higher), self.body.binary(AND, is_nan, is_number));
         self.body.binary(OR, by_order, by_nan)
     }
 

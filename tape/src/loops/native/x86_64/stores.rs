@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::frame::{Frame, SIGN, WIDTH};
 use super::vector::{ADD, Body, Memory, Op, Vector};
-use super::wiring::{Address, Wiring};
+use crate::loops::native::wiring::{Address, Wiring};
 use crate::loops::program::{Program, Register};
 
 /// The most items by which a result is delayed.

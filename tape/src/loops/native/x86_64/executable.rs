@@ -9,8 +9,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::assemble::assemble;
 use super::frame::{self, WIDTH};
-use super::wiring::{Stream, Wiring};
 use crate::engine::lock;
+use crate::loops::native::wiring::{Stream, Wiring};
 use crate::loops::program::{Instruction, Program, Register};
 
 /// When so many functions are known, all are forgotten.
@@ -29,7 +29,7 @@ struct Function {
     code: Mmap,
     frame_words: usize,
     wiring: Wiring,
-    
+
     reaches: Vec<usize>,
     /// The code points into these.
     _instructions: Vec<Instruction>,
@@ -43,7 +43,13 @@ impl Function {
         let mut code = MmapMut::map_anon(bytes.len()).ok()?;
         code.copy_from_slice(&bytes);
         let reaches = wiring.reaches();
-Some(Self { code: code.make_exec().ok()?, frame_words, wiring: wiring.clone(), reaches, _instructions: instructions })
+        Some(Self {
+            code: code.make_exec().ok()?,
+            frame_words,
+            wiring: wiring.clone(),
+            reaches,
+            _instructions: instructions,
+        })
     }
 }
 
@@ -82,7 +88,8 @@ impl Compiled {
             known.entry(key).or_insert_with(|| Function::new(program, wiring).map(Arc::new)).clone()?
         };
         let mut frame = vec![Words([0; WIDTH]); function.frame_words / WIDTH];
-        let own = constants.iter().zip(0..).map(|(&(value, _), index)| (frame::constant(wiring.steps.len(), index), value));
+        let own =
+            constants.iter().zip(0..).map(|(&(value, _), index)| (frame::constant(wiring.steps.len(), index), value));
         for (word, value) in own.chain([(frame::SIGN, -0.0), (frame::ONE, 1.0)]) {
             frame[word / WIDTH].0.fill(value.to_bits());
         }
@@ -103,12 +110,14 @@ impl Compiled {
         assert!(streams.len() == reaches.len() && !extents.contains(&0));
         for (index, &Stream { array, is_target, first, step, strides: [line, plane] }) in streams.iter().enumerate() {
             let moves = [(first, 1), (reaches[index], 1), (step, length - 1), (line, lines - 1), (plane, planes - 1)];
-            let last = moves.iter().fold(0_usize, |last, (words, times)| last.saturating_add(words.saturating_mul(*times)));
+            let last =
+                moves.iter().fold(0_usize, |last, (words, times)| last.saturating_add(words.saturating_mul(*times)));
             let len = if is_target { to[array].len() } else { from[array].len() };
             assert!(step == wiring.steps[index] && is_target == (index < wiring.overwrites.len()) && last < len);
         }
         // SAFETY: the bytes are a function of this type, as `assemble` writes it, and the processor has its instructions.
-        let function: unsafe extern "sysv64" fn(*mut Words) = unsafe { std::mem::transmute(self.function.code.as_ptr()) };
+        let function: unsafe extern "sysv64" fn(*mut Words) =
+            unsafe { std::mem::transmute(self.function.code.as_ptr()) };
         for plane in 0..planes {
             self.set(frame::LENGTH, length);
             self.set(frame::LINES, lines);

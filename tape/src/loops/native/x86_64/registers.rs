@@ -13,7 +13,14 @@ use crate::loops::program::{Instruction as Step, Operation};
 /// Writes `body`, which starts and ends with no vector in a register. Its calls point into `steps`.
 ///
 /// The first registers stand for the `pinned` words of the frame. Returns how many registers it never needed.
-pub fn write(writer: &mut Writer, frame: &mut Frame, body: &Body, pinned: &[usize], steps: &[Step], lanes: usize) -> usize {
+pub fn write(
+    writer: &mut Writer,
+    frame: &mut Frame,
+    body: &Body,
+    pinned: &[usize],
+    steps: &[Step],
+    lanes: usize,
+) -> usize {
     let count = body.ops.len();
     // Going backwards drops what nothing uses, and leaves each vector's next use at the end of its list.
     let (mut uses, mut needed) = (vec![Vec::new(); count], Vec::new());
@@ -23,9 +30,10 @@ pub fn write(writer: &mut Writer, frame: &mut Frame, body: &Body, pinned: &[usiz
             needed.push(vector);
         }
     }
-    let mut registers = Registers { writer, frame, steps, lanes, uses, homes: vec![None; count], held: [None; _], pinned, lowest: 16 };
+    let mut registers =
+        Registers { writer, frame, steps, lanes, uses, homes: vec![None; count], held: [None; _], pinned, lowest: 16 };
     needed.into_iter().rev().for_each(|vector| registers.write(vector, body.ops[vector]));
-registers.lowest
+    registers.lowest
 }
 
 struct Registers<'a> {
@@ -38,9 +46,9 @@ struct Registers<'a> {
     /// Where in memory each vector is, if it is.
     homes: Vec<Option<Memory>>,
     held: [Option<Vector>; 16],
-pinned: &'a [usize],
-/// The lowest register that was used. They are handed out from the highest down.
-lowest: usize,
+    pinned: &'a [usize],
+    /// The lowest register that was used. They are handed out from the highest down.
+    lowest: usize,
 }
 
 /// An instruction's last operand.
@@ -77,7 +85,8 @@ impl Registers<'_> {
                 }
             }
             Op::Binary(code, [a, b], immediate) => {
-                let swaps = [ADD, MULTIPLY, AND, OR, XOR].contains(&code) && self.find(a).is_none() && self.find(b).is_some();
+                let swaps =
+                    [ADD, MULTIPLY, AND, OR, XOR].contains(&code) && self.find(a).is_none() && self.find(b).is_some();
                 let (a, b) = if swaps { (b, a) } else { (a, b) };
                 let (a, b, result) = (self.fetch(a, op), self.source(b, op), self.finish(vector, op));
                 match immediate {
@@ -86,7 +95,8 @@ impl Registers<'_> {
                 }
             }
             Op::Select([if_set, if_clear, mask]) => {
-                let (if_clear, mask, if_set) = (self.fetch(if_clear, op), self.fetch(mask, op), self.source(if_set, op));
+                let (if_clear, mask, if_set) =
+                    (self.fetch(if_clear, op), self.fetch(mask, op), self.source(if_set, op));
                 let result = self.finish(vector, op);
                 put_with_source!(self, with4(Code::VEX_Vblendvpd_ymm_ymm_ymmm256_ymm, result, if_clear; if_set; mask));
             }
@@ -133,7 +143,9 @@ impl Registers<'_> {
     /// The frame is aligned and in the cache, so its vectors are read again at each use. A stream's are read once.
     fn source(&mut self, vector: Vector, op: Op) -> Source {
         match (self.find(vector), self.homes[vector]) {
-            (None, Some(home)) if matches!(home, Memory::Frame(_)) || self.uses[vector].len() == 1 => Source::Memory(home),
+            (None, Some(home)) if matches!(home, Memory::Frame(_)) || self.uses[vector].len() == 1 => {
+                Source::Memory(home)
+            }
             _ => Source::Register(self.fetch(vector, op)),
         }
     }
@@ -156,10 +168,11 @@ impl Registers<'_> {
 
     fn claim(&mut self, vector: Vector, staying: &[Vector]) -> Register {
         let next_use = |held: Vector| self.uses[held].last().copied().filter(|_| !staying.contains(&held));
-        let index = (self.pinned.len()..self.held.len()).max_by_key(|&index| self.held[index].map_or(Some(usize::MAX), next_use));
+        let index = (self.pinned.len()..self.held.len())
+            .max_by_key(|&index| self.held[index].map_or(Some(usize::MAX), next_use));
         let index = index.expect("there are registers");
         self.spill(index);
-(self.held[index], self.lowest) = (Some(vector), self.lowest.min(index));
+        (self.held[index], self.lowest) = (Some(vector), self.lowest.min(index));
         register(index)
     }
 
@@ -179,7 +192,7 @@ impl Registers<'_> {
             self.store(STORE_ALL, Memory::Frame(frame::OPERANDS + index * WIDTH), operand);
         }
         (0..self.held.len()).for_each(|index| self.spill(index));
-self.lowest = 0;
+        self.lowest = 0;
         let (word, lanes) = (self.frame.reserve(1), self.lanes as u64);
         self.homes[result] = Some(Memory::Frame(word));
         let step = self.steps.iter().find(|step| step.operation == operation).expect("the program has the operation");
@@ -190,7 +203,9 @@ self.lowest = 0;
             writer.put(Instruction::with2(Code::Lea_r64_m, Register::RDX, in_frame(word)));
             let (operation, function) = (&raw const step.operation, apply as *const ());
             let addresses = [(Register::RDI, operation.expose_provenance()), (SCRATCH, function.expose_provenance())];
-            addresses.iter().for_each(|&(to, address)| writer.put(Instruction::with2(Code::Mov_r64_imm64, to, address as u64)));
+            addresses
+                .iter()
+                .for_each(|&(to, address)| writer.put(Instruction::with2(Code::Mov_r64_imm64, to, address as u64)));
             writer.put(Instruction::with2(Code::Mov_r64_imm64, Register::RCX, lanes));
             writer.put(Instruction::with1(Code::Call_rm64, SCRATCH));
         });
@@ -202,7 +217,12 @@ pub fn register(index: usize) -> Register {
 }
 
 /// With one lane, the result is copied to the others.
-extern "sysv64" fn apply(operation: &Operation, [a, b, c]: &[[f64; WIDTH]; 3], result: &mut [f64; WIDTH], lanes: usize) {
+extern "sysv64" fn apply(
+    operation: &Operation,
+    [a, b, c]: &[[f64; WIDTH]; 3],
+    result: &mut [f64; WIDTH],
+    lanes: usize,
+) {
     let at = |lane: usize| operation.apply(a[lane], b[lane], c[lane]);
     *result = if lanes == WIDTH { from_fn(at) } else { [at(0); WIDTH] };
 }
