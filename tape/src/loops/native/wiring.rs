@@ -34,6 +34,7 @@ pub struct Wiring {
     pub stores: Vec<Address>,
 }
 
+#[cfg(all(target_arch = "x86_64", unix))]
 impl Wiring {
     /// For each stream, the highest offset that is used.
     pub fn reaches(&self) -> Vec<usize> {

@@ -9,7 +9,12 @@ pub mod machine;
 mod schedule;
 mod traced;
 
-pub use graph::{LoadSource, Operation, Unary};
+pub use graph::LoadSource;
 pub use machine::LANES;
-pub use schedule::{Instruction, Program, Register};
+pub use schedule::Program;
 pub use traced::{KernelGraph, trace};
+#[cfg(all(target_arch = "x86_64", unix))]
+pub use {
+    graph::{Operation, Unary},
+    schedule::{Instruction, Register},
+};
