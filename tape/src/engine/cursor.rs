@@ -84,9 +84,9 @@ thread_local! {
     static CURSOR: Cursor = const {
         Cursor {
             free: Cell::new(null_mut()),
-next: Cell::new(NO_RUN.wrapping_add(1)),
-floor: Cell::new(NO_RUN),
-near_floor: Cell::new(-1),
+            next: Cell::new(NO_RUN.wrapping_add(1)),
+            floor: Cell::new(NO_RUN),
+            near_floor: Cell::new(-1),
             end: Cell::new(null_mut()),
             end_for_f64: Cell::new(null_mut()),
             value_type: Cell::new(TypeId::of::<f64>()),

@@ -10,21 +10,17 @@ mod lanes;
 #[cfg_attr(not(all(target_arch = "x86_64", unix)), allow(dead_code, reason = "only the generator reads terms"))]
 mod pattern;
 
-cfg_select! {
-    all(target_arch = "x86_64", unix) => {
-        mod native;
+#[cfg(not(all(target_arch = "x86_64", unix)))]
+mod absent;
+#[cfg(all(target_arch = "x86_64", unix))]
+mod native;
 
-        use self::native::Compiled;
-    }
-    _ => {
-        mod absent;
-
-        use self::absent::Compiled;
-    }
-}
-
+#[cfg(not(all(target_arch = "x86_64", unix)))]
+use self::absent::Compiled;
 use self::lanes::LaneAdjoints;
 pub use self::lanes::lanes_for;
+#[cfg(all(target_arch = "x86_64", unix))]
+use self::native::Compiled;
 pub use self::pattern::LocalTape;
 use self::pattern::Pattern;
 use super::Slot;
