@@ -10,7 +10,7 @@ use crate::engine::capture_table::CaptureTable;
 use crate::engine::preaccumulation::{self, MOST_DIRECTIONS};
 use crate::engine::recording::ValueType;
 use crate::engine::{CONSTANT, Id, Result, Slot, TapeId, record, stack};
-use crate::scalar::shape::count;
+
 use crate::scalar::{Private, Real, Scalar, Shape, Value};
 
 /// Room for the identifiers of so many results. A few take no allocation.
@@ -47,7 +47,10 @@ pub fn preaccumulate<T: Scalar, S: Shape<Scalar = T, With<T> = S>>(body: impl Fn
     let local = Local::<T::Untaped>::begin();
     let result = body();
     let Some(local) = local else { return result };
-    let mut ids = room_for(count(&result));
+    // The numbers of a constant field count too, since they are visited and mapped below.
+    let mut count = 0;
+    S::for_each_scalar(&result, &mut |_| count += 1);
+    let mut ids = room_for(count);
     let mut places = ids.iter_mut();
     S::for_each_scalar(&result, &mut |y| places.next().into_iter().for_each(|id| *id = y.split(Private).1));
     local.finish(&mut ids);

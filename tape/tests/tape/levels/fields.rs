@@ -322,3 +322,14 @@ fn a_field_is_refused_where_results_are_taken_scalar_by_scalar() {
         assert!(error.to_string().contains("call `to_vec` first"), "{error}");
     }
 }
+
+#[test]
+fn a_constant_field_among_such_results_leaves_the_others_their_derivatives() {
+    let ways: [fn(Real) -> (Column, Real); 2] =
+        [|x| preaccumulate(|| (Field::zeros(2), x * x)), |x| parallel::map(1, |_| (Field::zeros(2), x * x)).remove(0)];
+    for way in ways {
+        let tape = Tape::new();
+        let x = tape.input(&3.0);
+        assert_eq!(tape.gradient(way(x).1).unwrap().of(&x).unwrap(), 6.0);
+    }
+}
