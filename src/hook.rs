@@ -6,6 +6,10 @@ use ampi_tape::Tape;
 
 pub use crate::communicator::Attached;
 use crate::communicator::Communicator;
+use crate::drivers::Distributed;
+use crate::drivers::sparse::products::OnReals;
+use crate::drivers::sparse::reverse::Sweeps;
+use crate::drivers::sparse::{Matrix, Pattern};
 use crate::error::{Error, ErrorKind, Result};
 use crate::recording::Recording;
 
@@ -38,4 +42,14 @@ pub fn fail_sweep(recording: &Recording, fault: Error) -> Result<()> {
 /// Waits for all ranks, and gives `result` unless one of them has failed.
 pub fn agree<T>(communicator: &Communicator, result: Result<T>) -> Result<T> {
     communicator.private()?.agree(result)
+}
+
+/// As [`Pattern::jacobian`], from sweeps alone. A pattern serves either this or that.
+pub fn jacobian_by_sweeps(
+    world: &Communicator,
+    pattern: &mut Pattern,
+    function: &OnReals<'_>,
+    at: &Distributed<f64>,
+) -> Result<(Distributed<f64>, Matrix)> {
+    pattern.evaluate(&Sweeps::new(world, function), at)
 }

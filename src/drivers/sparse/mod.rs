@@ -34,7 +34,11 @@ mod numbering;
 mod plan;
 mod probe;
 pub(crate) mod products;
+pub(crate) mod reverse;
 mod rows;
+
+use std::iter::repeat;
+use std::sync::Arc;
 
 use ampi_tape::{Dual, Real};
 
@@ -48,7 +52,8 @@ pub use matrix::Matrix;
 use numbering::Numbering;
 use plan::Plan;
 use probe::{Probe, Shape};
-use products::{Hessian, Jacobian, LANES, Products};
+use products::{Hessian, Jacobian, Products};
+use reverse::transposed;
 use rows::Rows;
 
 /// The pattern is searched about this far from the first point, where entries that are zero by chance are not.
@@ -127,7 +132,8 @@ impl Pattern {
             }
         };
         let changed = || error!(InvalidArgument, "the number of inputs has changed; it needs a new `Pattern`");
-        shape.private.agree(shape.columns.fits(at).then_some(()).ok_or_else(changed))?;
+        let [outputs, inputs] = shape.outputs_and_inputs();
+        shape.private.agree(inputs.fits(at).then_some(()).ok_or_else(changed))?;
         let probe = Probe { shape, products, at };
         let mut evaluation = plan.evaluate(&probe)?;
         if !evaluation.is_complete {
@@ -135,11 +141,8 @@ impl Pattern {
             let found = probe.search()?;
             let missing = found.entries().find(|&(row, column)| plan.rows.find(row, column).is_none());
             let refusal = missing.filter(|_| self.given.is_some()).map(|(row, column)| {
-                error!(
-                    InvalidArgument,
-                    "the given pattern lacks the entry in row {}, column {column}",
-                    shape.rows.owned().start + row
-                )
+                let [row, column] = shape.unreversed([shape.rows.owned().start + row, column]);
+                error!(InvalidArgument, "the given pattern lacks the entry in row {row}, column {column}")
             });
             // If no entry is missing, the check has only seen rounding errors.
             if shape.private.agree_and_sum(refusal.map_or(Ok(()), Err), [missing.is_some().into(), 0, 0])?.1[0] > 0 {
@@ -147,14 +150,14 @@ impl Pattern {
                 evaluation = plan.evaluate(&probe)?;
             }
         }
-        let size = [&shape.rows, &shape.columns].map(|numbering| numbering.replicated().end);
-        let matrix = Matrix {
-            shape: size,
-            first_row: shape.rows.owned().start,
-            rows: plan.rows.clone(),
-            values: evaluation.values,
+        let (vector, rows, values) = if shape.is_reversed {
+            let (rows, values) = transposed(&shape.private, [inputs, outputs], &plan.rows, evaluation.values)?;
+            (products.vector(at)?, Arc::new(rows), values)
+        } else {
+            (evaluation.vector, plan.rows.clone(), evaluation.values)
         };
-        Ok((evaluation.vector, matrix))
+        let size = [outputs, inputs].map(|numbering| numbering.replicated().end);
+        Ok((vector, Matrix { shape: size, first_row: outputs.owned().start, rows, values }))
     }
 }
 
@@ -165,16 +168,20 @@ fn prepare(
     at: &Distributed<f64>,
 ) -> Result<(Shape, Plan)> {
     let private = world.private()?;
-    let columns = Numbering::of(&private, at)?;
+    let inputs = Numbering::of(&private, at)?;
     let givers = private.all_reduce(usize::from(given.is_some()), Sum)?;
     ensure!(givers % private.size() == 0, Mismatch, "only {givers} of {} ranks have given a pattern", private.size());
-    let inputs = at.map(|&value| Dual::new(value, [0.0; LANES]));
-    let rows = Numbering::of(&private, &products.times(&inputs)?)?;
-    let shape = Shape { private, rows, columns, inputs: inputs.into() };
+    let (outputs, is_reversed) = (Numbering::of(&private, &products.vector(at)?)?, !products.has_tangents());
+    let (rows, columns) = if is_reversed { (inputs, outputs) } else { (outputs, inputs) };
+    let shape = Shape { private, rows, columns, is_reversed, inputs: Default::default() };
+    let [outputs, inputs] = shape.outputs_and_inputs();
     let rows = match given {
-        Some(given) => shape.private.agree(check_given(&shape, &given)).map(|()| given)?,
+        Some(given) => {
+            shape.private.agree(check_given(&shape, &given))?;
+            if is_reversed { transposed(&shape.private, [outputs, inputs], &given, repeat(0.0))?.0 } else { given }
+        }
         None => {
-            let steps = shape.columns.vector(|column| NEARBY * random([column as u64, 1]).abs());
+            let steps = inputs.vector(|column| NEARBY * random([column as u64, 1]).abs());
             let nearby = at.zip(&steps, |&x, step| if x == 0.0 { *step } else { x * (1.0 + step) });
             // The function may refuse a point that the user has not chosen.
             let search = |at| Probe { shape: &shape, products, at }.search();
@@ -185,7 +192,8 @@ fn prepare(
 }
 
 fn check_given(shape: &Shape, given: &Rows) -> Result<()> {
-    let (rows, columns) = (shape.rows.owned().len(), shape.columns.replicated().end);
+    let [outputs, inputs] = shape.outputs_and_inputs();
+    let (rows, columns) = (outputs.owned().len(), inputs.replicated().end);
     ensure!(
         given.len() == rows,
         InvalidArgument,

@@ -34,6 +34,8 @@ pub struct Shape {
     pub private: Communicator,
     pub rows: Numbering,
     pub columns: Numbering,
+    /// Whether the rows are the function's inputs, and the columns its outputs.
+    pub is_reversed: bool,
     /// The memory for the function's inputs, since fresh pages would cost as much as a run.
     pub inputs: RefCell<Distributed<Tangents>>,
 }
@@ -55,12 +57,29 @@ pub fn only(direction: usize, first: usize, value: f64) -> [f64; LANES] {
 }
 
 impl Shape {
+    /// Those of the function's outputs and of its inputs.
+    pub fn outputs_and_inputs(&self) -> [&Numbering; 2] {
+        self.unreversed([&self.rows, &self.columns])
+    }
+
+    /// From something of a row and of a column, that of the output and of the input.
+    pub fn unreversed<T>(&self, [row, column]: [T; 2]) -> [T; 2] {
+        if self.is_reversed { [column, row] } else { [row, column] }
+    }
+
+    fn check_outputs<T>(&self, outputs: &Distributed<T>) -> Result<()> {
+        let changed =
+            || error!(InvalidArgument, "the function's number of outputs has changed; it needs a new `Pattern`");
+        self.private.agree(self.outputs_and_inputs()[0].fits(outputs).then_some(()).ok_or_else(changed))
+    }
     /// Marks the rows that a sweep each gives sooner than their colours would. It is collective.
     pub fn mark_long_rows(&self, rows: &Rows, is_long: &mut [bool]) -> Result<()> {
         loop {
             let lengths = || rows.iter().zip(&*is_long).filter(|(_, is_long)| !**is_long).map(|(row, _)| row.len());
             let longest = self.private.all_reduce(lengths().max().unwrap_or(0), Max)?;
-            if longest <= SHORT
+            // Those of a reversed matrix would need tangents.
+            if self.is_reversed
+                || longest <= SHORT
                 || 2 * self.private.all_reduce(lengths().filter(|length| 2 * length > longest).count(), Sum)? >= longest
             {
                 return Ok(());
@@ -71,17 +90,20 @@ impl Shape {
 }
 
 impl Probe<'_> {
-    /// The vector whose derivative the matrix is. Its tangents are the products with the `seeds` of each column.
+    /// The vector whose derivative the matrix is, or zeros if that is reversed. Its tangents are the products with the `seeds` of each column.
     pub fn times(&self, mut seeds: impl FnMut(usize) -> [f64; LANES]) -> Result<Distributed<Tangents>> {
+        if self.shape.is_reversed {
+            self.shape.check_outputs(&self.products.vector(self.at)?)?;
+            let products = self.products.transposed_times(self.at, &self.shape.columns.vector(seeds))?;
+            return Ok(products.map(|&lanes| Tangents::new(0.0, lanes)));
+        }
         let (columns, inputs) = (&self.shape.columns, &mut *self.shape.inputs.borrow_mut());
         let mut seeded = |(&value, column): (&f64, usize)| Tangents::new(value, seeds(column));
         inputs.local.clear();
         inputs.local.extend(self.at.local.iter().zip(columns.local()).map(&mut seeded));
         inputs.replicated = self.at.replicated.iter().zip(columns.replicated()).map(seeded).collect();
         let products = self.products.times(inputs)?;
-        let changed =
-            || error!(InvalidArgument, "the function's number of outputs has changed; it needs a new `Pattern`");
-        self.shape.private.agree(self.shape.rows.fits(&products).then_some(products).ok_or_else(changed))
+        self.shape.check_outputs(&products).map(|()| products)
     }
 
     /// Where the owned rows are not zero.
