@@ -12,7 +12,7 @@ const FEATURES: [(&str, &str); 3] = [
 
 fn main() {
     let sources = ["src/cursor.c", "src/mpi/constants.c"];
-    for path in sources.iter().chain(&["include/ampi.h", "include/ampi_mpi.h"]) {
+    for path in sources.iter().chain(&["include/ampi.h", "include/ampi_mpi.h", "include/ampi/detail/shortcuts.h"]) {
         println!("cargo::rerun-if-changed={path}");
     }
     let library = build_probe_mpi::probe().expect("`mpi-sys` has found this library before");

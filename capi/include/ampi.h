@@ -14,6 +14,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "ampi/detail/shortcuts.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -65,34 +67,6 @@ int ampi_import(ampi_real* values, size_t count);
 
 /* ---- Statements that are written inline, by any thread ---- */
 
-/* An identifier of another rank or thread, and this thread's own for the same variable. */
-typedef struct ampi_alias {
-    uint64_t id, own_id;
-} ampi_alias;
-
-#define AMPI_ALIASES 4096
-
-/* Inputs of another thread, which are imported AMPI_PAGE at a time. `id` is one if `index = id - first_id` is below
- * `count`, and `id` is below `*end_id`, which needs a relaxed atomic load. Unless `slots[index / AMPI_PAGE]` is 0, the
- * offset is that plus `index % AMPI_PAGE` plus the offset of a constant. */
-typedef struct ampi_pages {
-    uint64_t first_id, count;
-    const uint64_t* end_id;
-    const uint32_t* slots;
-} ampi_pages;
-
-#define AMPI_PAGE 256
-
-#define AMPI_CAPTURES 256
-
-/* The inputs of a preaccumulation. A variable may be added if `id - first_id` is below `count`, `unused` is not 0, and
- * the alias in its place does not count. Its offset is then `--unused`, and its input and its alias must be set. */
-typedef struct ampi_captures {
-    uint64_t first_id, count, unused;
-    ampi_alias* aliases;
-    uint64_t inputs[AMPI_CAPTURES];
-} ampi_captures;
-
 /* Where a thread writes statements. A statement is its data and then its kind, with no padding. */
 typedef struct ampi_cursor {
     /* A statement goes to `free`, and may reach up to `end`. */
@@ -103,15 +77,11 @@ typedef struct ampi_cursor {
     int32_t constant_offset;
     /* Whether the recording is stopped, so that all results are constants. */
     bool is_paused;
-    /* The rest are only shortcuts: `ampi_prepare_statement` finds every operand. Unless this is null,
-     * `aliases[id % AMPI_ALIASES]` may be for `id`. It counts if its offset is from `aliases_from` up to below `count`.
-     */
-    const ampi_alias* aliases;
+    /* The rest is for ampi itself. */
+    const ampi_detail_alias* aliases;
     uint64_t aliases_from;
-    ampi_pages pages;
-    /* Null outside a preaccumulation. */
-    ampi_captures* captures;
-    /* The library's own. */
+    ampi_detail_pages pages;
+    ampi_detail_captures* captures;
     uint64_t reserved[2];
 } ampi_cursor;
 

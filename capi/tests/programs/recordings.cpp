@@ -186,9 +186,11 @@ void preaccumulation_on_any_thread() {
     ring.expect(preaccumulated<Complex>);
 }
 
-// Inputs that are AMPI_ALIASES apart compete for one alias, and there is a table for AMPI_CAPTURES of them.
+// Inputs that are AMPI_DETAIL_ALIASES apart compete for one alias, and there is a table for AMPI_DETAIL_CAPTURES of
+// them.
 void preaccumulation_of_many_inputs_and_outputs() {
-    for (const auto& [count, stride] : {std::pair{3, AMPI_ALIASES}, {AMPI_CAPTURES, 1}, {AMPI_CAPTURES + 44, 32}}) {
+    for (const auto& [count, stride] :
+         {std::pair{3, AMPI_DETAIL_ALIASES}, {AMPI_DETAIL_CAPTURES, 1}, {AMPI_DETAIL_CAPTURES + 44, 32}}) {
         ampi::Recording recording(MPI_COMM_WORLD);
         vector<Real> x(count * stride, 2.0), y(count);
         recording.input(x);

@@ -9,10 +9,10 @@ use std::ops::Range;
 use super::statement_batch::{ALIASES, Alias};
 use super::{CONSTANT, Id, Slot};
 
-/// So many inputs fit the table. Any more are captured as in other nested recordings. C's `AMPI_CAPTURES` is the same.
+/// So many inputs fit the table. Any more are captured as in other nested recordings. C's `AMPI_DETAIL_CAPTURES` is the same.
 pub const RESERVED: usize = 256;
 
-/// C's `ampi_captures` is the start of it, and statements capture as [`capture`](Self::capture) does.
+/// C's `ampi_detail_captures` is the start of it, and statements capture as [`capture`](Self::capture) does.
 #[repr(C)]
 pub struct CaptureTable {
     /// The first identifier and the length of the current run of the recording around it.

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::import_list::{ImportList, ImportRun};
 use super::{CONSTANT, Id, Slot};
 
-/// The inputs in a page. C's `AMPI_PAGE` is the same.
+/// The inputs in a page. C's `AMPI_DETAIL_PAGE` is the same.
 pub const PAGE: usize = 256;
 
 /// So many inputs at the start are imported one by one. A few parameters are not worth a page.

@@ -159,20 +159,20 @@ AMPI_DETAIL_INLINE bool find_import(std::uint64_t id, std::uint64_t first_id, st
     const ampi_cursor& cursor = ampi_thread_cursor;
     const std::uint64_t index = id - cursor.pages.first_id;
     if (index < cursor.pages.count && id < __atomic_load_n(cursor.pages.end_id, __ATOMIC_RELAXED)) {
-        const std::uint32_t slot = cursor.pages.slots[index / AMPI_PAGE];
-        offset = slot + index % AMPI_PAGE + static_cast<std::uint64_t>(cursor.constant_offset);
+        const std::uint32_t slot = cursor.pages.slots[index / AMPI_DETAIL_PAGE];
+        offset = slot + index % AMPI_DETAIL_PAGE + static_cast<std::uint64_t>(cursor.constant_offset);
         return slot != 0;
     }
     if (cursor.aliases == nullptr) return false;
-    const ampi_alias& alias = cursor.aliases[id % AMPI_ALIASES];
+    const ampi_detail_alias& alias = cursor.aliases[id % AMPI_DETAIL_ALIASES];
     offset = alias.own_id - first_id;
     if (offset < count) return alias.id == id && offset >= cursor.aliases_from;
 
-    ampi_captures* const captures = cursor.captures;
+    ampi_detail_captures* const captures = cursor.captures;
     if (captures == nullptr || id - captures->first_id >= captures->count || captures->unused == 0) return false;
     offset = --captures->unused;
     captures->inputs[offset] = id;
-    captures->aliases[id % AMPI_ALIASES] = {id, first_id + offset};
+    captures->aliases[id % AMPI_DETAIL_ALIASES] = {id, first_id + offset};
     return true;
 }
 
