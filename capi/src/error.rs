@@ -85,9 +85,16 @@ fn without_type_names(text: &str) -> String {
     first.into_iter().chain(pieces.map(|piece| piece.split_once('`').map_or(piece, |(_, rest)| rest))).collect()
 }
 
+/// An error in a sweep names the line that called the driver, which is this crate's too.
+fn without_lines(text: &str) -> String {
+    let mut pieces = text.split("` at capi/src/");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| text + "`" + piece.find(": ").map_or("", |end| &piece[end..]))
+}
+
 #[cold]
 fn report(call: &str, error: &Error) -> c_int {
-    let text = c_string(&without_type_names(&ampi::hook::describe(error, call)));
+    let text = c_string(&without_lines(&without_type_names(&ampi::hook::describe(error, call))));
     if LAST_ERROR.try_with(|last| last.replace(text.clone())).is_err() {
         LATE_ERROR.set(text.into_raw());
     }

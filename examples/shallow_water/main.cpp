@@ -38,23 +38,39 @@ double simulate(const plain::Grid& grid, Inputs inputs) {
     return sum_over_ranks(plain::harbour_depth(grid, inputs.state));
 }
 
-ampi::TimeLoopGradient differentiate(const Inputs& inputs) {
+struct Gradient {
+    double objective;
+    Inputs by;
+    std::size_t step_calls;
+};
+
+Gradient differentiate(const Inputs& inputs) {
     using Reals = std::vector<ampi::Real>;
-    using Parameters = ampi::Distributed<ampi::Real>;
     const auto reals = [](const std::vector<double>& values) { return Reals(values.begin(), values.end()); };
     const active::Grid grid(MPI_COMM_WORLD);
-    return ampi::Checkpoints::binomial(SNAPSHOTS).gradient_of_sum(
-        MPI_COMM_WORLD, STEPS, reals(inputs.state), {reals(inputs.roughness), reals(inputs.wind)},
-        [&](std::size_t /*step*/, const Reals& state, const Parameters& given) {
-            return active::advance(grid, state, given.local, given.replicated);
-        },
-        [&](const Reals& state, const Parameters& /*given*/) { return active::harbour_depth(grid, state); });
+    Reals initial = reals(inputs.state), roughness = reals(inputs.roughness), wind = reals(inputs.wind);
+    ampi::Recording recording(MPI_COMM_WORLD);
+    recording.input(initial);
+    recording.input(roughness);
+    recording.replicated_input(wind);
+
+    // The wind is captured, and gets its derivative as the parameters do.
+    const auto step = [&](std::size_t /*index*/, const Reals& state, const Reals& parameters) {
+        return active::advance(grid, state, parameters, wind);
+    };
+    std::size_t calls = 0;
+    const auto loop = ampi::Checkpointed(SNAPSHOTS).watch([&](const ampi::Progress& now) { calls = now.calls; });
+    const ampi::Real share = active::harbour_depth(grid, loop.run(MPI_COMM_WORLD, STEPS, initial, roughness, step));
+    recording.gradient_of_sum(share);
+    return {sum_over_ranks(ampi::value(share)),
+            {recording.adjoints(initial), recording.adjoints(roughness), recording.adjoints(wind)},
+            calls};
 }
 
 bool check_gradient(bool prints) {
     const plain::Grid grid(MPI_COMM_WORLD);
     const Inputs inputs{plain::initial_state(grid), std::vector<double>(grid.own_cells(), 0.025), {2e-4, -1e-4}};
-    const ampi::TimeLoopGradient gradient = differentiate(inputs);
+    const Gradient gradient = differentiate(inputs);
     if (prints) {
         std::printf("depth in the harbour: %.9f m after %d steps\n", gradient.objective, STEPS);
         std::printf("its gradient ran %zu steps, with %d snapshots\n", gradient.step_calls, SNAPSHOTS);
@@ -79,9 +95,9 @@ bool check_gradient(bool prints) {
         return std::abs(adjoint - difference) <= 1e-5 * std::abs(difference);
     };
     const std::array<bool, 4> facts{std::abs(gradient.objective - simulate(grid, inputs)) < 1e-12,
-                                    agrees("state", &Inputs::state, gradient.by_state, 1e-7),
-                                    agrees("roughness", &Inputs::roughness, gradient.by_parameters.local, 1e-4),
-                                    agrees("wind", &Inputs::wind, gradient.by_parameters.replicated, 1e-3)};
+                                    agrees("state", &Inputs::state, gradient.by.state, 1e-7),
+                                    agrees("roughness", &Inputs::roughness, gradient.by.roughness, 1e-4),
+                                    agrees("wind", &Inputs::wind, gradient.by.wind, 1e-3)};
     return std::count(facts.begin(), facts.end(), false) == 0;
 }
 

@@ -1,7 +1,7 @@
 // Functions that bring their own adjoints, so that what happens inside stays off the tape.
 //
-// Each function here maps one std::vector to another: of doubles, or of Reals that are constants. An adjoint or a
-// transposed solver is moved onto the tape and runs in each sweep, so what it refers to must live that long.
+// Each function here maps one std::vector to another: of doubles, or of Reals that are constants. An adjoint
+// is moved onto the tape and runs in each sweep, so what it refers to must live that long.
 #pragma once
 
 #include <cstddef>
@@ -39,40 +39,6 @@ template <class Value, class Adjoint> std::vector<Real> external(MPI_Comm comm, 
                                                      detail::vector_callback(std::move(adjoint)), bytes, &outputs);
     detail::check(code, place);
     return detail::copy_of(outputs);
-}
-
-namespace detail {
-
-inline std::vector<Real> linear_solve(MPI_Comm comm, const std::vector<Real>& b, ampi_detail_callback solve,
-                                      ampi_detail_callback solve_transposed, ampi_detail_callback multiply,
-                                      Place place) {
-    ampi_detail_span x{};
-    check(ampi_detail_linear_solve(ranks_of(comm), span_of(b), solve, solve_transposed, multiply, &x), place);
-    return copy_of(x);
-}
-
-}  // namespace detail
-
-// This rank's rows of the x with A x = b, and its derivatives by `b`. A is constant. It is collective.
-//
-// The two solvers get this rank's rows of a right-hand side, and give those of the solution, for A and its transpose.
-template <class Solve, class Transposed> std::vector<Real> linear_solve(MPI_Comm comm, const std::vector<Real>& b,
-                                                                        Solve solve, Transposed solve_transposed,
-                                                                        detail::Place place = detail::Place()) {
-    return detail::linear_solve(comm, b, detail::vector_callback(std::move(solve)),
-                                detail::vector_callback(std::move(solve_transposed)), {}, place);
-}
-
-// As that, with the derivatives by whatever A depends on too. `multiply` gives A x on Reals, and is recorded once.
-template <class Solve, class Transposed, class Multiply>
-std::vector<Real> linear_solve_with_matrix(MPI_Comm comm, const std::vector<Real>& b, Solve solve,
-                                           Transposed solve_transposed, Multiply&& multiply,
-                                           detail::Place place = detail::Place()) {
-    const auto product = [&](const ampi_detail_exchange& given) {
-        return Distributed<Real>{multiply(detail::copy_of(given.state))};
-    };
-    return detail::linear_solve(comm, b, detail::vector_callback(std::move(solve)),
-                                detail::vector_callback(std::move(solve_transposed)), detail::callback(product), place);
 }
 
 }  // namespace ampi

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +11,14 @@
 #include "detail/callback.hpp"
 
 namespace ampi {
+
+// How far an iteration has got. It is the same on all ranks.
+struct Convergence {
+    std::size_t iterations = 0;
+    // The norm of the residual over that of the right-hand side.
+    double residual = 0;
+    bool is_converged = false;
+};
 
 // The result of FixedPoint::solve.
 class [[nodiscard]] FixedPointAdjoint {
@@ -25,9 +34,13 @@ public:
 
     // This rank's part of the adjoint's last iterate, whether or not that converged.
     [[nodiscard]] const std::vector<double>& iterate() const { return iterate_; }
-    [[nodiscard]] std::size_t iterations() const { return figures_.iterations; }
-    // The norm of the adjoint's residual over that of its right-hand side.
-    [[nodiscard]] double residual() const { return figures_.residual; }
+    [[nodiscard]] Convergence convergence() const {
+        return {figures_.iterations, figures_.residual, figures_.is_converged};
+    }
+    // The norm of the state's own residual over that of its terms, unless that check is off.
+    [[nodiscard]] std::optional<double> state_residual() const {
+        return figures_.state_residual < 0 ? std::nullopt : std::optional(figures_.state_residual);
+    }
     // The size of this rank's recording of the step.
     [[nodiscard]] std::size_t tape_bytes() const { return figures_.tape_bytes; }
 
@@ -87,9 +100,19 @@ public:
 
     // `precondition` maps a vector, of doubles or of constants, to about the inverse transposed Jacobian times it.
     template <class Precondition> FixedPoint& preconditioner(Precondition precondition) {
-        precondition_ = [function = std::move(precondition)](std::vector<Real> vector) mutable {
-            return detail::map_vector(function, std::move(vector));
-        };
+        precondition_ = detail::vector_map(std::move(precondition));
+        return *this;
+    }
+
+    // As that, with the inverse Jacobian itself, for the tangents of Duals.
+    template <class Precondition> FixedPoint& tangent_preconditioner(Precondition precondition) {
+        precondition_tangent_ = detail::vector_map(std::move(precondition));
+        return *this;
+    }
+
+    // Shows each iterate of the adjoint to `watcher`.
+    FixedPoint& watch(std::function<void(const std::vector<double>&, const Convergence&)> watcher) {
+        watcher_ = std::move(watcher);
         return *this;
     }
 
@@ -113,48 +136,53 @@ public:
         figures.by_local = found.gradient_.local.data();
         figures.by_replicated = found.gradient_.replicated.data();
         figures.iterate = found.iterate_.data();
-        const int code = ampi_detail_solve_fixed_point(detail::ranks_of(comm), options(), detail::span_of(state),
-                                                       detail::parts_of(parameters), detail::callback(evaluate),
-                                                       precondition(), &figures);
+        const int code =
+            ampi_detail_solve_fixed_point(detail::ranks_of(comm), options(), detail::span_of(state),
+                                          detail::parts_of(parameters), detail::callback(evaluate), &figures);
         detail::check(code, place);
         if (figures.refusal != nullptr) found.refusal_ = figures.refusal;
         return found;
     }
 
-    // Gives a converged `state` its derivatives by the `parameters`, as one entry of the recording. It is collective.
+    // The converged `state`, with its derivatives by the `parameters`. It is collective, and uses only the state's
+    // values.
     //
-    // `step(state, parameters)` gives the next iterate or the residual. It is moved onto the tape, and each sweep
-    // solves the adjoint with it, so what it refers to must live that long.
-    template <class Step> std::vector<Real> attach(MPI_Comm comm, const std::vector<Real>& state,
-                                                   const std::vector<Real>& parameters, Step step,
-                                                   detail::Place place = detail::Place()) const {
-        auto evaluate = [function = std::move(step)](const ampi_detail_exchange& given) mutable {
-            return Distributed<Real>{function(detail::copy_of(given.state), detail::copy_of(given.parameters.local))};
-        };
-        std::vector<Real> attached(state.size());
-        const int code = ampi_detail_attach_fixed_point(
-            detail::ranks_of(comm), options(), detail::span_of(state), detail::span_of(parameters),
-            detail::callback(std::move(evaluate)), precondition(), detail::to_c(attached.data()));
+    // `step(state, parameters)` gives the next iterate or the residual. With Duals the call solves for the tangent.
+    // With Reals each sweep solves for the adjoint, so what `step` refers to must live that long, and stay as it is.
+    template <class T = Real, class Step> std::vector<T> solution(MPI_Comm comm, const std::vector<T>& state,
+                                                                  const std::vector<T>& parameters, Step step,
+                                                                  detail::Place place = detail::Place()) const {
+        ampi_detail_span found{};
+        const int code = ampi_detail_fixed_point_solution(detail::ranks_of(comm), options(), detail::IS_UNTAPED<T>,
+                                                          detail::span_of(detail::flattened<Real>(values(state))),
+                                                          detail::span_of(detail::encoded(parameters)),
+                                                          detail::equations_callback<T>(std::move(step)), &found);
         detail::check(code, place);
-        return attached;
+        return detail::decoded<T>(found);
     }
 
 private:
-    explicit FixedPoint(bool is_residual) : options_{is_residual, false, 0, 0, detail::UNSET, detail::UNSET, {}} {}
+    explicit FixedPoint(bool is_residual)
+        : options_{is_residual, false, 0, 0, detail::UNSET, detail::UNSET, {}, {}, {}, {}} {}
 
     [[nodiscard]] ampi_detail_fixed_point options() const {
         ampi_detail_fixed_point all = options_;
         all.first_guess = detail::span_of(first_guess_);
+        all.preconditioner = detail::optional_callback(precondition_);
+        all.tangent_preconditioner = detail::optional_callback(precondition_tangent_);
+        if (!watcher_) return all;
+        all.watcher = detail::callback([watcher = watcher_](const ampi_detail_exchange& given) {
+            const ampi_real* figures = given.parameters.local.start;
+            watcher(values(detail::copy_of(given.state)), {given.step, figures[0].value, figures[1].value != 0});
+            return Distributed<Real>{};
+        });
         return all;
-    }
-
-    [[nodiscard]] ampi_detail_callback precondition() const {
-        return precondition_ ? detail::vector_callback(precondition_) : ampi_detail_callback{};
     }
 
     ampi_detail_fixed_point options_;
     std::vector<Real> first_guess_;
-    std::function<std::vector<Real>(std::vector<Real>)> precondition_;
+    detail::VectorMap precondition_, precondition_tangent_;
+    std::function<void(const std::vector<double>&, const Convergence&)> watcher_;
 };
 
 }  // namespace ampi

@@ -87,6 +87,11 @@ inline const ampi_real* to_c(const Real* x) { return reinterpret_cast<const ampi
 
 }  // namespace detail
 
+// The plain numbers in `numbers`, one after another.
+template <class T> [[nodiscard]] std::vector<double> values(const T& numbers) {
+    return detail::flattened<double>(numbers);
+}
+
 // So many values from `first` on.
 template <class T, class Count> detail::Range<T> range(T* first, Count count) { return {first, first + count}; }
 

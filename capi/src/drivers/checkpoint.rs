@@ -3,12 +3,12 @@
 use std::ffi::{c_char, c_int};
 use std::panic::resume_unwind;
 
-use ampi::checkpoint::{Checkpointed, Checkpoints, Folder, Progress, Simulation, TimeLoop};
-use ampi::{Communicator, Distributed, Real};
+use ampi::checkpoint::{Checkpointed, Folder, Progress, Simulation};
+use ampi::{Communicator, Real};
 
-use super::callback::{Arguments, Callback, Mode, Parts, Span, constants, map_parts, values};
-use super::frame::{Ranks, deliver, lend};
-use crate::arguments::{required, text};
+use super::callback::{Arguments, Callback, Mode, Span, constants, values};
+use super::frame::{Ranks, any_records, lend};
+use crate::arguments::text;
 use crate::error::Result;
 
 /// C's `ampi_detail_checkpoints`. A NaN or a null stands for the default.
@@ -17,6 +17,7 @@ use crate::error::Result;
 struct Options {
     steps: usize,
     snapshots: usize,
+    in_memory: usize,
     replay_tolerance: f64,
     folder: *const c_char,
 }
@@ -30,81 +31,9 @@ impl Options {
     }
 }
 
-/// C's `ampi_detail_outcome`.
-#[repr(C)]
-struct Outcome {
-    by_state: *mut f64,
-    by_local: *mut f64,
-    by_replicated: *mut f64,
-    objective: f64,
-    step_calls: usize,
-}
-
-struct Program {
-    step: Callback,
-    objective_share: Callback,
-}
-
-fn only(results: Vec<Real>) -> Result<Real> {
-    required(results.first().copied(), "the objective")
-}
-
-impl TimeLoop<Real> for Program {
-    fn step(&self, _: &Communicator, index: usize, state: &[Real], p: &Distributed<Real>) -> Result<Vec<Real>> {
-        Ok(self.step.call(Mode::Recorded, Arguments::new(index, state, p))?.local)
-    }
-
-    fn objective_share(&self, _: &Communicator, state: &[Real], p: &Distributed<Real>) -> Result<Real> {
-        only(self.objective_share.call(Mode::Recorded, Arguments::new(0, state, p))?.local)
-    }
-}
-
-fn unrecorded(callback: &Callback, index: usize, state: &[f64], p: &Distributed<f64>) -> Result<Vec<Real>> {
-    Ok(callback.call(Mode::Unrecorded, Arguments::new(index, &constants(state), &map_parts(p, constants)))?.local)
-}
-
-impl TimeLoop<f64> for Program {
-    fn step(&self, _: &Communicator, index: usize, state: &[f64], p: &Distributed<f64>) -> Result<Vec<f64>> {
-        Ok(values(&unrecorded(&self.step, index, state, p)?))
-    }
-
-    fn objective_share(&self, _: &Communicator, state: &[f64], p: &Distributed<f64>) -> Result<f64> {
-        Ok(only(unrecorded(&self.objective_share, 0, state, p)?)?.value())
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn ampi_detail_reverse_time_loop(
-    ranks: Ranks,
-    options: Options,
-    initial: Span,
-    parameters: Parts,
-    step: Callback,
-    objective_share: Callback,
-    target: Option<&mut Outcome>,
-) -> c_int {
-    let program = Program { step, objective_share };
-    // SAFETY: as the header says.
-    unsafe {
-        ranks.run_nested("Checkpoints::gradient_of_sum", |world| {
-            let (initial, parameters) = (values(&initial.to_vec()?), map_parts(&parameters.to_distributed()?, values));
-            let mut folder = options.folder()?;
-            let mut driver = Checkpoints::binomial(options.snapshots);
-            if let Some(folder) = &mut folder {
-                driver = driver.store(folder);
-            }
-            if !options.replay_tolerance.is_nan() {
-                driver = driver.replay_tolerance(options.replay_tolerance);
-            }
-            let outcome = driver.gradient_of_sum(world, &program, options.steps, &initial, &parameters)?;
-
-            let target = required(target, "outcome")?;
-            (target.objective, target.step_calls) = (outcome.objective, outcome.step_calls);
-            deliver(&outcome.by_state, target.by_state)?;
-            deliver(&outcome.by_parameters.local, target.by_local)?;
-            deliver(&outcome.by_parameters.replicated, target.by_replicated)
-        })
-    }
+fn unrecorded(callback: &Callback, step: usize, state: &[f64], parameters: &[f64]) -> Result<Vec<f64>> {
+    let (state, local) = (&constants(state), &constants(parameters));
+    Ok(values(&callback.call(Mode::Unrecorded, Arguments { step, state, local, replicated: &[] })?.local))
 }
 
 /// The program's step, as a part of a larger recording.
@@ -124,7 +53,7 @@ impl Simulation<f64> for Step {
     type Parameters = Vec<f64>;
 
     fn step(&self, _: &Communicator, index: usize, state: Vec<f64>, parameters: &Vec<f64>) -> Result<Vec<f64>> {
-        Ok(values(&unrecorded(&self.0, index, &state, &Distributed::local(&**parameters))?))
+        unrecorded(&self.0, index, &state, parameters)
     }
 }
 
@@ -140,7 +69,7 @@ fn show(watcher: &Callback, Progress { step, is_reversing, calls, calls_left, ..
 unsafe extern "C" fn ampi_detail_run_checkpointed(
     ranks: Ranks,
     options: Options,
-    in_memory: usize,
+    is_on_duals: bool,
     initial: Span,
     parameters: Span,
     step: Callback,
@@ -148,15 +77,14 @@ unsafe extern "C" fn ampi_detail_run_checkpointed(
     watcher: Callback,
     target: Option<&mut Span>,
 ) -> c_int {
-    let mut driver = Checkpointed::new(Step(step), options.snapshots).in_memory(in_memory);
+    let mut driver = Checkpointed::new(Step(step), options.snapshots).in_memory(options.in_memory);
     if !options.replay_tolerance.is_nan() {
         driver = driver.replay_tolerance(options.replay_tolerance);
     }
     if watcher.is_given() {
         driver = driver.watch(move |progress| show(&watcher, progress));
     }
-    let holds =
-        |steps, state: &Vec<f64>| Ok(only(unrecorded(&is_last, steps, state, &Distributed::default())?)? != 0.0);
+    let holds = |steps, state: &Vec<f64>| Ok(unrecorded(&is_last, steps, state, &[])? != [0.0]);
     // SAFETY: as the header says.
     unsafe {
         ranks.run_nested(if is_last.is_given() { "Checkpointed::run_until" } else { "Checkpointed::run" }, |world| {
@@ -164,9 +92,16 @@ unsafe extern "C" fn ampi_detail_run_checkpointed(
             if let Some(folder) = options.folder()? {
                 driver = driver.store(folder);
             }
-            let last = match is_last.is_given() {
-                true => driver.run_until::<Real>(world, holds, initial, &parameters)?,
-                false => driver.run::<Real>(world, options.steps, initial, &parameters)?,
+            let (is_taped, steps) = (!is_on_duals && any_records(world)?, options.steps);
+            let last = match (is_taped, is_last.is_given()) {
+                (true, true) => driver.run_until::<Real>(world, holds, initial, &parameters)?,
+                (true, false) => driver.run::<Real>(world, steps, initial, &parameters)?,
+                (false, true) => {
+                    constants(&driver.run_until::<f64>(world, holds, values(&initial), &values(&parameters))?)
+                }
+                (false, false) => {
+                    constants(&driver.run::<f64>(world, steps, values(&initial), &values(&parameters))?)
+                }
             };
             lend(last, target)
         })

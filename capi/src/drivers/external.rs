@@ -1,19 +1,18 @@
-//! External functions and linear solves.
+//! External functions.
 
 use std::ffi::c_int;
 
+use ampi::Tape;
 use ampi::external::{External, Failure};
-use ampi::linear::{self, Solver};
-use ampi::{Real, Tape};
 use ampi_tape::hook;
 
-use super::callback::{Arguments, Callback, Mode, Span};
-use super::frame::{Ranks, lend};
+use super::callback::{Callback, Mode, Span, constants, values};
+use super::frame::{Ranks, any_records, lend};
 use crate::arguments::check_version;
 use crate::error::{Result, guard};
 use crate::threads;
 
-/// A function and its adjoint, or the solvers of a matrix and of its transpose.
+/// A function and its adjoint.
 struct Function {
     /// It is released after its one call.
     forward: Option<(Callback, Mode)>,
@@ -24,13 +23,6 @@ struct Function {
 // SAFETY: `external.hpp` says that the adjoint of a function that another thread has called may run on any.
 unsafe impl Send for Function {}
 
-impl Function {
-    fn forward(&mut self, inputs: &[f64]) -> Result<Vec<f64>, Failure> {
-        let (forward, mode) = self.forward.take().ok_or("it has been called already")?;
-        forward.map(mode, inputs).map_err(failure)
-    }
-}
-
 /// The cause alone, since the driver's own error names the rank.
 fn failure(error: ampi::Error) -> Failure {
     error.reason().into()
@@ -38,13 +30,14 @@ fn failure(error: ampi::Error) -> Failure {
 
 impl External for Function {
     fn value(&mut self, inputs: &[f64]) -> Result<Vec<f64>, Failure> {
-        self.forward(inputs)
+        let (forward, mode) = self.forward.take().ok_or("it has been called already")?;
+        forward.map(mode, inputs).map_err(failure)
     }
 
     fn adjoint(&mut self, of_outputs: &[f64], of_inputs: &mut [f64]) -> Result<(), Failure> {
         // A paused tape keeps a thread of the sweep from joining a recording that another entry's adjoint has opened.
         let _idle = hook::innermost().is_none().then(Tape::<f64>::new).map(|tape| (ampi::pause(), tape));
-        let adjoints = self.solve_transposed(of_outputs)?;
+        let adjoints = self.reverse.map(Mode::Direct, of_outputs).map_err(failure)?;
         if adjoints.len() != of_inputs.len() {
             return Err(format!("its adjoint gave {} values for {} inputs", adjoints.len(), of_inputs.len()).into());
         }
@@ -54,16 +47,6 @@ impl External for Function {
 
     fn bytes(&self) -> usize {
         size_of::<Self>().saturating_add(self.bytes)
-    }
-}
-
-impl Solver for Function {
-    fn solve(&mut self, b: &[f64]) -> Result<Vec<f64>, Failure> {
-        self.forward(b)
-    }
-
-    fn solve_transposed(&mut self, b: &[f64]) -> Result<Vec<f64>, Failure> {
-        self.reverse.map(Mode::Direct, b).map_err(failure)
     }
 }
 
@@ -97,25 +80,13 @@ unsafe extern "C" fn ampi_detail_collective_external(
 ) -> c_int {
     let function = Function { forward: Some((value, Mode::Unrecorded)), reverse: adjoint, bytes };
     // SAFETY: as the header says.
-    unsafe { ranks.run("external", |world| lend(world.call_external(function, &inputs.to_vec()?)?, outputs)) }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn ampi_detail_linear_solve(
-    ranks: Ranks,
-    b: Span,
-    solve: Callback,
-    solve_transposed: Callback,
-    multiply: Callback,
-    x: Option<&mut Span>,
-) -> c_int {
-    let solver = Function { forward: Some((solve, Mode::Unrecorded)), reverse: solve_transposed, bytes: 0 };
-    let product =
-        |state: &[Real]| Ok(multiply.call(Mode::Recorded, Arguments { state, ..Arguments::default() })?.local);
-    let solution = |world: &ampi::Communicator, b: &[Real]| match multiply.is_given() {
-        true => linear::solve_with_matrix(world, solver, b, product),
-        false => linear::solve(world, solver, b),
-    };
-    // SAFETY: as the header says.
-    unsafe { ranks.run("linear_solve", |world| lend(solution(world, &b.to_vec()?)?, x)) }
+    unsafe {
+        ranks.run("external", |world| {
+            let inputs = inputs.to_vec()?;
+            match any_records(world)? {
+                true => lend(world.call_external(function, &inputs)?, outputs),
+                false => lend(constants(&world.call_external(function, &values(&inputs))?), outputs),
+            }
+        })
+    }
 }

@@ -1,19 +1,18 @@
 //! The adjoint of a converged iteration or residual.
 
-use std::cell::RefCell;
 use std::ffi::{c_char, c_int};
-use std::rc::Rc;
 
-use ampi::fixed_point::{FixedPoint, Step};
-use ampi::{Communicator, Distributed, Dual, Real};
+use ampi::fixed_point::FixedPoint;
+use ampi::linear::Convergence;
+use ampi::{Distributed, Dual, Real};
 
-use super::callback::{Arguments, Callback, Mode, Parts, Span, map_parts, values};
-use super::frame::{Ranks, deliver};
+use super::callback::{Arguments, Callback, Mode, Parts, Span, constants, map_parts, values};
+use super::equations::{Program, from_duals, to_duals};
+use super::frame::{Ranks, any_records, deliver, lend};
 use crate::arguments::{Loan, required};
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Result, ensure};
 
 /// C's `ampi_detail_fixed_point`. A zero or a NaN stands for the default.
-#[derive(Clone, Copy)]
 #[repr(C)]
 struct Options {
     is_residual: bool,
@@ -23,6 +22,9 @@ struct Options {
     tolerance: f64,
     state_tolerance: f64,
     first_guess: Span,
+    preconditioner: Callback,
+    tangent_preconditioner: Callback,
+    watcher: Callback,
 }
 
 /// C's `ampi_detail_adjoint`.
@@ -34,57 +36,64 @@ struct Adjoint {
     iterations: usize,
     tape_bytes: usize,
     residual: f64,
+    is_converged: bool,
+    state_residual: f64,
     refusal: *const c_char,
 }
 
-/// The program's step.
-struct Program {
-    step: Callback,
-    /// The driver's preconditioner cannot fail. So an error is kept here, and the step's next call gives it.
-    failure: Rc<RefCell<Option<Error>>>,
-}
-
-impl Program {
-    fn call(&self, arguments: Arguments<'_>) -> Result<Distributed<Real>> {
-        let results = self.step.call(Mode::Recorded, arguments);
-        self.failure.take().map_or(results, Err)
+/// # Safety
+/// The first guess is valid.
+unsafe fn configure(options: Options, program: &Program) -> Result<FixedPoint<'static>> {
+    let mut driver = if options.is_residual { FixedPoint::of_residual() } else { FixedPoint::of_iteration() };
+    if options.restart > 0 {
+        driver = driver.gmres(options.restart);
+    }
+    if options.iterates_plainly {
+        driver = driver.plain_iteration();
+    }
+    if options.max_iterations > 0 {
+        driver = driver.max_iterations(options.max_iterations);
+    }
+    if !options.tolerance.is_nan() {
+        driver = driver.tolerance(options.tolerance);
+    }
+    if !options.state_tolerance.is_nan() {
+        driver = driver.state_tolerance(options.state_tolerance);
+    }
+    if options.first_guess.count > 0 {
+        // SAFETY: passed on to the caller.
+        driver = driver.first_guess(values(&unsafe { options.first_guess.to_vec() }?));
     }
 
-    /// # Safety
-    /// The first guess is valid.
-    unsafe fn configure(&self, options: Options, preconditioner: Callback) -> Result<FixedPoint<'static>> {
-        let mut driver = if options.is_residual { FixedPoint::of_residual() } else { FixedPoint::of_iteration() };
-        if options.restart > 0 {
-            driver = driver.gmres(options.restart);
+    let keep_failure = || {
+        let failure = program.failure.clone();
+        move |error| _ = failure.borrow_mut().get_or_insert(error)
+    };
+    let in_place = |preconditioner: Callback| {
+        let keep_failure = keep_failure();
+        move |vector: &mut [f64]| {
+            if let Err(error) = precondition(&preconditioner, vector) {
+                keep_failure(error);
+                // That ends the iteration on all ranks.
+                vector.fill(f64::NAN);
+            }
         }
-        if options.iterates_plainly {
-            driver = driver.plain_iteration();
-        }
-        if options.max_iterations > 0 {
-            driver = driver.max_iterations(options.max_iterations);
-        }
-        if !options.tolerance.is_nan() {
-            driver = driver.tolerance(options.tolerance);
-        }
-        if !options.state_tolerance.is_nan() {
-            driver = driver.state_tolerance(options.state_tolerance);
-        }
-        if options.first_guess.count > 0 {
-            // SAFETY: passed on to the caller.
-            driver = driver.first_guess(values(&unsafe { options.first_guess.to_vec() }?));
-        }
-        if preconditioner.is_given() {
-            let failure = self.failure.clone();
-            driver = driver.preconditioner(move |vector| {
-                if let Err(error) = precondition(&preconditioner, vector) {
-                    failure.borrow_mut().get_or_insert(error);
-                    // That ends the iteration on all ranks.
-                    vector.fill(f64::NAN);
-                }
-            });
-        }
-        Ok(driver)
+    };
+    if options.preconditioner.is_given() {
+        driver = driver.preconditioner(in_place(options.preconditioner));
     }
+    if options.tangent_preconditioner.is_given() {
+        driver = driver.tangent_preconditioner(in_place(options.tangent_preconditioner));
+    }
+    if options.watcher.is_given() {
+        let (watcher, keep_failure) = (options.watcher, keep_failure());
+        driver = driver.watch(move |iterate, Convergence { iterations, residual, is_converged, .. }| {
+            let (state, local) = (&constants(iterate), &constants(&[residual, is_converged.into()]));
+            let arguments = Arguments { step: iterations, state, local, replicated: &[] };
+            watcher.call(Mode::Unrecorded, arguments).map_or_else(&keep_failure, drop);
+        });
+    }
+    Ok(driver)
 }
 
 fn precondition(preconditioner: &Callback, vector: &mut [f64]) -> Result<()> {
@@ -95,18 +104,6 @@ fn precondition(preconditioner: &Callback, vector: &mut [f64]) -> Result<()> {
     Ok(())
 }
 
-impl Step<Real> for Program {
-    fn evaluate(&self, _: &Communicator, state: &[Real], local: &[Real]) -> Result<Vec<Real>> {
-        Ok(self.call(Arguments { state, local, ..Arguments::default() })?.local)
-    }
-}
-
-impl Step<Dual> for Program {
-    fn evaluate(&self, _: &Communicator, _: &[Dual], _: &[Dual]) -> Result<Vec<Dual>> {
-        Err(error!(InvalidArgument, "a step on `Real` has no tangents"))
-    }
-}
-
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ampi_detail_solve_fixed_point(
     ranks: Ranks,
@@ -114,24 +111,24 @@ unsafe extern "C" fn ampi_detail_solve_fixed_point(
     state: Span,
     parameters: Parts,
     step: Callback,
-    preconditioner: Callback,
     target: Option<&mut Adjoint>,
 ) -> c_int {
-    let program = Program { step, failure: Rc::default() };
+    let program = Program::new(step, false);
     let step = |state: &[Real], parameters: &Distributed<Real>| {
-        let Distributed { local, replicated } = program.call(Arguments::new(0, state, parameters))?;
+        let Distributed { local, replicated } = program.call(Mode::Recorded, Arguments::new(0, state, parameters))?;
         Ok((local, *required(replicated.first(), "the objective")?))
     };
     // SAFETY: as the header says.
     unsafe {
         ranks.run_nested("FixedPoint::solve", |world| {
             let (state, parameters) = (values(&state.to_vec()?), map_parts(&parameters.to_distributed()?, values));
-            let adjoint = program.configure(options, preconditioner)?.solve(world, &state, &parameters, step)?;
+            let adjoint = configure(options, &program)?.solve(world, &state, &parameters, step)?;
             ampi::hook::agree(world, program.failure.take().map_or(Ok(()), Err))?;
 
             let (target, convergence) = (required(target, "adjoint")?, adjoint.convergence());
             (target.iterations, target.residual) = (convergence.iterations, convergence.residual);
-            target.tape_bytes = adjoint.tape_bytes();
+            (target.is_converged, target.tape_bytes) = (convergence.is_converged, adjoint.tape_bytes());
+            target.state_residual = adjoint.state_residual().unwrap_or(-1.0);
             match adjoint.gradient() {
                 Ok(gradient) => {
                     deliver(&gradient.local, target.by_local)?;
@@ -149,21 +146,30 @@ unsafe extern "C" fn ampi_detail_solve_fixed_point(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ampi_detail_attach_fixed_point(
+unsafe extern "C" fn ampi_detail_fixed_point_solution(
     ranks: Ranks,
     options: Options,
+    is_on_duals: bool,
     state: Span,
     parameters: Span,
     step: Callback,
-    preconditioner: Callback,
-    attached: *mut Real,
+    target: Option<&mut Span>,
 ) -> c_int {
-    let program = Program { step, failure: Rc::default() };
+    let program = Program::new(step, is_on_duals);
     // SAFETY: as the header says.
     unsafe {
-        ranks.run_nested("FixedPoint::attach", |world| {
-            let driver = program.configure(options, preconditioner)?;
-            deliver(&driver.attach(world, program, &values(&state.to_vec()?), &parameters.to_vec()?)?, attached)
+        ranks.run_nested("FixedPoint::solution", |world| {
+            let (driver, failure) = (configure(options, &program)?, program.failure.clone());
+            let (state, parameters) = (values(&state.to_vec()?), parameters.to_vec()?);
+            let solution = match is_on_duals {
+                true => {
+                    driver.solution::<_, Dual>(world, program, &state, &to_duals(&parameters)).map(|u| from_duals(&u))
+                }
+                false if any_records(world)? => driver.solution::<_, Real>(world, program, &state, &parameters),
+                false => driver.solution::<_, f64>(world, program, &state, &values(&parameters)).map(|u| constants(&u)),
+            };
+            ampi::hook::agree(world, failure.take().map_or(Ok(()), Err))?;
+            lend(solution?, target)
         })
     }
 }

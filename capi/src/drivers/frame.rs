@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use ampi::mpi::ffi::MPI_Comm;
-use ampi::{Communicator, Real};
+use ampi::{Communicator, LogicalOr, Real};
 
 use super::callback::Span;
 use crate::arguments::{Loan, array_mut, check_version, required};
@@ -60,4 +60,9 @@ pub fn lend(outputs: Vec<Real>, target: Option<&mut Span>) -> Result<()> {
     *required(target, "outputs")? = Span { start: loan.array(outputs), count };
     loan.keep();
     Ok(())
+}
+
+/// Whether any rank records. If none does, a driver runs on `f64`, and so also works in a step that a sweep replays.
+pub fn any_records(world: &Communicator) -> Result<bool> {
+    world.all_reduce(threads::own_tape().is_some_and(|tape| tape.is_recording), LogicalOr)
 }

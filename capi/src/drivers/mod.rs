@@ -3,6 +3,9 @@
 mod callback;
 mod check;
 mod checkpoint;
+mod equations;
 mod external;
 mod fixed_point;
 mod frame;
+mod linear;
+mod sparse;

@@ -15,3 +15,9 @@ fn shallow_water_on_one_block_and_on_uneven_ones() {
     let depth = |output: &str| output.lines().find(|line| line.starts_with("depth")).unwrap().to_owned();
     assert_eq!(depth(&alone), depth(&split));
 }
+
+#[test]
+fn ignition() {
+    let output = Program::compile(PACKAGE.join("../examples/ignition.cpp"), &[]).on(3).succeeds();
+    assert!(output.contains("the Jacobian of 119 points"), "{output}");
+}

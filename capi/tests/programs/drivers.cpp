@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "ring.hpp"
+#include "sparse.hpp"
 
 namespace {
 
@@ -73,22 +74,34 @@ void an_external_adjoint_that_stops_and_communicates() {
     }
 }
 
+// The inverse of `coupled` is `coupled` with the opposite weight.
+const auto SOLVE = [](const vector<double>& b) { return coupled(b, -RATE); };
+const auto SOLVE_TRANSPOSED = [](const Reals& b) { return coupled_transposed(b, -RATE); };
+const auto PRODUCT = [](const auto& x, const auto& p) { return coupled(x, p[0]); };
+const auto OF_SOLUTION = [](const vector<Complex>& u, Complex rate) { return share(coupled(flow(u, rate), -rate)); };
+
 void linear_solves() {
     Ring ring;
-    // The inverse of `coupled` is `coupled` with the opposite weight.
-    const auto solve = [&](const Reals& b) { return coupled(b, Real(-ring.rate)); };
-    const auto solve_transposed = [&](const Reals& b) { return coupled_transposed(b, -ring.rate); };
-    const auto multiply = [&](const Reals& x) { return coupled(x, ring.rate); };
+    const ampi::linear::System system(SOLVE, SOLVE_TRANSPOSED);
     const Reals b = flow(ring.u, ring.rate);
-    const Reals x = ampi::linear_solve(MPI_COMM_WORLD, b, solve, solve_transposed);
-    const Reals y = ampi::linear_solve_with_matrix(MPI_COMM_WORLD, b, solve, solve_transposed, multiply);
-    ring.recording.gradients_of_sums({share(x), share(y)});
+    const Reals x = system.solution(MPI_COMM_WORLD, b, {RATE}, PRODUCT);
+    const Reals y = system.solution(MPI_COMM_WORLD, b, {ring.rate}, PRODUCT);
+    Real held = ring.rate;
+    const Reals z =
+        system.solution(MPI_COMM_WORLD, b, {}, [&](const Reals& u, const Reals&) { return coupled(u, held); });
+    ring.recording.gradients_of_sums({share(x), share(y), share(z)});
     ring.expect([](const auto& u, Complex rate) { return share(coupled(flow(u, rate), Complex(-RATE))); }, 0);
-    ring.expect([](const auto& u, Complex rate) { return share(coupled(flow(u, rate), -rate)); }, 1);
-    expect_error(AMPI_ERROR_NOT_CONVERGED, "of another matrix", [&] {
-        const auto twice = [&](const Reals& any) { return coupled(any, Real(50)); };
-        ampi::linear_solve_with_matrix(MPI_COMM_WORLD, b, solve, solve_transposed, twice);
+    ring.expect(OF_SOLUTION, 1);
+    ring.expect(OF_SOLUTION, 2);
+    held = RATE * (world_rank() == 1 ? 1.001 : 1);
+    expect_error(AMPI_ERROR_TAPE, "captures by reference", [&] { ring.recording.gradient_of_sum(share(z)); });
+    expect_error(AMPI_ERROR_INVALID_ARGUMENT, "gives 2 entries for 600 rows", [&] {
+        ampi::linear::System::symmetric([](const Reals&) {
+            return Reals(2);
+        }).solution(MPI_COMM_WORLD, b, {RATE}, PRODUCT);
     });
+    expect_error(AMPI_ERROR_NOT_CONVERGED, "of another matrix",
+                 [&] { system.solution(MPI_COMM_WORLD, b, {50.0}, PRODUCT); });
 }
 
 // A contraction towards `source`.
@@ -118,9 +131,11 @@ void fixed_points() {
     };
     const auto iterated = ampi::FixedPoint::of_iteration().solve(MPI_COMM_WORLD, state, parameters, step);
     expect_gradient(iterated.gradient().local, iterated.gradient().replicated[0], plain, 1e-8);
-    EXPECT(iterated.iterations() > 5 && iterated.residual() < 1e-10 && iterated.tape_bytes() > 0);
+    const ampi::Convergence convergence = iterated.convergence();
+    EXPECT(convergence.iterations > 5 && convergence.residual < 1e-10 && convergence.is_converged);
+    EXPECT(iterated.tape_bytes() > 0 && iterated.state_residual().value_or(1) < 1e-12);
     auto options = ampi::FixedPoint::of_iteration().tolerance(1e-8).first_guess(iterated.iterate());
-    EXPECT(options.solve(MPI_COMM_WORLD, state, parameters, step).iterations() <= 1);
+    EXPECT(options.solve(MPI_COMM_WORLD, state, parameters, step).convergence().iterations <= 1);
 
     // Without its preconditioner, the plain iteration of this residual diverges.
     const auto negated = [](Reals x) {
@@ -141,44 +156,68 @@ void fixed_points() {
     // The rate is held by the step, and is no parameter.
     Ring ring;
     const auto held = [&](const Reals& u, const Reals& source) { return relax(u, source, ring.rate); };
-    const Reals attached = ampi::FixedPoint::of_iteration().gmres(20).attach(MPI_COMM_WORLD, state, ring.u, held);
-    ring.recording.gradient_of_sum(share(attached));
-    ring.expect(plain, 0, 1e-8);
-}
-
-Reals step_of_loop(std::size_t /*index*/, const Reals& u, const Distributed<Real>& p) {
-    return flow(u, p.replicated[0]);
-}
-
-Real share_of_loop(const Reals& u, const Distributed<Real>& /*p*/) { return share(u); }
-
-void checkpointed_loops() {
-    const Distributed<Real> parameters{{}, {RATE}};
-    const auto run = [&](const ampi::Checkpoints& checkpoints, const auto& step) {
-        return checkpoints.gradient_of_sum(MPI_COMM_WORLD, 10, start(), parameters, step, share_of_loop);
-    };
-    const ampi::TimeLoopGradient found = run(ampi::Checkpoints::binomial(3), step_of_loop);
-    expect_gradient(found.by_state, found.by_parameters.replicated[0], after(10));
-    EXPECT_NEAR(found.objective, ampi::value(total(simulate(start(), Real(RATE), 10))), 1e-13);
-    // Ten steps are recorded, and three snapshots need 15 more (Griewank and Walther, 2000).
-    EXPECT(found.step_calls == 25);
-
-    // A run that fails while it reverses goes on from its folder, here inside another recording.
-    Ring ring;
-    const std::size_t variables = ring.recording.statistics().variables;
-    const auto on_disk = ampi::Checkpoints::every_step().folder("snapshots").replay_tolerance(1e-12);
-    expect_error(AMPI_ERROR_OTHER, "the node is lost", [&] {
-        (void)run(on_disk, [](std::size_t index, const Reals& u, const Distributed<Real>& p) {
-            Reals next = step_of_loop(index, u, p);
-            if (index == 4 && ampi::is_recording() && world_rank() == 2) throw std::runtime_error("the node is lost");
-            return next;
-        });
+    ampi::Convergence seen;
+    options = ampi::FixedPoint::of_iteration().gmres(20).watch([&](const vector<double>& iterate, const auto& now) {
+        EXPECT(iterate.size() == CELLS);
+        seen = now;
     });
-    const ampi::TimeLoopGradient resumed = run(on_disk, step_of_loop);
-    expect_gradient(resumed.by_state, resumed.by_parameters.replicated[0], after(10));
-    EXPECT(resumed.step_calls == 5 && ring.recording.statistics().variables == variables);
-    ring.recording.gradient_of_sum(simulate(ring.u, ring.rate, 1));
-    ring.expect(after(1));
+    const Real objective = share(options.solution(MPI_COMM_WORLD, state, ring.u, held));
+    ring.recording.gradient_of_sum(objective);
+    ring.expect(plain, 0, 1e-8);
+    EXPECT(seen.iterations > 3 && seen.residual < 1e-9);
+    ring.rate *= 1.01;
+    expect_error(AMPI_ERROR_TAPE, "captures by reference", [&] { ring.recording.gradient_of_sum(objective); });
+}
+
+// The drivers on the other two typedefs.
+void tangents_and_plain_values() {
+    using ampi::Dual;
+    vector<Dual> u(CELLS);
+    vector<Complex> z(CELLS);
+    for (int cell = 0; cell < CELLS; cell++) {
+        u[cell] = Dual(start_value(cell), direction(cell));
+        z[cell] = {start_value(cell), 1e-30 * direction(cell)};
+    }
+    const Dual rate(RATE, 2);
+    const Complex z_rate(RATE, 2e-30);
+    const auto expect = [](const vector<Dual>& found, Complex expected) {
+        EXPECT_NEAR(ampi::value(share(found)), expected.real(), 1e-12);
+        EXPECT_NEAR(ampi::tangent(share(found)), expected.imag() * 1e30, 1e-8);
+    };
+    const ampi::linear::System system([](const vector<Dual>& b) { return coupled(b, Dual(-RATE)); }, SOLVE_TRANSPOSED);
+    expect(system.solution(MPI_COMM_WORLD, flow(u, rate), {rate}, PRODUCT), OF_SOLUTION(z, z_rate));
+
+    const auto held = [&](const vector<Dual>& state, const vector<Dual>& source) { return relax(state, source, rate); };
+    const auto steady = ampi::FixedPoint::of_iteration().solution(MPI_COMM_WORLD, converged(u, Dual(RATE)), u, held);
+    expect(steady, share(converged(z, z_rate)));
+
+    const auto step = [](std::size_t, const auto& state, const auto& p) { return flow(state, p[0]); };
+    expect(ampi::Checkpointed(2).run(MPI_COMM_WORLD, 5, u, {rate}, step), simulate(z, z_rate, 5));
+
+    const vector<double> b = ampi::values(u);
+    EXPECT(system.solution(MPI_COMM_WORLD, b, {RATE}, PRODUCT) == SOLVE(b));
+}
+
+// Gives the calls of the step. It fails while it reverses the step `fatal`.
+std::size_t run_ten_steps(const ampi::Checkpointed& loop, std::size_t fatal = 10) {
+    Ring ring;
+    std::size_t calls = 0;
+    const auto step = [&](std::size_t index, const Reals& u, const Reals& p) {
+        calls++;
+        Reals next = flow(u, p[0]);
+        if (index == fatal && ampi::is_recording() && world_rank() == 2) throw std::runtime_error("the node is lost");
+        return next;
+    };
+    ring.recording.gradient_of_sum(share(loop.run(MPI_COMM_WORLD, 10, ring.u, {ring.rate}, step)));
+    ring.expect(after(10));
+    return calls;
+}
+
+void a_loop_that_fails_goes_on_from_its_folder() {
+    const auto on_disk = ampi::Checkpointed(10).folder("snapshots").replay_tolerance(1e-12);
+    expect_error(AMPI_ERROR_OTHER, "the node is lost", [&] { run_ten_steps(on_disk, 4); });
+    EXPECT(run_ten_steps(on_disk) == 5);
+    EXPECT(run_ten_steps(on_disk) == 20);
 }
 
 void checkpointed_loops_as_parts() {
@@ -201,14 +240,42 @@ void checkpointed_loops_as_parts() {
         seen.push_back(progress);
     };
     const auto step = [](std::size_t, const Reals& u, const Reals& p) { return flow(u, p[0]); };
-    const auto split = ampi::Checkpointed(3).folder("parts", 1).watch(watcher);
+    const auto split = ampi::Checkpointed(3).folder("parts").in_memory(1).watch(watcher);
     const Real objective = share(split.run(MPI_COMM_WORLD, 9, middle, {ring.rate}, step));
     ring.recording.gradient_of_sum(objective);
     ring.expect(after(1 + 4 + 9));
-    // As for ten steps above, of which the last is what follows the loop.
+    // Nine steps are recorded, and three snapshots need 15 more (Griewank and Walther, 2000).
     EXPECT(seen.size() == 24 && seen[0].calls_left == 23U && seen.back().is_reversing && seen.back().step == 0);
     fails = true;
     expect_error(AMPI_ERROR_OTHER, "the log is full", [&] { ring.recording.gradient_of_sum(objective); });
+    EXPECT(std::strstr(ampi_last_error(), ".rs:") == nullptr);
+}
+
+// A replayed step calls its drivers in the middle of a sweep, on constants.
+void drivers_inside_a_checkpointed_step() {
+    const auto step = [](std::size_t, Reals u, const Reals& p) {
+        const auto same = [](const Reals& x) { return x; };
+        u = ampi::external(MPI_COMM_WORLD, ampi::external(u, same, same), same, same);
+        u = ampi::linear::System(SOLVE, SOLVE_TRANSPOSED).solution(MPI_COMM_WORLD, u, p, PRODUCT);
+        const auto inner = [](std::size_t, const Reals& state, const Reals& rate) { return flow(state, rate[0]); };
+        u = ampi::Checkpointed(1).run(MPI_COMM_WORLD, 2, u, p, inner);
+        const Reals steady = converged(u, Real(RATE));
+        const auto implicit = [rate = p[0]](const Reals& next, const Reals& old) { return relax(next, old, rate); };
+        return ampi::FixedPoint::of_iteration().solution(MPI_COMM_WORLD, steady, u, implicit);
+    };
+    Ring ring;
+    const Real objective = share(ampi::Checkpointed(1).run(MPI_COMM_WORLD, 2, ring.u, {ring.rate}, step));
+    // A loop on plain numbers leaves nothing for the sweep.
+    const std::size_t entries = ring.recording.statistics().entries;
+    const auto twice = [](std::size_t, const vector<double>& x, const vector<double>&) { return vector{2 * x[0]}; };
+    EXPECT(ampi::Checkpointed(2).run<double>(MPI_COMM_WORLD, 3, {1.0}, {}, twice)[0] == 8);
+    EXPECT(ring.recording.statistics().entries == entries);
+    ring.recording.gradient_of_sum(objective);
+    const auto plain = [](vector<Complex> u, Complex rate) {
+        for (int round = 0; round < 2; round++) u = converged(flow(flow(coupled(u, -rate), rate), rate), rate);
+        return share(u);
+    };
+    ring.expect(plain, 0, 1e-8);
 }
 
 void an_input_that_two_of_three_ranks_share() {
@@ -277,9 +344,15 @@ int main(int argc, char** argv) {
     linear_solves();
     fixed_points();
     exceptions_of_callbacks_are_errors_on_all_ranks();
-    checkpointed_loops();
+    tangents_and_plain_values();
+    a_loop_that_fails_goes_on_from_its_folder();
     checkpointed_loops_as_parts();
+    drivers_inside_a_checkpointed_step();
     an_input_that_two_of_three_ranks_share();
     the_gradient_check();
+    sparse_jacobians();
+    // A pattern may outlive MPI.
+    ampi::sparse::Pattern late(MPI_COMM_WORLD);
+    EXPECT(late.jacobian({2.0}, [](const Reals& x) { return Reals{x[0] * x[0]}; }).second.values == vector{4.0});
     MPI_Finalize();
 }

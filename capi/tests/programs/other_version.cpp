@@ -7,7 +7,7 @@ int main(int argc, char** argv) {
     const auto expect_refusal = [](auto call) { expect_error(AMPI_ERROR_INVALID_ARGUMENT, "compile it again", call); };
     expect_refusal([] { const ampi::Recording recording(MPI_COMM_WORLD); });
     expect_refusal([&] { ampi::external({1.0}, same, same); });
-    expect_refusal([&] { ampi::linear_solve(MPI_COMM_WORLD, {1.0}, same, same); });
+    expect_refusal([&] { ampi::external(MPI_COMM_WORLD, {1.0}, same, same); });
 
     // Another part of the program, with the right headers, has opened a recording.
     ampi_recording* recording = nullptr;

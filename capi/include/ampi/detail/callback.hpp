@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <limits>
 #include <string>
 #include <type_traits>
@@ -32,6 +33,36 @@ inline std::vector<Real> copy_of(ampi_detail_span span) {
 }
 
 inline Distributed<Real> copy_of(ampi_detail_parts parts) { return {copy_of(parts.local), copy_of(parts.replicated)}; }
+
+// A Dual crosses to the library as two constants, its value and its tangent, and a double as a Dual.
+template <class T> inline constexpr bool IS_UNTAPED = !std::is_same_v<T, Real>;
+
+inline const std::vector<Real>& encoded(const std::vector<Real>& numbers) { return numbers; }
+
+template <class T> std::vector<Real> encoded(const std::vector<T>& numbers) {
+    static_assert(std::is_same_v<T, Dual> || std::is_same_v<T, double>, "a driver takes Real, Dual or double");
+    std::vector<Real> pairs;
+    for (const Dual x : numbers) pairs.insert(pairs.end(), {Real(value(x)), Real(tangent(x))});
+    return pairs;
+}
+
+template <class T> std::vector<T> decoded(ampi_detail_span span) {
+    if constexpr (IS_UNTAPED<T>) {
+        std::vector<T> numbers(span.count / 2);
+        for (std::size_t index = 0; index < numbers.size(); index++)
+            numbers[index] = static_cast<T>(Dual(span.start[2 * index].value, span.start[2 * index + 1].value));
+        return numbers;
+    } else {
+        return copy_of(span);
+    }
+}
+
+template <class T> Distributed<Real> results_of(std::vector<T> numbers) {
+    if constexpr (IS_UNTAPED<T>)
+        return {encoded(numbers)};
+    else
+        return {std::move(numbers)};
+}
 
 template <class Function> class Callback {
 public:
@@ -77,19 +108,35 @@ template <class Function> ampi_detail_callback callback(Function function) {
     return Callback<Function>::of(std::move(function));
 }
 
-// Calls a function from one vector to another, which may be written on Real or on double.
-template <class Function> std::vector<Real> map_vector(Function& function, std::vector<Real> vector) {
-    if constexpr (std::is_invocable_v<Function&, std::vector<Real>>) {
-        return flattened<Real>(function(std::move(vector)));
-    } else {
-        return flattened<Real>(function(flattened<double>(vector)));
-    }
+// For a function of a state and of parameters, on the scalar T.
+template <class T, class Function> ampi_detail_callback equations_callback(Function function) {
+    return callback([function = std::move(function)](const ampi_detail_exchange& given) mutable {
+        return results_of<T>(function(decoded<T>(given.state), decoded<T>(given.parameters.local)));
+    });
+}
+
+// A function from one vector of constants to another, from one that is written on Real, on double or on Dual.
+template <class Function> auto vector_map(Function function) {
+    return [function = std::move(function)](std::vector<Real> vector) mutable {
+        if constexpr (std::is_invocable_v<Function&, std::vector<Real>>)
+            return flattened<Real>(function(std::move(vector)));
+        else if constexpr (std::is_invocable_v<Function&, std::vector<double>>)
+            return flattened<Real>(function(values(vector)));
+        else
+            return flattened<Real>(values(function(flattened<Dual>(values(vector)))));
+    };
 }
 
 template <class Function> ampi_detail_callback vector_callback(Function function) {
-    return callback([function = std::move(function)](const ampi_detail_exchange& given) mutable {
-        return Distributed<Real>{map_vector(function, copy_of(given.state))};
+    return callback([map = vector_map(std::move(function))](const ampi_detail_exchange& given) mutable {
+        return Distributed<Real>{map(copy_of(given.state))};
     });
+}
+
+using VectorMap = std::function<std::vector<Real>(std::vector<Real>)>;
+
+inline ampi_detail_callback optional_callback(const VectorMap& map) {
+    return map ? vector_callback(map) : ampi_detail_callback{};
 }
 
 }  // namespace ampi::detail

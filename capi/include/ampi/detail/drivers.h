@@ -47,14 +47,21 @@ int ampi_detail_external(int abi_version, ampi_detail_span inputs, ampi_detail_c
                          ampi_detail_callback adjoint, size_t bytes, ampi_detail_span* outputs);
 int ampi_detail_collective_external(ampi_detail_ranks ranks, ampi_detail_span inputs, ampi_detail_callback value,
                                     ampi_detail_callback adjoint, size_t bytes, ampi_detail_span* outputs);
-int ampi_detail_linear_solve(ampi_detail_ranks ranks, ampi_detail_span b, ampi_detail_callback solve,
-                             ampi_detail_callback solve_transposed, ampi_detail_callback multiply, ampi_detail_span* x);
 
+/* If `is_on_duals`, the spans of the call and of its equations hold two constants for each Dual: its value and its
+ * tangent. Only a fixed point's `state` holds values alone. */
+int ampi_detail_linear_solution(ampi_detail_ranks ranks, bool is_on_duals, ampi_detail_span b,
+                                ampi_detail_span parameters, ampi_detail_callback product, ampi_detail_callback solve,
+                                ampi_detail_callback solve_transposed, ampi_detail_span* x);
+
+/* The watcher gets the iterations as its step, the iterate as its state, and as parameters the residual and whether
+ * that has converged. */
 typedef struct ampi_detail_fixed_point {
     bool is_residual, iterates_plainly;
     size_t restart, max_iterations;
     double tolerance, state_tolerance;
     ampi_detail_span first_guess;
+    ampi_detail_callback preconditioner, tangent_preconditioner, watcher;
 } ampi_detail_fixed_point;
 
 /* The caller gives the arrays. If there is no gradient, `refusal` says why. */
@@ -62,38 +69,50 @@ typedef struct ampi_detail_adjoint {
     double *by_local, *by_replicated, *iterate;
     size_t iterations, tape_bytes;
     double residual;
+    bool is_converged;
+    /* Negative if it was not measured. */
+    double state_residual;
     const char* refusal;
 } ampi_detail_adjoint;
 
 int ampi_detail_solve_fixed_point(ampi_detail_ranks ranks, ampi_detail_fixed_point options, ampi_detail_span state,
                                   ampi_detail_parts parameters, ampi_detail_callback step,
-                                  ampi_detail_callback preconditioner, ampi_detail_adjoint* adjoint);
-int ampi_detail_attach_fixed_point(ampi_detail_ranks ranks, ampi_detail_fixed_point options, ampi_detail_span state,
-                                   ampi_detail_span parameters, ampi_detail_callback step,
-                                   ampi_detail_callback preconditioner, ampi_real* attached);
+                                  ampi_detail_adjoint* adjoint);
+int ampi_detail_fixed_point_solution(ampi_detail_ranks ranks, ampi_detail_fixed_point options, bool is_on_duals,
+                                     ampi_detail_span state, ampi_detail_span parameters, ampi_detail_callback step,
+                                     ampi_detail_span* solution);
 
 typedef struct ampi_detail_checkpoints {
-    size_t steps, snapshots;
+    size_t steps, snapshots, in_memory;
     double replay_tolerance;
     const char* folder;
 } ampi_detail_checkpoints;
 
-/* The caller gives the arrays. */
-typedef struct ampi_detail_outcome {
-    double *by_state, *by_local, *by_replicated;
-    double objective;
-    size_t step_calls;
-} ampi_detail_outcome;
-
-int ampi_detail_reverse_time_loop(ampi_detail_ranks ranks, ampi_detail_checkpoints options, ampi_detail_span initial,
-                                  ampi_detail_parts parameters, ampi_detail_callback step,
-                                  ampi_detail_callback objective_share, ampi_detail_outcome* outcome);
-
 /* `is_last`, if given, replaces the number of steps, and gives 1 or 0. The state that `watcher` gets is the step,
  * whether it is being reversed, the calls so far, and the calls left or -1. */
-int ampi_detail_run_checkpointed(ampi_detail_ranks ranks, ampi_detail_checkpoints options, size_t in_memory,
+int ampi_detail_run_checkpointed(ampi_detail_ranks ranks, ampi_detail_checkpoints options, bool is_on_duals,
                                  ampi_detail_span initial, ampi_detail_span parameters, ampi_detail_callback step,
                                  ampi_detail_callback is_last, ampi_detail_callback watcher, ampi_detail_span* last);
+
+typedef struct ampi_detail_pattern ampi_detail_pattern;
+
+/* So many rows. There is one more start. */
+typedef struct ampi_detail_rows {
+    size_t count;
+    const size_t *starts, *columns;
+} ampi_detail_rows;
+
+typedef struct ampi_detail_jacobian {
+    size_t shape[2], first_row;
+    ampi_detail_rows rows;
+    const double *values, *outputs;
+    size_t directions, searches;
+} ampi_detail_jacobian;
+
+/* If `*pattern` is null, it makes one: with the `given` rows, unless those are null too. */
+int ampi_detail_sparse_jacobian(ampi_detail_ranks ranks, ampi_detail_pattern** pattern, const ampi_detail_rows* given,
+                                ampi_detail_span at, ampi_detail_callback function, ampi_detail_jacobian* jacobian);
+void ampi_detail_free_pattern(ampi_detail_pattern* pattern);
 
 typedef struct ampi_detail_check {
     double tolerance;
