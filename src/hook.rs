@@ -44,6 +44,11 @@ pub fn agree<T>(communicator: &Communicator, result: Result<T>) -> Result<T> {
     communicator.private()?.agree(result)
 }
 
+/// Runs the user's code, and gives `None` on all ranks if it fails on any.
+pub fn try_on_all<T>(communicator: &Communicator, user_code: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    communicator.private()?.try_on_all(user_code)
+}
+
 /// As [`Pattern::jacobian`], from sweeps alone. A pattern serves either this or that.
 pub fn jacobian_by_sweeps(
     world: &Communicator,

@@ -68,7 +68,7 @@ impl Communicator {
     }
 
     /// Runs code of the user's that may fail. If it does on any rank, all get `None` and can go on together.
-    pub(super) fn try_on_all<T>(&self, user_code: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    pub(crate) fn try_on_all<T>(&self, user_code: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
         // The ranks cannot go on without one that has panicked, so that one fails a second agreement too.
         let result = self.sharing_panic(|| self.sharing_panic(user_code));
         match self.vote(result, [0; SUMS])? {

@@ -3,7 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use ampi::hook::agree;
+use ampi::hook::{agree, try_on_all};
 use ampi::{Communicator, Distributed, Dual, Equations, Max, Real};
 
 use super::callback::{Arguments, Callback, Mode, constants, values};
@@ -63,7 +63,7 @@ impl Program {
         let moved: Vec<_> =
             state.iter().enumerate().map(|(index, u)| u * (1.0 + 1e-6 * (index as f64).cos())).collect();
         // The function may refuse a point that the user has not chosen.
-        let change = agree(world, at(&moved)).map_or(Ok(0.0), |moved| distance(world, &moved, &outputs))?;
+        let change = try_on_all(world, || at(&moved))?.map_or(Ok(0.0), |moved| distance(world, &moved, &outputs))?;
         // A step of Newton's method hardly depends on the state.
         let rounding = 1e-6 * distance(world, &outputs, &vec![0.0; outputs.len()])?;
         let tolerance = if change > 0.0 { change.max(rounding) } else { f64::INFINITY };

@@ -165,6 +165,11 @@ void fixed_points() {
     ring.recording.gradient_of_sum(objective);
     ring.expect(plain, 0, 1e-8);
     EXPECT(seen.iterations > 3 && seen.residual < 1e-9);
+    // A step may refuse the points around its solution.
+    const auto strict = [](const Reals& u, const Reals& p) {
+        return world_rank() == 1 && u[0] != 2 ? throw std::domain_error("off the table") : Reals{0.5 * u[0] + p[0]};
+    };
+    EXPECT(ampi::FixedPoint::of_iteration().solution(MPI_COMM_WORLD, {2.0}, {1.0}, strict)[0] == 2);
     ring.rate *= 1.01;
     expect_error(AMPI_ERROR_TAPE, "captures by reference", [&] { ring.recording.gradient_of_sum(objective); });
 }
