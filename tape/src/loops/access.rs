@@ -26,7 +26,8 @@ impl<T: Scalar, S: Store<T>> Targets<T> for S {}
 pub trait Fetch<T: Scalar>: Sync {
     type Item;
 
-    const PLACES: usize;
+    /// The number of places, which is a constant once this is inlined.
+    fn places(&self, _: Private) -> usize;
 
     /// `shifts` starts with the [`Item::shift`] of each place.
     fn fetch(&self, number: usize, shifts: &[usize], _: Private) -> Self::Item;
@@ -38,7 +39,8 @@ pub trait Fetch<T: Scalar>: Sync {
 pub trait Store<T: Scalar>: Sync {
     type Item;
 
-    const PLACES: usize;
+    /// The number of places, which is a constant once this is inlined.
+    fn places(&self, _: Private) -> usize;
 
     /// Gives each field memory of its own to change. Until then, a [`Target`] has no words.
     fn open(&mut self, _: Private);
@@ -95,7 +97,10 @@ pub struct Update<'a, T: Scalar, const W: usize, P: Place, const OVERWRITES: boo
 impl<T: Scalar, const W: usize, P: Place> Fetch<T> for Read<'_, T, W, P> {
     type Item = <P::Index as Index>::Each<[T::Untaped; W]>;
 
-    const PLACES: usize = 1;
+    #[inline(always)]
+    fn places(&self, _: Private) -> usize {
+        1
+    }
 
     #[inline(always)]
     fn fetch(&self, number: usize, shifts: &[usize], _: Private) -> Self::Item {
@@ -110,7 +115,10 @@ impl<T: Scalar, const W: usize, P: Place> Fetch<T> for Read<'_, T, W, P> {
 impl<T: Scalar, const W: usize, P: Place, const OVERWRITES: bool> Store<T> for Update<'_, T, W, P, OVERWRITES> {
     type Item = <P::Index as Index>::Each<[T::Untaped; W]>;
 
-    const PLACES: usize = 1;
+    #[inline(always)]
+    fn places(&self, _: Private) -> usize {
+        1
+    }
 
     #[inline(always)]
     fn load(&self, number: usize, shifts: &[usize], _: Private) -> Self::Item {
@@ -159,7 +167,9 @@ impl<T: Scalar, const W: usize, P: Place, const OVERWRITES: bool> Store<T> for U
 impl<T: Scalar> Fetch<T> for () {
     type Item = ();
 
-    const PLACES: usize = 0;
+    fn places(&self, _: Private) -> usize {
+        0
+    }
 
     fn fetch(&self, _: usize, _: &[usize], _: Private) {}
 
@@ -171,14 +181,18 @@ macro_rules! tuple {
         impl<T: Scalar, $($part: Fetch<T>),*> Fetch<T> for ($($part,)*) {
             type Item = ($($part::Item,)*);
 
-            const PLACES: usize = 0 $(+ $part::PLACES)*;
+            #[inline(always)]
+            fn places(&self, _: Private) -> usize {
+                0 $(+ self.$index.places(Private))*
+            }
 
             #[inline(always)]
             fn fetch(&self, number: usize, shifts: &[usize], _: Private) -> Self::Item {
                 let mut end = 0;
                 ($({
-                    end += $part::PLACES;
-                    self.$index.fetch(number, &shifts[end - $part::PLACES..], Private)
+                    let start = end;
+                    end += self.$index.places(Private);
+                    self.$index.fetch(number, &shifts[start..end], Private)
                 },)*)
             }
 
@@ -190,7 +204,10 @@ macro_rules! tuple {
         impl<T: Scalar, $($part: Store<T>),*> Store<T> for ($($part,)*) {
             type Item = ($($part::Item,)*);
 
-            const PLACES: usize = 0 $(+ $part::PLACES)*;
+            #[inline(always)]
+            fn places(&self, _: Private) -> usize {
+                0 $(+ self.$index.places(Private))*
+            }
 
             fn open(&mut self, _: Private) {
                 $(self.$index.open(Private);)*
@@ -204,8 +221,9 @@ macro_rules! tuple {
             fn load(&self, number: usize, shifts: &[usize], _: Private) -> Self::Item {
                 let mut end = 0;
                 ($({
-                    end += $part::PLACES;
-                    self.$index.load(number, &shifts[end - $part::PLACES..], Private)
+                    let start = end;
+                    end += self.$index.places(Private);
+                    self.$index.load(number, &shifts[start..end], Private)
                 },)*)
             }
 
@@ -213,8 +231,9 @@ macro_rules! tuple {
             fn store(&mut self, number: usize, shifts: &[usize], values: Self::Item, _: Private) {
                 let mut end = 0;
                 $(
-                    end += $part::PLACES;
-                    self.$index.store(number, &shifts[end - $part::PLACES..], values.$index, Private);
+                    let start = end;
+                    end += self.$index.places(Private);
+                    self.$index.store(number, &shifts[start..end], values.$index, Private);
                 )*
             }
 

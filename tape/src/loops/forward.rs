@@ -75,7 +75,7 @@ where
                 for item in line {
                     let log = &mut log[(item - items.start) * logged..][..logged];
                     let output = log::evaluate(kernel, input::<T, I, O, F, _>(&arguments, targets, item, shifts), log);
-                    targets.store(item, &shifts[I::PLACES..], output, Private);
+                    targets.store(item, &shifts[arguments.places(Private)..], output, Private);
                 }
             });
         },
@@ -92,10 +92,10 @@ where
     O: Targets<T, Item = K::Output<T::Untaped>>,
     F: Feed<I::Item, O::Item, K::Input<T::Untaped>>,
 {
-    let shifts = &shifts[..I::PLACES + O::PLACES];
+    let shifts = &shifts[..arguments.places(Private) + targets.places(Private)];
     for item in items {
         let output = kernel.compute(input::<T, I, O, F, _>(arguments, targets, item, shifts));
-        targets.store(item, &shifts[I::PLACES..], output, Private);
+        targets.store(item, &shifts[arguments.places(Private)..], output, Private);
     }
 }
 
@@ -109,7 +109,7 @@ fn input<T: Scalar, I: Arguments<T>, O: Targets<T>, F: Feed<I::Item, O::Item, X>
     F::input(
         arguments.fetch(item, shifts, Private),
         #[inline(always)]
-        || targets.load(item, &shifts[I::PLACES..], Private),
+        || targets.load(item, &shifts[arguments.places(Private)..], Private),
     )
 }
 
@@ -173,7 +173,12 @@ where
                 for_each_line(places, batch, &mut |line, shifts| {
                     for item in line {
                         let result = &results[(item - first) * outputs..][..outputs];
-                        targets.store(item, &shifts[I::PLACES..], numbers::build(|k| result[k]), Private);
+                        targets.store(
+                            item,
+                            &shifts[arguments.places(Private)..],
+                            numbers::build(|k| result[k]),
+                            Private,
+                        );
                     }
                 });
             }
