@@ -73,13 +73,13 @@ impl<'a, V: 'static, const N: usize> Place<'a, V, N> {
             let header = Header::near(kind, self.offset(a), self.offset(b));
             return Some(self.append(header, partials));
         }
-        cold_path();
         if self.is_above_floor(a)
             && self.is_above_floor(b)
             && let Some(header) = Header::far(kind, self.offset(a), self.offset(b))
         {
             return Some(self.append(header, partials));
         }
+        cold_path();
         None
     }
 
