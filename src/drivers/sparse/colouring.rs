@@ -69,21 +69,29 @@ struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    fn new<'r>(private: &'a Communicator, columns: &Numbering, own: impl Iterator<Item = &'r [usize]>) -> Result<Self> {
-        let (mut sent, mut last) = (vec![Vec::new(); private.size()], &[][..]);
+    fn new<'r>(
+        private: &'a Communicator,
+        columns: &Numbering,
+        own: impl Iterator<Item = &'r [usize]> + Clone,
+    ) -> Result<Self> {
         // Neighbouring rows often have the same blocks of columns.
-        for row in own.filter(|&row| row.len() > 1 && std::mem::replace(&mut last, row) != row) {
-            let mut last_owner = None;
-            for owner in row
-                .iter()
-                .map(|&column| columns.owner(column))
-                .filter(|&owner| last_owner.replace(owner) != Some(owner))
-            {
-                sent[owner].push(row.len());
-                sent[owner].extend(row);
+        let distinct =
+            own.scan(&[][..], |last, row| Some((row.len() > 1 && std::mem::replace(last, row) != row).then_some(row)));
+        let (distinct, mut sent) = (distinct.flatten(), vec![Vec::new(); private.size()]);
+        // With room for some rows of other ranks, nothing is moved later.
+        let (count, entries) = distinct.clone().fold((0, 0), |(count, entries), row| (count + 1, entries + row.len()));
+        let mut rows = Rows::with_capacity(count + count / 4, entries + entries / 4);
+        for row in distinct {
+            let (owners, mut last) = (row.iter().map(|&column| columns.owner(column)), None);
+            for owner in owners.filter(|&owner| last.replace(owner) != Some(owner)) {
+                if owner == private.rank() {
+                    rows.push(row.iter().copied());
+                } else {
+                    sent[owner].push(row.len());
+                    sent[owner].extend(row);
+                }
             }
         }
-        let mut rows = Rows::new();
         for received in private.all_to_all_varcount(&{ sent })? {
             let mut rest = &received[..];
             while let Some(&length) = rest.split_off_first() {

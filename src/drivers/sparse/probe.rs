@@ -11,6 +11,7 @@
 
 use std::array::from_fn;
 use std::cell::RefCell;
+use std::iter::successors;
 
 use super::colouring::Colouring;
 use super::numbering::Numbering;
@@ -134,7 +135,8 @@ impl Probe<'_> {
         // This rank's first columns may lie in another's block.
         let first = columns.local().next().map(|column| column / size);
         let colouring = Colouring::new(private, &columns.of_blocks(size), short.clone(), first, false)?;
-        let colours: Vec<_> = short.clone().flatten().map(|&block| colouring.of(block) as u32).collect();
+        let mut colours = Vec::with_capacity(blocks.columns.len());
+        short.clone().flatten().for_each(|&block| colours.push(colouring.of(block) as u32));
         let (mut parts, level) = (vec![0_u8; colours.len()], size.ilog2());
         for colour in 0..colouring.count {
             let products = self.times(|column| {
@@ -152,9 +154,11 @@ impl Probe<'_> {
                 }
             }
         }
-        let (mut refined, mut parts) = (Rows::new(), parts.into_iter());
+        let entries = parts.iter().map(|parts| parts.count_ones() as usize).sum();
+        let (mut refined, mut parts) = (Rows::with_capacity(blocks.len(), entries), parts.into_iter());
         let found = |(&block, parts): (&usize, u8)| {
-            (0..LANES).filter(move |part| parts >> part & 1 != 0).map(move |part| block * LANES + part)
+            let left = successors(Some(parts), |left| Some(left & left.wrapping_sub(1))).take_while(|&left| left != 0);
+            left.map(move |left| block * LANES + left.trailing_zeros() as usize)
         };
         short.for_each(|row| refined.push(row.iter().zip(&mut parts).flat_map(found)));
         Ok(refined)

@@ -12,7 +12,13 @@ pub struct Rows {
 
 impl Rows {
     pub fn new() -> Self {
-        Self { starts: vec![0], columns: Vec::new() }
+        Self::with_capacity(0, 0)
+    }
+
+    pub fn with_capacity(rows: usize, entries: usize) -> Self {
+        let mut starts = Vec::with_capacity(rows + 1);
+        starts.push(0);
+        Self { starts, columns: Vec::with_capacity(entries) }
     }
 
     pub fn push(&mut self, columns: impl IntoIterator<Item = usize>) {
