@@ -34,31 +34,33 @@ impl Block {
         lines.flat_map(cut).map(move |items| Self { items, regular_from, is_straight })
     }
 
-    /// Pairs each of `lanes` with the index of its item's number in the port's array. If those lie side by side, it
-    /// returns them instead.
+    /// Visits each lane with the index of its item's number in the port's array. If those lie side by side, it returns them
+    /// instead. The loops are plain ones, which every build inlines.
     #[inline(always)]
-    fn visit<L>(
-        &self,
-        pass: &Pass,
-        port: &Port,
-        lanes: impl Iterator<Item = L>,
-        mut visit: impl FnMut(L, usize),
-    ) -> Option<Range<usize>> {
-        let (place, items) = (&pass.places[port.place as usize], self.items.clone());
-        let (width, column, component) = (place.width, port.column as usize, port.component as usize);
+    fn visit(&self, pass: &Pass, port: &Port, mut visit: impl FnMut(usize, usize)) -> Option<Range<usize>> {
+        let (place, first, lanes) = (&pass.places[port.place as usize], self.items.start, self.items.len().min(LANES));
         match &place.rows {
             Rows::Mapped(table) if !self.is_straight => {
-                let rows =
-                    table.rows[items.start * table.columns..items.end * table.columns].chunks_exact(table.columns);
-                lanes.zip(rows).for_each(|(lane, rows)| visit(lane, rows[column] as usize * width + component));
+                let (rows, columns) = (&table.rows[first * table.columns + port.column as usize..], table.columns);
+                let (width, component) = (place.width, port.component as usize);
+                for lane in 0..lanes {
+                    visit(lane, rows[lane * columns] as usize * width + component);
+                }
             }
             Rows::Grid(_) if !self.is_straight => {
-                lanes.zip(items).for_each(|(lane, item)| visit(lane, pass.number(port, item)))
+                for lane in 0..lanes {
+                    visit(lane, pass.number(port, first + lane));
+                }
             }
-            rows => match (pass.number(port, items.start), rows.step() * width) {
-                (first, 1) => return Some(first..first + items.len()),
-                (first, step) => lanes.zip(0..items.len()).for_each(|(lane, along)| visit(lane, first + along * step)),
-            },
+            rows => {
+                let (number, step) = (pass.number(port, first), rows.step() * place.width);
+                if step == 1 {
+                    return Some(number..number + lanes);
+                }
+                for lane in 0..lanes {
+                    visit(lane, number + lane * step);
+                }
+            }
         }
         None
     }
@@ -103,7 +105,12 @@ impl<V: Value> Worker<V> {
         for (port, &(_, register)) in pass.loads.iter().zip(&pass.program.loads) {
             let array = if port.is_target { &*to[port.array as usize] } else { from[port.array as usize] };
             let (array, lanes) = (cast_slice::<f64, V>(array), &mut self.registers[register as usize].0);
-            if let Some(numbers) = block.visit(pass, port, lanes.iter_mut(), |lane, at| *lane = array[at]) {
+            if let Some(numbers) = block.visit(
+                pass,
+                port,
+                #[inline(always)]
+                |lane, at| lanes[lane] = array[at],
+            ) {
                 lanes[..numbers.len()].copy_from_slice(&array[numbers]);
             }
         }
@@ -147,9 +154,19 @@ impl<'a> Scatterer<'a> {
             let (port, lanes) = (&pass.stores[store], &results[store].0);
             let array = cast_slice_mut::<f64, V>(to[port.array as usize]);
             if pass.overwritten.contains(&port.array) {
-                let numbers = block.visit(pass, port, lanes.iter(), |&lane, at| array[at] = lane);
+                let numbers = block.visit(
+                    pass,
+                    port,
+                    #[inline(always)]
+                    |lane, at| array[at] = lanes[lane],
+                );
                 numbers.into_iter().for_each(|numbers| array[numbers.clone()].copy_from_slice(&lanes[..numbers.len()]));
-            } else if let Some(numbers) = block.visit(pass, port, lanes.iter(), |&lane, at| array[at] += lane) {
+            } else if let Some(numbers) = block.visit(
+                pass,
+                port,
+                #[inline(always)]
+                |lane, at| array[at] += lanes[lane],
+            ) {
                 array[numbers].iter_mut().zip(lanes).for_each(|(to, &lane)| *to += lane);
             }
         }

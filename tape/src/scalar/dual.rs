@@ -2,8 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::array::from_fn;
-
 use bytemuck::{Pod, Zeroable};
 
 use super::chain::Chain;
@@ -51,6 +49,15 @@ impl<V: Value, const N: usize> Dual<V, N> {
     pub fn tangents(self) -> [V; N] {
         self.tangents
     }
+
+    /// A plain loop, since a build without link-time optimization may leave `array::from_fn` a call for each tangent.
+    #[inline(always)]
+    fn changed(mut self, primal: V, change: impl Fn(V, usize) -> V) -> Self {
+        for k in 0..N {
+            self.tangents[k] = change(self.tangents[k], k);
+        }
+        Self { primal, ..self }
+    }
 }
 
 impl<V: Value> Dual<V> {
@@ -82,7 +89,11 @@ impl<V: Value, const N: usize> Chain<V> for Dual<V, N> {
     #[inline(always)]
     fn scaled(self, result: V, factor: f64) -> Self {
         if factor.is_normal() {
-            Self::new(result, from_fn(|k| self.tangents[k] * factor))
+            self.changed(
+                result,
+                #[inline(always)]
+                |tangent, _| tangent * factor,
+            )
         } else {
             self.unary(result, V::constant(factor))
         }
@@ -100,12 +111,20 @@ impl<V: Value, const N: usize> Chain<V> for Dual<V, N> {
 
     #[inline(always)]
     fn added(self, other: Self, result: V) -> Self {
-        Self::new(result, from_fn(|k| self.tangents[k] + other.tangents[k]))
+        self.changed(
+            result,
+            #[inline(always)]
+            |tangent, k| tangent + other.tangents[k],
+        )
     }
 
     #[inline(always)]
     fn subtracted(self, other: Self, result: V) -> Self {
-        Self::new(result, from_fn(|k| self.tangents[k] - other.tangents[k]))
+        self.changed(
+            result,
+            #[inline(always)]
+            |tangent, k| tangent - other.tangents[k],
+        )
     }
 
     #[inline]
