@@ -3,12 +3,16 @@
 //! The hottest functions use plain loops. Without link-time optimization, as in the `demo` profile, an array's `map`, a
 //! `zip` and `==` on arrays are not always inlined.
 
-use std::array::from_fn;
-
 /// Stored by columns, so that a product with a vector is four vector operations.
 pub type Block = [[f64; 4]; 4];
 
 pub const IDENTITY: Block = [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.0, 1.0]];
+
+/// As `array::from_fn`.
+#[inline(always)]
+fn four<T>(entry: impl Fn(usize) -> T) -> [T; 4] {
+    [entry(0), entry(1), entry(2), entry(3)]
+}
 
 #[inline(always)]
 pub fn apply<F: Copy + Into<f64>>(block: &[[F; 4]; 4], x: &[f64; 4]) -> [f64; 4] {
@@ -20,8 +24,9 @@ pub fn apply<F: Copy + Into<f64>>(block: &[[F; 4]; 4], x: &[f64; 4]) -> [f64; 4]
     sum
 }
 
+#[inline(always)]
 pub fn product(left: &Block, right: &Block) -> Block {
-    from_fn(|column| apply(left, &right[column]))
+    [apply(left, &right[0]), apply(left, &right[1]), apply(left, &right[2]), apply(left, &right[3])]
 }
 
 #[inline]
@@ -51,12 +56,26 @@ pub fn inverse(mut block: Block) -> Block {
     for k in 0..4 {
         let pivot =
             (k..4).fold(k, |best, column| if block[column][k].abs() > block[best][k].abs() { column } else { best });
-        let factors: [f64; 4] = from_fn(|column| block[if column == pivot { k } else { column }][k]);
+        let factors: [f64; 4] = four(
+            #[inline(always)]
+            |column| block[if column == pivot { k } else { column }][k],
+        );
         let scale = 1.0 / block[pivot][k];
         for matrix in [&mut block, &mut inverse] {
             matrix.swap(k, pivot);
-            let unit: [f64; 4] = from_fn(|row| matrix[k][row] * scale);
-            *matrix = from_fn(|column| from_fn(|row| matrix[column][row] - factors[column] * unit[row]));
+            let unit: [f64; 4] = four(
+                #[inline(always)]
+                |row| matrix[k][row] * scale,
+            );
+            *matrix = four(
+                #[inline(always)]
+                |column| {
+                    four(
+                        #[inline(always)]
+                        |row| matrix[column][row] - factors[column] * unit[row],
+                    )
+                },
+            );
             matrix[k] = unit;
         }
     }

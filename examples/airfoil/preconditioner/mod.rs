@@ -6,8 +6,6 @@ mod matrix;
 mod multigrid;
 mod rounded;
 
-use std::array::from_fn;
-
 use ampi::{Dual, Result};
 use multiversion::multiversion;
 
@@ -26,9 +24,17 @@ const LIKE_JST: roe::Damping = roe::Damping { upwind: 0.6, least: 0.15 };
 /// The derivatives of `function` by each of its two states, in forward mode.
 #[inline(always)]
 fn blocks(states: [State<f64>; 2], function: impl Fn([State<Tangents>; 2]) -> State<Tangents>) -> [Block; 2] {
-    let unit = |lane: usize| from_fn(|k| f64::from(k == lane));
-    let result = function(from_fn(|side| from_fn(|k| Tangents::new(states[side][k], unit(4 * side + k)))));
-    from_fn(|side| from_fn(|column| from_fn(|row| result[row].tangents()[4 * side + column])))
+    let (mut inputs, mut blocks) = ([[Tangents::passive(0.0); 4]; 2], [[[0.0; 4]; 4]; 2]);
+    for lane in 0..8 {
+        let mut unit = [0.0; 8];
+        unit[lane] = 1.0;
+        inputs[lane / 4][lane % 4] = Tangents::new(states[lane / 4][lane % 4], unit);
+    }
+    let [a, b, c, d] = function(inputs);
+    for lane in 0..8 {
+        blocks[lane / 4][lane % 4] = [a.tangents()[lane], b.tangents()[lane], c.tangents()[lane], d.tangents()[lane]];
+    }
+    blocks
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl", "x86_64+avx2"))]
@@ -36,7 +42,9 @@ fn flux_blocks(states: [State<f64>; 2], normal: [f64; 2], damping: roe::Damping)
     blocks(
         states,
         #[inline(always)]
-        |[a, b]| roe::flux(Gas::of(a), Gas::of(b), normal.map(Tangents::passive), damping),
+        |[a, b]| {
+            roe::flux(Gas::of(a), Gas::of(b), [Tangents::passive(normal[0]), Tangents::passive(normal[1])], damping)
+        },
     )
 }
 
