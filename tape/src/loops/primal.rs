@@ -10,8 +10,9 @@ use super::tile::Tile;
 
 /// With fewer items in regular tiles, tracing the kernel takes longer than generated code saves.
 const FEWEST_COMPILED: usize = 512;
-/// One thread stores all results. So others gain on generated code only if it has this many instructions for each.
-const WORTH_THREADS: usize = 40;
+/// Threads run the compiled kernel, and one of them stores all results. So they gain on generated code only if the kernel has
+/// this many instructions, and if those times the threads are this many for each result.
+const WORTH_THREADS: usize = 80;
 
 /// The kernel as a program, if generated code would gain on the compiled kernel. The targets are open.
 pub fn pass(targets: &[Target<'_>], shape: &LoopShape, trace: &dyn Fn() -> KernelGraph) -> Option<Pass> {
@@ -26,8 +27,9 @@ pub fn pass(targets: &[Target<'_>], shape: &LoopShape, trace: &dyn Fn() -> Kerne
     // The compiler may simplify a call into the maths library, and the two would then round differently.
     let program =
         trace().primal().filter(|program| program.instructions.iter().all(|step| step.operation.is_basic()))?;
-    let uses_threads = shape.manner.is_parallel && rayon::current_num_threads() > 1;
-    if uses_threads && program.instructions.len() >= WORTH_THREADS * program.results.len() {
+    let (threads, instructions) =
+        (if shape.manner.is_parallel { rayon::current_num_threads() } else { 1 }, program.instructions.len());
+    if threads > 1 && instructions >= WORTH_THREADS && instructions * threads >= WORTH_THREADS * program.results.len() {
         return None;
     }
     let [inputs, stores] = shape.ports();
