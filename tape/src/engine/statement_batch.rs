@@ -37,7 +37,7 @@ pub struct StatementCursor {
     pub aliases_from: u64,
     /// The inputs that have been imported by pages.
     pub pages: PageTable,
-    /// Null, or the [`CaptureTable`](super::capture_table::CaptureTable) of a preaccumulation, whose aliases are those above.
+    /// Null, or the `CaptureTable` of a preaccumulation, whose aliases are those above.
     pub captures: *mut (),
     /// The number of the recording whose inputs may be written here, or 0, and the leading inputs of this thread's tape.
     pub(super) inputs_for: u64,
