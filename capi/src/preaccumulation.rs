@@ -16,7 +16,7 @@ thread_local! {
     static OPEN: RefCell<Vec<Option<Preaccumulation>>> = const { RefCell::new(Vec::new()) };
 }
 
-#[inline]
+#[inline(always)]
 fn pop() -> Option<Option<Preaccumulation>> {
     let last = OPEN.try_with(|open| open.borrow_mut().pop()).ok()??;
     last.iter().for_each(|last| stopping::lift(last.name()));

@@ -1,6 +1,6 @@
 //! How much a recording holds, and how much more it may.
 
-use std::any::{TypeId, type_name};
+use std::any::type_name;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -67,7 +67,7 @@ impl Recording {
     }
 
     /// Makes room for an entry, or else stops and poisons the recording.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, units: usize, variables: usize) -> bool {
         if !self.status.is_full
             && let Err(error) = self.check_limits(units, variables).and_then(|()| self.stream.reserve(units))
@@ -80,10 +80,13 @@ impl Recording {
     /// As [`reserve`](Self::reserve), for an entry with partials of `V`. False also while paused.
     #[inline]
     pub fn make_room_for<V: Partial>(&mut self, units: usize, variables: usize) -> bool {
-        if self.is_recording() && self.value_type.id != TypeId::of::<V>() {
+        if self.is_recording_of::<V>() {
+            return self.reserve(units, variables);
+        }
+        if self.is_recording() {
             self.refuse_value_type(type_name::<V>());
         }
-        self.is_recording_of::<V>() && self.reserve(units, variables)
+        false
     }
 
     #[cold]

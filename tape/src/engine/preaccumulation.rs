@@ -12,6 +12,7 @@ use super::capture_table::{CaptureTable, RESERVED};
 use super::entry::HEADER_UNITS;
 use super::jacobian::{LocalTape, Workspace, lanes_for};
 use super::recording::{Recording, ValueType};
+use super::run::Run;
 use super::stack::{self, Stack};
 use super::stream::Boundary;
 use super::{CONSTANT, Id, Slot, TapeId};
@@ -24,6 +25,9 @@ const FIRST_CHUNK_UNITS: usize = 1 << 15;
 
 /// Where the entry of the reserved variables ends.
 const AFTER_RESERVED: Boundary = Boundary { chunk: 1, offset: HEADER_UNITS as u32, slot: RESERVED as Slot + 1 };
+
+/// The bits of a `Real<f64>`, so that those of C need no copy. Only the identifier counts, which is last.
+pub type RealBits = [Id; 2];
 
 /// Nests a preaccumulation in the innermost recording, if that is taking entries of this type. Gives its name.
 pub fn begin(value_type: &'static ValueType) -> Option<TapeId> {
@@ -59,13 +63,13 @@ fn open(local: &mut Recording, outer: &Recording) {
     local.fresh(RESERVED);
 }
 
-/// Ends the preaccumulation `name`, and turns those of `ids` that it made into the outputs of a block on the tape around it.
+/// Ends the preaccumulation `name`, and turns those `results` that it made into the outputs of a block on the tape around it.
 ///
 /// False if that takes a sweep of the usual kind. The preaccumulation is then still open.
-pub fn try_finish(name: TapeId, ids: &mut [Id]) -> bool {
+pub fn try_finish(name: TapeId, results: &mut [RealBits]) -> bool {
     let finish = |stack: &mut Stack| {
         let mut workspace = stack.workspace.take().unwrap_or_default();
-        let finished = finish_in(stack, &mut workspace, name, ids);
+        let finished = finish_in(stack, &mut workspace, name, results);
         stack.workspace = Some(workspace);
         finished
     };
@@ -73,10 +77,10 @@ pub fn try_finish(name: TapeId, ids: &mut [Id]) -> bool {
 }
 
 #[inline(always)]
-fn finish_in(stack: &mut Stack, workspace: &mut Workspace, name: TapeId, ids: &mut [Id]) -> Option<()> {
+fn finish_in(stack: &mut Stack, workspace: &mut Workspace, name: TapeId, results: &mut [RealBits]) -> Option<()> {
     let (loan, level) = (stack.loans, stack.open_recordings().len().wrapping_sub(1));
     let [outer, local] = stack.innermost_two()?;
-    (local.name == name && suits_lanes(local) && sweep(local, ids, workspace)).then_some(())?;
+    (local.name == name && suits_lanes(local) && sweep(local, results, workspace)).then_some(())?;
     let (own, table) = (local.ids.current, local.capture_table.take()?);
     outer.status.stale_uses += take(&mut local.status.stale_uses);
     if local.status.preaccumulating_since == Some(loan - 1) {
@@ -86,11 +90,13 @@ fn finish_in(stack: &mut Stack, workspace: &mut Workspace, name: TapeId, ids: &m
         // It has no opaque entries, so this runs no user's code.
         stack.close(level);
     }
-    let mut next = append_block(stack, level - 1, table.inputs(), workspace);
+    let first = append_block(stack, level - 1, table.inputs(), workspace);
     stack.at(level).capture_table = Some(table);
-    for id in ids.iter_mut().filter(|id| own.slot(**id).is_some()) {
-        *id = next.unwrap_or(CONSTANT);
-        next = next.map(|next| next + 1);
+    let (mut next, step) = first.map_or((CONSTANT, 0), |first| (first, 1));
+    for [_, id] in results {
+        if own.slot(*id).is_some() {
+            (*id, next) = (next, next + step);
+        }
     }
     Some(())
 }
@@ -110,17 +116,16 @@ fn park(local: &mut Recording) {
     (local.status.extra_outputs, local.status.is_parked) = (RESERVED as u32 - 1, true);
 }
 
-/// Finds the outputs among `ids`, and the Jacobian. False if the lanes have failed.
+/// Finds the outputs among the `results`, and the Jacobian. False if the lanes have failed.
 #[inline(always)]
-fn sweep(local: &Recording, ids: &[Id], workspace: &mut Workspace) -> bool {
+fn sweep(local: &Recording, results: &[RealBits], workspace: &mut Workspace) -> bool {
     let Workspace { sweeper, outputs, jacobian, .. } = workspace;
     let (own, inputs) = (local.ids.current, local.capture_table.as_ref().map_or(0, |table| table.inputs().len()));
     outputs.clear();
-    outputs.extend(ids.iter().map(|&id| own.slot(id).unwrap_or(0)));
-    if outputs.contains(&0) {
-        outputs.retain(|&slot| slot != 0);
+    for slot in results.iter().filter_map(|&[_, id]| own.slot(id)) {
+        outputs.push(slot);
     }
-    jacobian.resize(outputs.len() * inputs, 0.0);
+    set_length(jacobian, outputs.len() * inputs);
     if jacobian.is_empty() {
         return true;
     }
@@ -135,21 +140,36 @@ fn sweep(local: &Recording, ids: &[Id], workspace: &mut Workspace) -> bool {
 /// Gives the identifier of the first output, unless nothing is recorded.
 #[inline(always)]
 fn append_block(stack: &mut Stack, level: usize, inputs: &[Id], workspace: &mut Workspace) -> Option<Id> {
-    #[inline(never)]
-    fn outside_current_run(stack: &mut Stack, level: usize, id: Id) -> Slot {
-        let outer = stack.at(level);
-        let imported = outer.is_recording().then(|| outer.import_admitted(id)).flatten();
-        imported.unwrap_or_else(|| stack.operand(id))
-    }
     let Workspace { inputs: slots, outputs, jacobian, .. } = workspace;
     if jacobian.is_empty() {
         return None;
     }
-    let (current, mut is_active) = (stack.at(level).ids.current, false);
-    slots.resize(inputs.len(), 0);
-    for (slot, &id) in slots.iter_mut().zip(inputs) {
-        *slot = current.slot(id).unwrap_or_else(|| outside_current_run(stack, level, id));
-        is_active |= *slot != 0;
+    set_length(slots, inputs.len());
+    let Run { start, end, first_slot } = stack.at(level).ids.current;
+    let mut highest = 0;
+    for (slot, id) in slots.iter_mut().zip(inputs) {
+        let offset = id.wrapping_sub(start);
+        (*slot, highest) = (first_slot.wrapping_add(offset as Slot), highest.max(offset));
     }
-    is_active.then(|| stack.at(level).block(slots, outputs.len(), jacobian))?
+    (highest < end - start || find_slots(stack, level, inputs, slots)).then_some(())?;
+    stack.at(level).block(slots, outputs.len(), jacobian)
+}
+
+/// For inputs that do not all lie in the current run. False if all count as constants.
+#[inline(never)]
+fn find_slots(stack: &mut Stack, level: usize, inputs: &[Id], slots: &mut [Slot]) -> bool {
+    for (slot, &id) in slots.iter_mut().zip(inputs) {
+        let outer = stack.at(level);
+        let known = outer.ids.current.slot(id).or_else(|| outer.is_recording().then(|| outer.import_admitted(id))?);
+        *slot = known.unwrap_or_else(|| stack.operand(id));
+    }
+    slots.iter().any(|&slot| slot != 0)
+}
+
+/// The length is mostly the last one again, and then this costs no call.
+#[inline(always)]
+fn set_length<T: Copy + Default>(list: &mut Vec<T>, length: usize) {
+    if list.len() != length {
+        list.resize(length, T::default());
+    }
 }

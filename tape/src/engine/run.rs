@@ -14,7 +14,8 @@ pub struct Run {
 impl Run {
     #[inline]
     pub fn slot(&self, id: Id) -> Option<Slot> {
-        (self.start <= id && id < self.end).then(|| self.first_slot + (id - self.start) as Slot)
+        let offset = id.wrapping_sub(self.start);
+        (offset < self.end - self.start).then(|| self.first_slot + offset as Slot)
     }
 
     #[inline]

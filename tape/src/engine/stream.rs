@@ -123,11 +123,13 @@ impl Stream {
     }
 
     /// Appends reserved units.
-    #[inline]
-    pub fn push(&mut self, units: &[Unit]) {
-        let chunk = &mut self.chunks[self.current];
-        chunk.used += units.len();
-        chunk.units[chunk.used - units.len()..chunk.used].copy_from_slice(units);
+    #[inline(always)]
+    pub fn push_all<const N: usize>(&mut self, parts: [&[Unit]; N]) {
+        let Chunk { units, used, .. } = &mut self.chunks[self.current];
+        for part in parts {
+            units[*used..][..part.len()].copy_from_slice(part);
+            *used += part.len();
+        }
     }
 
     #[inline]

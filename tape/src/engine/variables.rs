@@ -12,8 +12,7 @@ impl Recording {
     /// Appends reserved `data` and a `header`, an entry that makes `count` variables.
     #[inline(always)]
     fn append(&mut self, data: &[Unit], header: Header, count: usize) -> Run {
-        self.stream.push(data);
-        self.stream.push(header.units());
+        self.stream.push_all([data, header.units()]);
         self.issue(count)
     }
 
@@ -93,15 +92,14 @@ impl Recording {
     }
 
     /// Appends a block with the inputs `slots`, and gives the first of its `outputs`.
-    #[inline]
+    #[inline(always)]
     pub fn block(&mut self, slots: &[Slot], outputs: usize, jacobian: &[f64]) -> Option<Id> {
         assert!(jacobian.len() == slots.len() * outputs && (1..=MAX_BLOCK_OUTPUTS).contains(&outputs));
         let units = block_units::<f64>(slots.len(), outputs) + HEADER_UNITS;
-        self.make_room_for::<f64>(units, outputs).then(|| {
-            prefetch_ahead(self.stream.spare().as_ptr(), units);
-            self.stream.push(bytemuck::cast_slice(jacobian));
-            self.append(slots, Header::block(slots.len(), outputs), outputs).start
-        })
+        self.make_room_for::<f64>(units, outputs).then_some(())?;
+        prefetch_ahead(self.stream.spare().as_ptr(), units);
+        self.stream.push_all([bytemuck::cast_slice(jacobian), slots, Header::block(slots.len(), outputs).units()]);
+        Some(self.issue(outputs).start)
     }
 
     /// Appends an opaque entry that holds `bytes`. It gets a slot even without outputs, as every entry has one.

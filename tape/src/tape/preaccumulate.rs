@@ -7,18 +7,13 @@ use smallvec::SmallVec;
 
 use super::Tape;
 use crate::engine::capture_table::CaptureTable;
-use crate::engine::preaccumulation::{self, MOST_DIRECTIONS};
+use crate::engine::preaccumulation::{self, MOST_DIRECTIONS, RealBits};
 use crate::engine::recording::ValueType;
 use crate::engine::{CONSTANT, Id, Result, Slot, TapeId, record, stack};
 
 use crate::scalar::{Private, Real, Scalar, Shape, Value};
 
-/// Room for the identifiers of so many results. A few take no allocation.
-#[inline(always)]
-fn room_for(results: usize) -> SmallVec<[Id; FEW]> {
-    if results <= FEW { SmallVec::from_buf_and_len([CONSTANT; FEW], results) } else { vec![CONSTANT; results].into() }
-}
-
+/// So many results take no allocation.
 const FEW: usize = 16;
 
 /// Runs `body`, and records only the derivatives of its result with respect to the variables that it used.
@@ -48,13 +43,10 @@ pub fn preaccumulate<T: Scalar, S: Shape<Scalar = T, With<T> = S>>(body: impl Fn
     let result = body();
     let Some(local) = local else { return result };
     // The numbers of a constant field count too, since they are visited and mapped below.
-    let mut count = 0;
-    S::for_each_scalar(&result, &mut |_| count += 1);
-    let mut ids = room_for(count);
-    let mut places = ids.iter_mut();
-    S::for_each_scalar(&result, &mut |y| places.next().into_iter().for_each(|id| *id = y.split(Private).1));
-    local.finish(&mut ids);
-    let mut ids = ids.iter().copied();
+    let mut results = SmallVec::<[RealBits; FEW]>::new();
+    S::for_each_scalar(&result, &mut |y| results.push([0, y.split(Private).1]));
+    local.finish(&mut results);
+    let mut ids = results.iter().map(|&[_, id]| id);
     S::map_scalars(&result, &mut |y| T::join(y.split(Private).0, ids.next().unwrap_or(CONSTANT), Private))
 }
 
@@ -77,10 +69,7 @@ impl Preaccumulation {
     /// Makes the `outputs` variables of the tape around it.
     #[inline]
     pub fn finish(self, outputs: &mut [Real]) {
-        let mut ids = room_for(outputs.len());
-        ids.iter_mut().zip(&*outputs).for_each(|(id, y)| *id = y.id);
-        self.0.finish(&mut ids);
-        outputs.iter_mut().zip(&ids).for_each(|(y, &id)| y.id = id);
+        self.0.finish(bytemuck::cast_slice_mut(outputs));
     }
 }
 
@@ -93,12 +82,12 @@ impl<V: Value> Local<V> {
         Some(Self(preaccumulation::begin(ValueType::of::<V>())?, PhantomData))
     }
 
-    /// Turns those of `ids` that it made into outputs of blocks on the tape around it.
+    /// Turns those `results` that it made into outputs of blocks on the tape around it.
     #[inline]
-    fn finish(self, ids: &mut [Id]) {
+    fn finish(self, results: &mut [RealBits]) {
         let name = ManuallyDrop::new(self).0;
-        if !preaccumulation::try_finish(name, ids) {
-            finish_by_usual_sweeps(Tape::<V>::named(name), ids);
+        if !preaccumulation::try_finish(name, results) {
+            finish_by_usual_sweeps(Tape::<V>::named(name), results);
         }
     }
 }
@@ -111,13 +100,13 @@ impl<V: Value> Drop for Local<V> {
 
 /// This way serves any value type, entry and number of inputs, and keeps zero times infinity zero.
 #[cold]
-fn finish_by_usual_sweeps<V: Value>(local: Tape<V>, ids: &mut [Id]) {
+fn finish_by_usual_sweeps<V: Value>(local: Tape<V>, results: &mut [RealBits]) {
     let (outputs, (inputs, slots), stale_uses): (_, (Vec<Id>, Vec<Slot>), _) = local.with(|recording| {
         // A seed of 1 may meet an infinite partial that the true adjoint, being zero, would not.
         recording.settings.checks_finite = false;
         let tabled = recording.capture_table.as_ref().map_or(&[][..], |table| table.inputs());
         let inputs = tabled.iter().copied().zip(CaptureTable::slots(tabled.len()).map(|slot| slot as Slot));
-        let outputs = ids.iter().enumerate().filter_map(|(index, &id)| Some((index, recording.ids.slot(id)?)));
+        let outputs = results.iter().enumerate().filter_map(|(index, &[_, id])| Some((index, recording.ids.slot(id)?)));
         (
             outputs.collect::<Vec<_>>(),
             inputs.chain(recording.captures.iter().copied()).unzip(),
@@ -136,7 +125,7 @@ fn finish_by_usual_sweeps<V: Value>(local: Tape<V>, ids: &mut [Id]) {
     for outputs in outputs.chunks(MOST_DIRECTIONS) {
         let first = rows.next().and_then(|rows| record::block(&inputs, outputs.len(), rows));
         for (&(index, _), offset) in outputs.iter().zip(0..) {
-            ids[index] = first.map_or(CONSTANT, |first| first + offset);
+            results[index][1] = first.map_or(CONSTANT, |first| first + offset);
         }
     }
 }

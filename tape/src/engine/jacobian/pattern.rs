@@ -63,7 +63,7 @@ pub struct Pattern {
     pieces: Box<[Piece]>,
 }
 
-const PIECE: usize = 8;
+const PIECE: usize = 16;
 
 /// Some units of a tape, and which of their bits count.
 #[repr(C, align(64))]
