@@ -113,6 +113,18 @@ fn a_five_point_stencil_takes_at_most_eight_directions() {
     });
 }
 
+/// Where boxes meet, a few columns find no colour until those around them choose anew.
+#[test]
+fn many_large_boxes_take_at_most_eight_directions() {
+    on_ranks(9, |world| {
+        let (cross, mut pattern) = (Cross::new(world, [3, 3], [31, 50], Dimension::periodic)?, Pattern::new(world));
+        let (at, jacobian, _) = cross.by_hand(world)?;
+        assert_entries(&pattern.jacobian(&cross, &at)?.1, &jacobian);
+        assert!(pattern.directions() <= 8, "{} directions", pattern.directions());
+        Ok(())
+    });
+}
+
 #[test]
 fn a_search_takes_few_more_runs_for_many_more_points() {
     on_ranks(2, |world| {

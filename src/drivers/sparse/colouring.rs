@@ -14,7 +14,9 @@ const NONE: u32 = u32::MAX;
 /// In each turn, a lack of colour is passed on to a neighbour so many times.
 const STEPS: usize = 32;
 /// So many rounds may pass without progress while few columns lack a colour, and while many do.
-const PATIENCE: [usize; 2] = [100, 1];
+const PATIENCE: [usize; 2] = [100, 2];
+/// A lack of colour can be trapped among a few columns. After so many rounds without progress, those choose anew.
+const ROUNDS_IN_A_TRAP: usize = 4;
 
 /// A colour for each column, of which this rank knows those that it asked for.
 pub struct Colouring {
@@ -163,12 +165,15 @@ impl<'a> Graph<'a> {
         loop {
             let count = self.private.all_reduce(lacking.len(), Sum)?;
             (fewest, stalled) = if count + count / 8 < fewest { (count, 0) } else { (fewest, stalled + 1) };
-            if count == 0 || stalled > PATIENCE[usize::from(count > few)] {
+            if count == 0 || stalled > PATIENCE[usize::from(fewest > few)] {
                 return Ok(count == 0);
             }
             for turn in 0..self.turn[1] {
                 let mut robbed = vec![Vec::new(); self.private.size()];
                 if turn == self.turn[0] {
+                    if (stalled + 1) % ROUNDS_IN_A_TRAP == 0 {
+                        self.clear_around(&mut lacking);
+                    }
                     lacking = lacking.into_iter().filter_map(|column| self.pass_on(column, limit)).collect();
                     for ghost in lacking
                         .extract_if(.., |column| *column >= own.len())
@@ -184,6 +189,15 @@ impl<'a> Graph<'a> {
                 self.ghosts.update(self.private, &mut self.colours)?;
             }
         }
+    }
+
+    /// Takes the colours of the own columns that share a row with a `lacking` one, and adds those to them.
+    fn clear_around(&mut self, lacking: &mut Vec<usize>) {
+        let rows = lacking.iter().flat_map(|&column| self.rows_of.row(column));
+        let around = rows.flat_map(|&row| self.rows.row(row)).copied().filter(|&other| other < self.rows_of.len());
+        let cleared: Vec<_> =
+            around.filter(|&other| std::mem::replace(&mut self.colours[other], NONE) != NONE).collect();
+        lacking.extend(cleared);
     }
 
     /// The column that lacks a colour after some steps, if any does. It may be another rank's.
