@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use ampi::function::Function;
 use ampi::sparse::{Matrix, Pattern};
@@ -244,6 +245,60 @@ fn a_pattern_grows_when_the_function_takes_another_branch() {
         for _ in 0..2 {
             assert_entries(&pattern.jacobian(&Upwind, &on_rank_2(-1.0))?.1, &expected);
             assert_eq!(pattern.searches(), 2);
+        }
+        Ok(())
+    });
+}
+
+/// Each output is a sum of products of two inputs from anywhere.
+struct Quadratic {
+    /// For each global row: two columns, and their factor.
+    terms: Vec<Vec<(usize, usize, f64)>>,
+    own_rows: [Range<usize>; 2],
+}
+
+impl<T: Scalar> Function<T> for Quadratic {
+    fn evaluate(&self, world: &Communicator, x: &Distributed<T>) -> Result<Distributed<T>> {
+        let all = [world.all_gather_varcount(&x.local[..])?.concat(), x.replicated.clone()].concat();
+        let row = |row: usize| self.terms[row].iter().map(|&(a, b, factor)| all[a] * all[b] * factor).sum();
+        let [local, replicated] = self.own_rows.clone().map(|rows| rows.map(row).collect());
+        Ok(Distributed { local, replicated })
+    }
+}
+
+/// This rank's local indices and the replicated ones, of which there may be none.
+fn random_indices(world: &Communicator, random: &mut fastrand::Rng) -> [Range<usize>; 2] {
+    let counts: Vec<_> = (0..world.size()).map(|_| random.usize(..60).saturating_sub(15)).collect();
+    let [first, all] = [world.rank(), world.size()].map(|ranks| counts[..ranks].iter().sum());
+    [first..first + counts[world.rank()], all..all + random.usize(..20).saturating_sub(10)]
+}
+
+#[test]
+fn random_patterns_with_entries_of_any_size_are_found() {
+    on_ranks(4, |world| {
+        for seed in 0..12 {
+            let random = &mut fastrand::Rng::with_seed(seed);
+            let (own_rows, own_columns) = (random_indices(world, random), random_indices(world, random));
+            let columns = ..own_columns[1].end;
+            let mut row = |_| {
+                let longest = if random.u8(..40) == 0 { columns.end } else { 4 };
+                let terms = 0..random.usize(..longest);
+                terms
+                    .map(|_| (random.usize(columns), random.usize(columns), 10_f64.powi(random.i32(-20..20))))
+                    .collect()
+            };
+            let function = Quadratic { terms: (0..own_rows[1].end).map(&mut row).collect(), own_rows };
+            let (mut jacobian, mut hessian) = (Entries::new(), Entries::new());
+            for (row, terms) in function.terms.iter().enumerate() {
+                for (a, b, factor) in terms.iter().flat_map(|&(a, b, factor)| [(a, b, factor), (b, a, factor)]) {
+                    *jacobian.entry((row, a)).or_default() += factor * value(b);
+                    *hessian.entry((a, b)).or_default() += factor;
+                }
+            }
+            let [local, replicated] = own_columns.map(|columns| columns.map(value).collect());
+            let at = Distributed { local, replicated };
+            assert_entries(&Pattern::new(world).jacobian(&function, &at)?.1, &jacobian);
+            assert_entries(&Pattern::new(world).hessian(&function, &at)?.1, &hessian);
         }
         Ok(())
     });

@@ -4,6 +4,7 @@ mod edge_cases;
 mod fields;
 mod grids;
 mod operations;
+mod random_kernels;
 mod residual;
 
 /// Repeatable numbers between 0 and 1.
